@@ -1,0 +1,172 @@
+#include "base/files.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <pwd.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+#include "base/integers.h"
+
+enum { CHUNK_BYTES = 65536 };
+
+bool sb_path_exists(const char *path) {
+    struct stat status;
+    return lstat(path, &status) == 0;
+}
+
+bool sb_is_folder(const char *path) {
+    struct stat status;
+    return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
+}
+
+const char *sb_parent_path(sb_arena *arena, const char *path) {
+    const char *slash = strrchr(path, '/');
+    if (!slash)
+        return ".";
+    return slash == path ? "/" : sb_arena_format(arena, "%.*s", (int)(slash - path), path);
+}
+
+const char *sb_resolve_path(sb_arena *arena, const char *folder, const char *path) {
+    const char *home = getenv("HOME");
+    if (home && (sb_equal(path, "~") || sb_starts_with(path, "~/")))
+        return sb_arena_format(arena, "%s%s", home, path + 1);
+    if (path[0] == '/' || !folder || sb_equal(folder, "."))
+        return sb_arena_copy(arena, path);
+    return sb_arena_format(arena, "%s/%s", folder, path);
+}
+
+// Whether `path` begins with `part` and goes on with a slash or not at all.
+static bool starts_with_part(const char *path, const char *part) {
+    size_t length = part ? strlen(part) : 0;
+    return length > 1 && strncmp(path, part, length) == 0 && (path[length] == '/' || path[length] == '\0');
+}
+
+const char *sb_anonymous_path(sb_arena *arena, const char *path) {
+    const char *home = getenv("HOME");
+    if (starts_with_part(path, home))
+        path = sb_arena_format(arena, "~%s", path + strlen(home));
+    const struct passwd *account = getpwuid(getuid());
+    for (const char *slash = strchr(path, '/'); slash; slash = strchr(slash + 1, '/')) {
+        int kept = (int)(slash + 1 - path);
+        // Whoever's folder lies under these is named by it: /mnt/c/Users/NAME on WSL need not be the login name.
+        bool names_someone =
+            (kept >= 6 && sb_starts_with(slash - 5, "/home/")) || (kept >= 7 && sb_starts_with(slash - 6, "/Users/"));
+        if (!names_someone && !starts_with_part(slash + 1, account ? account->pw_name : NULL))
+            continue;
+        path = sb_arena_format(arena, "%.*sUSER%s", kept, path, slash + 1 + strcspn(slash + 1, "/"));
+        if (arena->failed)
+            break;
+        slash = path + kept;
+    }
+    return path;
+}
+
+sb_status sb_read_file(const char *path, int64_t limit, sb_text *content) {
+    FILE *stream = fopen(path, "rbe");
+    if (!stream)
+        return SB_FAIL_ERRNO("cannot open %s", path);
+    char chunk[CHUNK_BYTES];
+    size_t length;
+    while (content->length <= limit && !content->failed && (length = fread(chunk, 1, sizeof chunk, stream)) > 0)
+        sb_text_append(content, chunk, length);
+    sb_status status = ferror(stream) ? SB_FAIL_ERRNO("cannot read %s", path) : sb_text_status(content);
+    fclose(stream);
+    if (status == SB_OK && content->length > limit)
+        return SB_FAIL(SB_INVALID, "%s is larger than the limit of %lld bytes", path, (long long)limit);
+    return status;
+}
+
+sb_status sb_draft_open(sb_draft *draft, const char *path) {
+    draft->path = path;
+    draft->stream = NULL;
+    int length = snprintf(draft->draft_path, sizeof draft->draft_path, "%s.%d.part", path, (int)getpid());
+    if (length >= (int)sizeof draft->draft_path)
+        return SB_FAIL(SB_INVALID, "the path is too long: %.200s...", path);
+    draft->stream = fopen(draft->draft_path, "wbe");
+    return draft->stream ? SB_OK : SB_FAIL_ERRNO("cannot write %s", path);
+}
+
+sb_status sb_draft_publish(sb_draft *draft) {
+    bool written = fflush(draft->stream) == 0 && !ferror(draft->stream) && fsync(fileno(draft->stream)) == 0;
+    written &= fclose(draft->stream) == 0;
+    if (written && rename(draft->draft_path, draft->path) == 0)
+        return SB_OK;
+    sb_status status = SB_FAIL_ERRNO("cannot write %s", draft->path);
+    unlink(draft->draft_path);
+    return status;
+}
+
+void sb_draft_discard(sb_draft *draft) {
+    fclose(draft->stream);
+    unlink(draft->draft_path);
+}
+
+static sb_status copy_stream(FILE *stream, const char *from, const char *to) {
+    sb_draft draft;
+    SB_TRY(sb_draft_open(&draft, to));
+    char chunk[CHUNK_BYTES];
+    size_t length;
+    while ((length = fread(chunk, 1, sizeof chunk, stream)) > 0)
+        fwrite(chunk, 1, length, draft.stream);
+    if (!ferror(stream))
+        return sb_draft_publish(&draft);
+    sb_status status = SB_FAIL_ERRNO("cannot read %s", from);
+    sb_draft_discard(&draft);
+    return status;
+}
+
+sb_status sb_copy_file(const char *from, const char *to) {
+    FILE *stream = fopen(from, "rbe");
+    if (!stream)
+        return SB_FAIL_ERRNO("cannot open %s", from);
+    sb_status status = copy_stream(stream, from, to);
+    fclose(stream);
+    return status;
+}
+
+sb_status sb_make_scratch_folder(sb_arena *arena, const char **folder) {
+    const char *parent = getenv("TMPDIR");
+    parent = parent && *parent ? parent : "/tmp";
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/samebits-XXXXXX", parent);
+    if (!mkdtemp(path))
+        return SB_FAIL_ERRNO("cannot make a folder in %s", parent);
+    const char *copy = sb_arena_copy(arena, path);
+    if (arena->failed) {
+        rmdir(path);
+        return SB_FAIL_MEMORY();
+    }
+    *folder = copy;
+    return SB_OK;
+}
+
+void sb_remove_scratch_folder(const char *folder) {
+    DIR *listing = opendir(folder);
+    if (listing) {
+        for (const struct dirent *entry; (entry = readdir(listing));)
+            unlinkat(dirfd(listing), entry->d_name, 0); // fails on "." and "..", as it should
+        closedir(listing);
+    }
+    rmdir(folder);
+}
+
+bool sb_is_remote_folder(const char *folder) {
+    static const uint32_t remote_types[] = {
+        0x6969,     // NFS
+        0x517B,     // SMB
+        0xFF534D42, // CIFS
+        0xFE534D42, // SMB2
+        0x01021997, // 9P
+        0x65735546, // FUSE
+    };
+    struct statfs system;
+    if (statfs(folder, &system) != 0)
+        return false;
+    for (int i = 0; i < SB_COUNT(remote_types); i++)
+        if ((uint32_t)system.f_type == remote_types[i])
+            return true;
+    return false;
+}

@@ -1,0 +1,43 @@
+// Reading, writing and naming files.
+#pragma once
+
+#include <limits.h>
+#include <stdbool.h>
+#include <stdio.h>
+
+#include "base/error.h"
+#include "base/memory.h"
+#include "base/text.h"
+
+bool sb_path_exists(const char *path);
+bool sb_is_folder(const char *path);
+// The folder that holds `path`: "." for a bare name.
+const char *sb_parent_path(sb_arena *arena, const char *path);
+// Expands a leading "~", and puts a relative path under `folder` unless that is NULL.
+const char *sb_resolve_path(sb_arena *arena, const char *folder, const char *path);
+// Text that may hold paths, without the user's name: the home folder becomes "~", the name elsewhere "USER".
+const char *sb_anonymous_path(sb_arena *arena, const char *path);
+
+// Appends the file to `content`. More than `limit` bytes is an error.
+sb_status sb_read_file(const char *path, int64_t limit, sb_text *content) SB_MUST_USE;
+
+// A file that appears under its name whole or not at all, even across a power cut.
+typedef struct {
+    FILE *stream; // write here; errors are found when the draft is published
+    const char *path;
+    char draft_path[PATH_MAX];
+} sb_draft;
+
+sb_status sb_draft_open(sb_draft *draft, const char *path) SB_MUST_USE;
+sb_status sb_draft_publish(sb_draft *draft) SB_MUST_USE; // closes the draft, whatever it returns
+void sb_draft_discard(sb_draft *draft);
+
+// Copies through a draft.
+sb_status sb_copy_file(const char *from, const char *to) SB_MUST_USE;
+
+// A new private folder under TMPDIR, and its removal together with the files in it.
+sb_status sb_make_scratch_folder(sb_arena *arena, const char **folder) SB_MUST_USE;
+void sb_remove_scratch_folder(const char *folder);
+
+// Whether the folder is on NFS, SMB, 9P (WSL's Windows drives) or FUSE (Google Drive, cloud buckets).
+bool sb_is_remote_folder(const char *folder);

@@ -1,0 +1,16 @@
+// Values for Jansson that it would otherwise refuse, and a document as text.
+#pragma once
+
+#include <jansson.h>
+
+#include "base/text.h"
+
+json_t *sb_json_text(const char *untrusted); // null for NULL; broken UTF-8 and control characters become '?'
+json_t *sb_json_real(double value);          // null for NaN and infinities
+
+// Appends the document and releases it. A NULL document, which is how Jansson passes on a failure, is an error.
+sb_status sb_json_write(json_t *document, size_t flags, sb_text *out) SB_MUST_USE;
+
+// Add `item` and return the container; if either is NULL or memory runs out, release both and return NULL.
+json_t *sb_json_append(json_t *array, json_t *item);
+json_t *sb_json_set(json_t *object, const char *untrusted_key, json_t *item);

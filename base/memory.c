@@ -1,0 +1,121 @@
+#include "base/memory.h"
+
+#include <stdalign.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/integers.h"
+
+enum { ARENA_BLOCK_BYTES = 16384 };
+
+struct sb_arena_block {
+    struct sb_arena_block *next;
+    int64_t used, capacity;
+    alignas(max_align_t) char bytes[];
+};
+
+static bool size_of(int64_t count, size_t item_size, int64_t *bytes) {
+    if (count >= 0 && !__builtin_mul_overflow(count, item_size, bytes) && *bytes < INT64_MAX / 4)
+        return true;
+    sb_set_error("out of memory: %lld items of %zu bytes were asked for", (long long)count, item_size);
+    return false;
+}
+
+void *sb_allocate(int64_t count, size_t item_size) {
+    int64_t bytes;
+    if (!size_of(count, item_size, &bytes))
+        return NULL;
+    void *memory;
+    if (posix_memalign(&memory, SB_ALIGNMENT, (size_t)sb_max(bytes, 1)) != 0) {
+        sb_set_error("out of memory: %.1f MB more were needed", (double)bytes / 1e6);
+        return NULL;
+    }
+    return memset(memory, 0, (size_t)bytes);
+}
+
+void sb_free(void *memory) {
+    free(memory);
+}
+
+// Grows an array on the heap, or in the arena if there is one.
+static bool reserve(sb_arena *arena, void *items_address, int64_t *capacity, int64_t needed, size_t item_size) {
+    if (needed <= *capacity)
+        return true;
+    int64_t larger = sb_max(needed, sb_max(8, 2 * *capacity));
+    void *items = arena ? sb_arena_allocate(arena, larger, item_size) : sb_allocate(larger, item_size);
+    if (!items)
+        return false;
+    void *old;
+    memcpy(&old, items_address, sizeof old);
+    if (old)
+        memcpy(items, old, (size_t)*capacity * item_size);
+    if (!arena)
+        sb_free(old);
+    memcpy(items_address, &items, sizeof items);
+    *capacity = larger;
+    return true;
+}
+
+bool sb_reserve(void *items_address, int64_t *capacity, int64_t needed, size_t item_size) {
+    return reserve(NULL, items_address, capacity, needed, item_size);
+}
+
+bool sb_arena_reserve(sb_arena *arena, void *items_address, int64_t *capacity, int64_t needed, size_t item_size) {
+    return reserve(arena, items_address, capacity, needed, item_size);
+}
+
+static void *take(sb_arena *arena, int64_t bytes) {
+    bytes = sb_round_up(bytes, alignof(max_align_t));
+    struct sb_arena_block *block = arena->blocks;
+    if (!block || block->capacity - block->used < bytes) {
+        int64_t capacity = sb_max(bytes, ARENA_BLOCK_BYTES);
+        block = sb_allocate((int64_t)sizeof *block + capacity, 1);
+        if (!block)
+            return NULL;
+        block->capacity = capacity;
+        block->next = arena->blocks;
+        arena->blocks = block;
+    }
+    block->used += bytes;
+    return block->bytes + block->used - bytes;
+}
+
+void *sb_arena_allocate(sb_arena *arena, int64_t count, size_t item_size) {
+    int64_t bytes;
+    void *memory = size_of(count, item_size, &bytes) ? take(arena, bytes) : NULL;
+    arena->failed |= !memory;
+    return memory;
+}
+
+const char *sb_arena_format(sb_arena *arena, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    int length = vsnprintf(NULL, 0, format, arguments);
+    va_end(arguments);
+    char *text = sb_arena_allocate(arena, length < 0 ? -1 : (int64_t)length + 1, 1);
+    if (!text)
+        return "";
+    va_start(arguments, format);
+    vsnprintf(text, (size_t)length + 1, format, arguments);
+    va_end(arguments);
+    return text;
+}
+
+const char *sb_arena_copy(sb_arena *arena, const char *text) {
+    return sb_arena_format(arena, "%s", text);
+}
+
+sb_status sb_arena_status(const sb_arena *arena) {
+    return arena->failed ? SB_FAIL_MEMORY() : SB_OK;
+}
+
+void sb_arena_release(sb_arena *arena) {
+    while (arena->blocks) {
+        struct sb_arena_block *next = arena->blocks->next;
+        sb_free(arena->blocks);
+        arena->blocks = next;
+    }
+    arena->failed = false;
+}

@@ -1,0 +1,88 @@
+#include "base/numbers.h"
+
+#include <errno.h>
+#include <locale.h>
+#include <math.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { LONGEST_NUMBER = 128 };
+
+static locale_t c_locale;
+
+static void make_c_locale(void) {
+    c_locale = newlocale(LC_ALL_MASK, "C", (locale_t)0);
+}
+
+// A host program may have set a locale with a decimal comma. Returns what to hand back to uselocale.
+static locale_t enter_c_locale(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, make_c_locale);
+    return uselocale(c_locale);
+}
+
+static bool is_digit(char c) {
+    return c >= '0' && c <= '9';
+}
+
+// Drops underscores between digits, and refuses what strtod would take but we do not: hex, inf, nan, spaces.
+static bool plain_digits(const char *text, char plain[LONGEST_NUMBER]) {
+    size_t length = 0;
+    for (const char *at = text; *at; at++) {
+        if (*at == '_' && at > text && is_digit(at[-1]) && is_digit(at[1]))
+            continue;
+        if (length + 1 == LONGEST_NUMBER || !strchr("0123456789+-.eE", *at))
+            return false;
+        plain[length++] = *at;
+    }
+    plain[length] = '\0';
+    return length > 0;
+}
+
+bool sb_parse_real(const char *text, double *value) {
+    char plain[LONGEST_NUMBER], *end;
+    if (!plain_digits(text, plain))
+        return false;
+    locale_t previous = enter_c_locale();
+    *value = strtod(plain, &end);
+    uselocale(previous);
+    return *end == '\0' && isfinite(*value);
+}
+
+bool sb_parse_integer(const char *text, int64_t *value) {
+    char plain[LONGEST_NUMBER], *end;
+    if (!plain_digits(text, plain))
+        return false;
+    errno = 0;
+    *value = strtoll(plain, &end, 10);
+    if (*end == '\0')
+        return errno == 0;
+    double real;
+    if (!sb_parse_real(text, &real) || real <= -0x1p53 || real >= 0x1p53)
+        return false;
+    *value = (int64_t)real;
+    return (double)*value == real;
+}
+
+sb_number_text sb_format_real(double value) {
+    sb_number_text number;
+    locale_t previous = enter_c_locale();
+    for (int digits = 15; digits <= 17; digits++) {
+        snprintf(number.text, sizeof number.text, "%.*g", digits, value);
+        if (strtod(number.text, NULL) == value)
+            break;
+    }
+    uselocale(previous);
+    return number;
+}
+
+void sb_format_hex(const void *bytes, size_t length, char *text) {
+    static const char digits[] = "0123456789abcdef";
+    for (const uint8_t *at = bytes; length > 0; at++, length--) {
+        *text++ = digits[*at >> 4];
+        *text++ = digits[*at & 15];
+    }
+    *text = '\0';
+}

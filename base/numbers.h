@@ -1,0 +1,50 @@
+// Numbers to and from text, the same under every locale.
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+// Decimal digits with an optional sign; `1_000` and `1e3` are whole numbers too.
+bool sb_parse_integer(const char *text, int64_t *value);
+// Finite decimal numbers only.
+bool sb_parse_real(const char *text, double *value);
+
+typedef struct {
+    char text[32];
+} sb_number_text;
+
+// The shortest text that reads back as the same double.
+sb_number_text sb_format_real(double value);
+
+// Writes 2 * length digits and a terminator.
+void sb_format_hex(const void *bytes, size_t length, char *text);
+
+// Files hold little-endian integers on every machine.
+static inline void sb_store_le(uint8_t *bytes, uint64_t value, int width) {
+    for (int i = 0; i < width; i++)
+        bytes[i] = (uint8_t)(value >> (8 * i));
+}
+
+static inline uint64_t sb_load_le(const uint8_t *bytes, int width) {
+    uint64_t value = 0;
+    for (int i = 0; i < width; i++)
+        value |= (uint64_t)bytes[i] << (8 * i);
+    return value;
+}
+
+static inline uint64_t sb_double_bits(double value) {
+    union {
+        double real;
+        uint64_t bits;
+    } both = {.real = value};
+    return both.bits;
+}
+
+static inline double sb_double_from_bits(uint64_t bits) {
+    union {
+        double real;
+        uint64_t bits;
+    } both = {.bits = bits};
+    return both.real;
+}

@@ -1,0 +1,15 @@
+// Writing safetensors files.
+#pragma once
+
+#include "base/sha256.h"
+#include "base/tensor.h"
+
+typedef struct {
+    const char *name;
+    sb_tensor tensor;
+} sb_named_tensor;
+
+// Writes the tensors in logical order, whatever their strides; the file appears whole or not at all. `values` gets the
+// digest of the elements alone, so that names cannot change it. With a NULL path, only the digest is taken.
+sb_status sb_safetensors_write(const char *path, const sb_named_tensor *tensors, int count, sb_digest *values)
+    SB_MUST_USE;
