@@ -1,0 +1,100 @@
+#include "capture/database.h"
+
+#include "base/text.h"
+
+sb_status sb_database_failure(const sb_database *database) {
+    int code = sqlite3_errcode(database->handle), number = sqlite3_system_errno(database->handle);
+    const char *message = sqlite3_errmsg(database->handle), *verb = database->reading ? "read" : "write";
+    if (code == SQLITE_NOMEM)
+        return SB_FAIL_MEMORY();
+    if (database->reading && (code == SQLITE_CORRUPT || code == SQLITE_ERROR || code == SQLITE_NOTADB))
+        return SB_FAIL(SB_INVALID, "%s is damaged or cut short (%s); copy it again", database->name, message);
+    if (number != 0 && (code == SQLITE_IOERR || code == SQLITE_CANTOPEN))
+        return SB_FAIL(SB_SYSTEM, "cannot %s %s: %s (%s)", verb, database->name, strerror(number), message);
+    return SB_FAIL(SB_SYSTEM, "cannot %s %s: %s", verb, database->name, message);
+}
+
+sb_status sb_database_open(sb_database *database, const char *path, const char *name, int flags) {
+    *database = (sb_database){.name = name, .reading = flags & SQLITE_OPEN_READONLY};
+    // Left bare, a file called ":memory:" or "file:x" would mean something else to SQLite.
+    char *plain = sqlite3_mprintf("%s%s", path[0] == '/' ? "" : "./", path);
+    if (!plain)
+        return SB_FAIL_MEMORY();
+    int code = sqlite3_open_v2(plain, &database->handle, flags | SQLITE_OPEN_NOMUTEX, NULL);
+    sqlite3_free(plain);
+    return code == SQLITE_OK ? SB_OK : sb_database_failure(database);
+}
+
+void sb_database_close(sb_database *database) {
+    while (database->prepared_count > 0)
+        sqlite3_finalize(database->prepared[--database->prepared_count].statement);
+    sqlite3_close(database->handle);
+    database->handle = NULL;
+}
+
+sb_status sb_database_script(sb_database *database, const char *sql) {
+    return sqlite3_exec(database->handle, sql, NULL, NULL, NULL) == SQLITE_OK ? SB_OK : sb_database_failure(database);
+}
+
+static sb_status prepare(sb_database *database, const char *sql, sqlite3_stmt **statement) {
+    for (int i = 0; i < database->prepared_count; i++) {
+        *statement = database->prepared[i].statement;
+        if (database->prepared[i].sql == sql)
+            return SB_OK;
+    }
+    if (database->prepared_count == SB_MAX_STATEMENTS)
+        return SB_FAIL(SB_SYSTEM, "more than %d kinds of statement", SB_MAX_STATEMENTS);
+    if (sqlite3_prepare_v2(database->handle, sql, -1, statement, NULL) != SQLITE_OK)
+        return sb_database_failure(database);
+    database->prepared[database->prepared_count].sql = sql;
+    database->prepared[database->prepared_count++].statement = *statement;
+    return SB_OK;
+}
+
+static int bind(sqlite3_stmt *statement, int position, const sb_bound *value) {
+    switch (value->type) {
+    case SQLITE_INTEGER: return sqlite3_bind_int64(statement, position, value->integer);
+    case SQLITE_FLOAT: return sqlite3_bind_double(statement, position, value->real);
+    case SQLITE_TEXT: return sqlite3_bind_text(statement, position, value->pointer, -1, SQLITE_STATIC);
+    default: return sqlite3_bind_blob64(statement, position, value->pointer, (uint64_t)value->integer, SQLITE_STATIC);
+    }
+}
+
+static sb_status visit_rows(sb_database *database, sqlite3_stmt *statement, const sb_bound *values,
+                            sb_row_visitor *visit, void *context) {
+    for (int i = 0; values && values[i].type; i++)
+        if (bind(statement, i + 1, &values[i]) != SQLITE_OK)
+            return sb_database_failure(database);
+    int code;
+    while ((code = sqlite3_step(statement)) == SQLITE_ROW)
+        if (visit)
+            SB_TRY(visit(context, statement));
+    return code == SQLITE_DONE ? SB_OK : sb_database_failure(database);
+}
+
+sb_status sb_database_query(sb_database *database, const char *sql, const sb_bound *values, sb_row_visitor *visit,
+                            void *context) {
+    sqlite3_stmt *statement;
+    SB_TRY(prepare(database, sql, &statement));
+    sb_status status = visit_rows(database, statement, values, visit, context);
+    sqlite3_reset(statement);
+    return status;
+}
+
+sb_status sb_database_run(sb_database *database, const char *sql, const sb_bound *values) {
+    return sb_database_query(database, sql, values, NULL, NULL);
+}
+
+static sb_status take_integer(void *value, sqlite3_stmt *row) {
+    *(int64_t *)value = sqlite3_column_int64(row, 0);
+    return SB_OK;
+}
+
+sb_status sb_database_integer(sb_database *database, const char *sql, const sb_bound *values, int64_t *value) {
+    return sb_database_query(database, sql, values, take_integer, value);
+}
+
+const char *sb_column_text(sqlite3_stmt *row, int column) {
+    const unsigned char *text = sqlite3_column_text(row, column);
+    return text ? (const char *)text : "";
+}

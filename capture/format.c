@@ -1,0 +1,65 @@
+#include "capture/format.h"
+
+#include "base/numbers.h"
+
+// SQLite stores NaN as NULL and may turn -0.0 into 0.0, so whatever decides a verdict is also stored as bits.
+const char sb_run_tables[] =
+    "CREATE TABLE run (key TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID;\n"
+    "CREATE TABLE config (key TEXT NOT NULL, value TEXT NOT NULL, role TEXT NOT NULL, layer TEXT NOT NULL);\n"
+    "CREATE TABLE environment (key TEXT NOT NULL, value TEXT NOT NULL, role TEXT NOT NULL);\n"
+    "CREATE TABLE seeds (stream TEXT NOT NULL, seed TEXT NOT NULL, purpose TEXT NOT NULL);\n"
+    "CREATE TABLE data (name TEXT NOT NULL, split TEXT NOT NULL, path TEXT NOT NULL, samples INTEGER NOT NULL,\n"
+    "  file_sha256 TEXT NOT NULL, sha256 TEXT NOT NULL, unordered TEXT NOT NULL);\n"
+    "CREATE TABLE kernels (phase TEXT, op TEXT, place TEXT, shape TEXT, primitive TEXT, kernel TEXT,\n"
+    "  PRIMARY KEY (place, phase, op, shape, primitive, kernel)) WITHOUT ROWID;\n"
+    "CREATE TABLE metrics (step INTEGER, name TEXT, value REAL, bits INTEGER NOT NULL, subject TEXT NOT NULL,\n"
+    "  PRIMARY KEY (step, name)) WITHOUT ROWID;\n"
+    "CREATE TABLE step_records (step INTEGER PRIMARY KEY, epoch INTEGER NOT NULL, loss REAL,\n"
+    "  loss_bits INTEGER NOT NULL, lr REAL NOT NULL, settings INTEGER NOT NULL, sample_count INTEGER NOT NULL,\n"
+    "  hashes BLOB NOT NULL, chain BLOB NOT NULL, samples BLOB);\n"
+    "CREATE TABLE traces (step INTEGER, stage INTEGER, shard INTEGER, program INTEGER NOT NULL,\n"
+    "  arguments INTEGER NOT NULL, shapes INTEGER NOT NULL, hashes BLOB NOT NULL, sketches BLOB,\n"
+    "  PRIMARY KEY (step, stage, shard));\n"
+    "CREATE TABLE ops (program INTEGER, seq INTEGER, phase TEXT NOT NULL, op TEXT NOT NULL, place TEXT NOT NULL,\n"
+    "  inputs TEXT NOT NULL, PRIMARY KEY (program, seq)) WITHOUT ROWID;\n"
+    "CREATE TABLE outputs (program INTEGER, seq INTEGER, output INTEGER, slot INTEGER NOT NULL, name TEXT NOT NULL,\n"
+    "  PRIMARY KEY (program, seq, output)) WITHOUT ROWID;\n"
+    "CREATE TABLE lists (id INTEGER PRIMARY KEY, keys BLOB NOT NULL);\n"
+    "CREATE TABLE texts (id INTEGER PRIMARY KEY, key BLOB NOT NULL UNIQUE, text TEXT NOT NULL UNIQUE);\n";
+
+const char sb_run_views[] =
+    "CREATE VIEW steps AS SELECT step, epoch, loss, lr, texts.text AS settings, sample_count,\n"
+    "  lower(hex(substr(hashes, 1, 8))) AS samples, lower(hex(substr(hashes, 9, 8))) AS inputs,\n"
+    "  lower(hex(substr(hashes, 17, 8))) AS buffers, lower(hex(substr(hashes, 25, 8))) AS gradients,\n"
+    "  lower(hex(substr(hashes, 33, 8))) AS weights, lower(hex(substr(hashes, 41, 8))) AS optimizer,\n"
+    "  lower(hex(chain)) AS chain\n"
+    "FROM step_records JOIN texts ON texts.id = settings;\n"
+    "CREATE VIEW tensors AS SELECT step, stage, CASE stage WHEN 2 THEN shard END AS shard, seq, output, phase, op,\n"
+    "  place, name, inputs,\n"
+    "  (SELECT text FROM lists, texts WHERE lists.id = arguments AND key = substr(keys, 4 * seq + 1, 4)) AS "
+    "arguments,\n"
+    "  (SELECT text FROM lists, texts WHERE lists.id = shapes AND key = substr(keys, 4 * slot + 1, 4)) AS shape,\n"
+    "  lower(hex(substr(hashes, 8 * slot + 1, 8))) AS hash, substr(sketches, 80 * slot + 1, 80) AS sketch\n"
+    "FROM traces CROSS JOIN ops USING (program) CROSS JOIN outputs USING (program, seq);\n";
+
+void sb_pack_hash(uint8_t *bytes, uint64_t hash) {
+    sb_store_le(bytes, __builtin_bswap64(hash), SB_HASH_BYTES);
+}
+
+uint64_t sb_unpack_hash(const uint8_t *bytes) {
+    return __builtin_bswap64(sb_load_le(bytes, SB_HASH_BYTES));
+}
+
+void sb_pack_sketch(uint8_t *bytes, const sb_fingerprint *fingerprint) {
+    for (int i = 0; i < SB_SKETCH_SUMS; i++, bytes += 8)
+        sb_store_le(bytes, sb_double_bits(fingerprint->sketch.sum[i]), 8);
+    sb_store_le(bytes, sb_double_bits(fingerprint->sketch.norm), 8);
+    sb_store_le(bytes + 8, (uint64_t)fingerprint->non_finite, 8);
+}
+
+void sb_unpack_sketch(const uint8_t *bytes, sb_fingerprint *fingerprint) {
+    for (int i = 0; i < SB_SKETCH_SUMS; i++, bytes += 8)
+        fingerprint->sketch.sum[i] = sb_double_from_bits(sb_load_le(bytes, 8));
+    fingerprint->sketch.norm = sb_double_from_bits(sb_load_le(bytes, 8));
+    fingerprint->non_finite = (int64_t)sb_load_le(bytes + 8, 8);
+}

@@ -1,0 +1,20 @@
+// The layout of the run file, shared by its writer and its reader. Private to capture/.
+#pragma once
+
+#include "capture/fingerprint.h"
+
+enum {
+    SB_APPLICATION_ID = 0x53424954, // "SBIT"
+    SB_FORMAT_VERSION = 1,
+    SB_HASH_BYTES = 8,                          // big-endian, so that hex() in SQL spells the number
+    SB_SKETCH_BYTES = 8 * (SB_SKETCH_SUMS + 2), // the sums, the norm and the count of non-finite values
+    SB_KEY_BYTES = 4,                           // of a row of `texts`
+    SB_SAMPLE_BYTES = 4,
+};
+
+extern const char sb_run_tables[], sb_run_views[];
+
+void sb_pack_hash(uint8_t *bytes, uint64_t hash);
+uint64_t sb_unpack_hash(const uint8_t *bytes);
+void sb_pack_sketch(uint8_t *bytes, const sb_fingerprint *fingerprint);
+void sb_unpack_sketch(const uint8_t *bytes, sb_fingerprint *fingerprint);

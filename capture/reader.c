@@ -1,0 +1,212 @@
+#include "capture/reader.h"
+
+#include <math.h>
+
+#include "base/numbers.h"
+#include "base/text.h"
+#include "capture/format.h"
+#include "capture/snapshot.h"
+
+#define STEP_COLUMNS "step, epoch, loss_bits, lr, sample_count, hashes, chain"
+
+// The rows of one table on their way into an array.
+typedef struct {
+    sb_run *run;
+    void *items;
+    int64_t count, capacity;
+} table;
+
+static const char *keep(sb_run *run, sqlite3_stmt *row, int column) {
+    return sb_arena_copy(&run->arena, sb_column_text(row, column));
+}
+
+static sb_status append(table *self, const void *item, size_t size) {
+    if (!sb_arena_reserve(&self->run->arena, &self->items, &self->capacity, self->count + 1, size))
+        return SB_NO_MEMORY;
+    memcpy((char *)self->items + (size_t)self->count++ * size, item, size);
+    return SB_OK;
+}
+
+static sb_status read_table(sb_run *run, const char *sql, sb_row_visitor *visit, void *items_address, int64_t *count) {
+    table rows = {.run = run};
+    SB_TRY(sb_database_query(&run->snapshot->database, sql, NULL, visit, &rows));
+    memcpy(items_address, &rows.items, sizeof rows.items);
+    *count = rows.count;
+    return sb_arena_status(&run->arena);
+}
+
+static sb_status take_entry(void *context, sqlite3_stmt *row) {
+    sb_run *run = ((table *)context)->run;
+    sb_entry entry = {keep(run, row, 0), keep(run, row, 1), keep(run, row, 2), keep(run, row, 3)};
+    return append(context, &entry, sizeof entry);
+}
+
+static sb_status read_entries(sb_run *run, const char *sql, sb_entries *entries) {
+    SB_TRY(read_table(run, sql, take_entry, &entries->items, &entries->count));
+    entries->capacity = entries->count;
+    return SB_OK;
+}
+
+static sb_status take_data(void *context, sqlite3_stmt *row) {
+    sb_run *run = ((table *)context)->run;
+    sb_data_record data = {keep(run, row, 0), keep(run, row, 1), keep(run, row, 2), sqlite3_column_int64(row, 3),
+                           keep(run, row, 4), keep(run, row, 5), keep(run, row, 6)};
+    return append(context, &data, sizeof data);
+}
+
+static sb_status take_metric(void *context, sqlite3_stmt *row) {
+    sb_run *run = ((table *)context)->run;
+    sb_metric_record metric = {sqlite3_column_int64(row, 0), keep(run, row, 1),
+                               sb_double_from_bits((uint64_t)sqlite3_column_int64(row, 2)), keep(run, row, 3)};
+    bool agrees = isnan(metric.value) ? sqlite3_column_type(row, 4) == SQLITE_NULL
+                                      : sqlite3_column_double(row, 4) == metric.value;
+    if (!agrees || metric.step < 0 || metric.step >= run->steps)
+        return SB_FAIL_DAMAGED(&run->snapshot->database, "the %s of step %lld is not as it was written", metric.name,
+                               (long long)metric.step);
+    return append(context, &metric, sizeof metric);
+}
+
+static sb_status take_kernel(void *context, sqlite3_stmt *row) {
+    sb_run *run = ((table *)context)->run;
+    int phase = sb_word_index(sb_column_text(row, 0), sb_phase_names);
+    if (phase < 0)
+        return SB_FAIL_DAMAGED(&run->snapshot->database, "'%s' is not a phase", sb_column_text(row, 0));
+    sb_kernel_record kernel = {
+        phase, keep(run, row, 1), keep(run, row, 2), keep(run, row, 3), keep(run, row, 4), keep(run, row, 5)};
+    return append(context, &kernel, sizeof kernel);
+}
+
+// Decodes STEP_COLUMNS.
+static sb_status decode_step(const sb_run *run, sqlite3_stmt *row, sb_step_record *step) {
+    *step = (sb_step_record){.step = sqlite3_column_int64(row, 0),
+                             .epoch = sqlite3_column_int64(row, 1),
+                             .loss = sb_double_from_bits((uint64_t)sqlite3_column_int64(row, 2)),
+                             .lr = sqlite3_column_double(row, 3),
+                             .settings = "",
+                             .sample_count = sqlite3_column_int64(row, 4)};
+    const uint8_t *hashes = sqlite3_column_blob(row, 5), *chain = sqlite3_column_blob(row, 6);
+    if (sqlite3_column_bytes(row, 5) != SB_PART_COUNT * SB_HASH_BYTES ||
+        sqlite3_column_bytes(row, 6) != sizeof step->chain.bytes || !hashes || !chain)
+        return SB_FAIL_DAMAGED(&run->snapshot->database, "the hashes of step %lld have the wrong length",
+                               (long long)step->step);
+    for (size_t part = 0; part < SB_PART_COUNT; part++)
+        step->hash[part] = sb_unpack_hash(hashes + part * SB_HASH_BYTES);
+    memcpy(step->chain.bytes, chain, sizeof step->chain.bytes);
+    return SB_OK;
+}
+
+static sb_status follow_chain(void *context, sqlite3_stmt *row) {
+    sb_run *run = context;
+    sb_step_record step;
+    SB_TRY(decode_step(run, row, &step));
+    if (step.step != run->steps)
+        return SB_FAIL_DAMAGED(&run->snapshot->database, "step %lld is missing", (long long)run->steps);
+    SB_TRY(sb_chain_extend(&run->digest, &step));
+    if (memcmp(&run->digest, &step.chain, sizeof step.chain) != 0)
+        return SB_FAIL_DAMAGED(&run->snapshot->database, "step %lld does not match its digest", (long long)step.step);
+    run->steps++;
+    run->last_loss = step.loss;
+    return SB_OK;
+}
+
+static sb_status read_facts(sb_run *run) {
+    const sb_database *database = &run->snapshot->database;
+    sb_entries facts;
+    SB_TRY(read_entries(run, "SELECT key, value, '', '' FROM run", &facts));
+    run->header.source = sb_entries_value(&facts, "source");
+    run->header.step_rule = sb_entries_value(&facts, "step_rule");
+    run->header.mode = sb_entries_value(&facts, "mode");
+    run->header.detail = sb_entries_value(&facts, "detail");
+    run->started = sb_entries_value(&facts, "started");
+    run->ended = sb_entries_value(&facts, "ended");
+    run->config_sha256 = sb_entries_value(&facts, "config_sha256");
+    int state = sb_word_index(sb_entries_value(&facts, "status"), sb_run_state_names);
+    if (state < 0 || !sb_parse_integer(sb_entries_value(&facts, "numerics"), &run->header.numerics) ||
+        !sb_parse_integer(sb_entries_value(&facts, "planned_steps"), &run->header.planned_steps))
+        return SB_FAIL_DAMAGED(database, "%s", "the table 'run' lacks the status, the numerics or the planned steps");
+    run->ending =
+        (sb_run_ending){state, sb_entries_value(&facts, "reason"), sb_entries_value(&facts, "weights_sha256")};
+
+    // The chain cannot tell that its own end is gone.
+    if (state != SB_RUN_UNFINISHED &&
+        !sb_equal(sb_entries_value(&facts, "run_digest"), sb_digest_hex(&run->digest).text))
+        return SB_FAIL_DAMAGED(database, "its %lld steps do not give the run digest that it states",
+                               (long long)run->steps);
+    return SB_OK;
+}
+
+static sb_status read_run(sb_run *run) {
+    sb_run_header *header = &run->header;
+    SB_TRY(sb_snapshot_open(run->snapshot, &run->arena, run->path));
+    SB_TRY(sb_database_query(&run->snapshot->database, "SELECT " STEP_COLUMNS " FROM step_records ORDER BY step", NULL,
+                             follow_chain, run));
+    SB_TRY(read_facts(run));
+    SB_TRY(read_entries(run, "SELECT key, value, role, layer FROM config ORDER BY rowid", &header->config));
+    SB_TRY(read_entries(run, "SELECT key, value, role, '' FROM environment ORDER BY rowid", &header->environment));
+    SB_TRY(read_entries(run, "SELECT stream, seed, purpose, '' FROM seeds ORDER BY rowid", &header->seeds));
+    SB_TRY(read_table(run, "SELECT name, split, path, samples, file_sha256, sha256, unordered FROM data ORDER BY rowid",
+                      take_data, &header->data, &header->data_count));
+    SB_TRY(read_table(run, "SELECT step, name, bits, subject, value FROM metrics ORDER BY step, name", take_metric,
+                      &run->metrics, &run->metric_count));
+    return read_table(run, "SELECT phase, op, place, shape, primitive, kernel FROM kernels", take_kernel, &run->kernels,
+                      &run->kernel_count);
+}
+
+sb_status sb_run_open(const char *path, sb_run **run) {
+    sb_run *made = sb_allocate(1, sizeof *made);
+    if (!made)
+        return SB_NO_MEMORY;
+    made->path = sb_arena_copy(&made->arena, path);
+    made->snapshot = sb_arena_allocate(&made->arena, 1, sizeof(sb_snapshot));
+    made->last_loss = NAN;
+    sb_status status = made->arena.failed ? SB_NO_MEMORY : read_run(made);
+    if (status == SB_OK)
+        *run = made;
+    else
+        sb_run_close(made);
+    return status;
+}
+
+void sb_run_close(sb_run *run) {
+    if (!run)
+        return;
+    if (run->snapshot)
+        sb_snapshot_close(run->snapshot);
+    sb_arena_release(&run->arena);
+    sb_free(run);
+}
+
+typedef struct {
+    sb_run *run;
+    sb_arena *arena;
+    sb_step_record *record;
+} step_reading;
+
+static sb_status take_step(void *context, sqlite3_stmt *row) {
+    const step_reading *self = context;
+    sb_step_record *step = self->record;
+    SB_TRY(decode_step(self->run, row, step));
+    step->settings = sb_arena_copy(self->arena, sb_column_text(row, 7));
+    const uint8_t *packed = sqlite3_column_blob(row, 8);
+    if (!packed)
+        return sb_arena_status(self->arena);
+    if (sqlite3_column_bytes(row, 8) / SB_SAMPLE_BYTES != step->sample_count)
+        return SB_FAIL_DAMAGED(&self->run->snapshot->database, "the samples of step %lld have the wrong length",
+                               (long long)step->step);
+    int32_t *samples = sb_arena_allocate(self->arena, step->sample_count, sizeof *samples);
+    for (int64_t i = 0; samples && i < step->sample_count; i++)
+        samples[i] = (int32_t)sb_load_le(packed + i * SB_SAMPLE_BYTES, SB_SAMPLE_BYTES);
+    step->samples = samples;
+    return sb_arena_status(self->arena);
+}
+
+sb_status sb_run_read_step(sb_run *run, int64_t step, sb_arena *arena, sb_step_record *record) {
+    record->step = -1;
+    SB_TRY(sb_database_query(&run->snapshot->database,
+                             "SELECT " STEP_COLUMNS ", text, samples FROM step_records"
+                             " JOIN texts ON texts.id = settings WHERE step = ?",
+                             SB_VALUES(SB_INTEGER(step)), take_step, &(step_reading){run, arena, record}));
+    if (record->step != step)
+        return SB_FAIL_DAMAGED(&run->snapshot->database, "step %lld cannot be read", (long long)step);
+    return SB_OK;
+}

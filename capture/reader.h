@@ -1,0 +1,39 @@
+// Reads a run file. Opening checks the file and recomputes the chain from the steps, so `digest` is never taken on
+// trust. The run owns everything that its fields point to.
+#pragma once
+
+#include "capture/record.h"
+
+typedef struct {
+    const char *path;
+    sb_run_header header;
+    sb_run_ending ending;
+    const char *started, *ended, *config_sha256;
+    int64_t steps;    // recorded, from 0 with no gap
+    sb_digest digest; // the chain at the last of them
+    double last_loss;
+    sb_metric_record *metrics; // by step, then name
+    sb_kernel_record *kernels;
+    int64_t metric_count, kernel_count;
+
+    sb_arena arena;
+    struct sb_snapshot *snapshot;
+} sb_run;
+
+sb_status sb_run_open(const char *path, sb_run **run) SB_MUST_USE;
+void sb_run_close(sb_run *run);
+
+// What these return lives in `arena`.
+sb_status sb_run_read_step(sb_run *run, int64_t step, sb_arena *arena, sb_step_record *record) SB_MUST_USE;
+sb_status sb_run_read_trace(sb_run *run, int64_t step, sb_arena *arena, sb_trace *trace) SB_MUST_USE;
+
+// Enough to tell whether two traces are worth reading.
+typedef struct {
+    bool has_ops;       // beyond the set-up, which is always kept
+    bool sketched;      // those ops have sketches
+    int shards;         // how many of them ran
+    uint64_t structure; // a hash of the op lists and arguments
+    uint64_t values;    // and of the outputs
+} sb_trace_summary;
+
+sb_status sb_run_summarize_trace(sb_run *run, int64_t step, sb_trace_summary *summary) SB_MUST_USE;

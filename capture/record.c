@@ -1,0 +1,42 @@
+#include "capture/record.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "base/integers.h"
+#include "base/numbers.h"
+
+const char *const sb_phase_names[] = {"setup",  "data",      "forward",    "backward",
+                                      "reduce", "optimizer", "evaluation", NULL};
+const char *const sb_run_state_names[] = {"unfinished", "complete", "interrupted", "failed", NULL};
+
+uint64_t sb_canonical_bits(double value) {
+    return isnan(value) ? 0x7FF8000000000000U : sb_double_bits(value);
+}
+
+sb_status sb_chain_extend(sb_digest *chain, const sb_step_record *step) {
+    const uint64_t fields[] = {(uint64_t)step->step, step->hash[SB_PART_INPUTS], sb_canonical_bits(step->loss),
+                               step->hash[SB_PART_WEIGHTS], step->hash[SB_PART_BUFFERS]};
+    uint8_t link[sizeof chain->bytes + sizeof fields];
+    memcpy(link, chain->bytes, sizeof chain->bytes);
+    for (size_t i = 0; i < SB_COUNT(fields); i++)
+        sb_store_le(link + sizeof chain->bytes + 8 * i, fields[i], 8);
+    return sb_sha256_of(link, sizeof link, chain);
+}
+
+sb_status sb_trace_add_op(sb_arena *arena, sb_trace *trace, sb_op_record op) {
+    if (!sb_arena_reserve(arena, &trace->ops, &trace->op_capacity, trace->op_count + 1, sizeof op))
+        return SB_NO_MEMORY;
+    op.first_output = trace->output_count;
+    op.output_count = 0;
+    trace->ops[trace->op_count++] = op;
+    return SB_OK;
+}
+
+sb_status sb_trace_add_output(sb_arena *arena, sb_trace *trace, sb_output_record output) {
+    if (!sb_arena_reserve(arena, &trace->outputs, &trace->output_capacity, trace->output_count + 1, sizeof output))
+        return SB_NO_MEMORY;
+    trace->outputs[trace->output_count++] = output;
+    trace->ops[trace->op_count - 1].output_count++;
+    return SB_OK;
+}

@@ -1,0 +1,143 @@
+// What a run file holds, in memory. The writer takes these and the reader gives them back; docs/run-file.md describes
+// the tables. A record owns none of what it points to.
+#pragma once
+
+#include "base/entries.h"
+#include "base/sha256.h"
+#include "capture/fingerprint.h"
+
+// Roles of config entries: which part of a step the setting can reach. A verdict cites only those that reach its op.
+#define SB_ROLE_SEED "seed"
+#define SB_ROLE_SAMPLES "samples" // which samples make up a batch
+#define SB_ROLE_BATCH "batch"     // how many
+#define SB_ROLE_INPUTS "inputs"   // their values
+#define SB_ROLE_MODEL "model"
+#define SB_ROLE_SHARDS "shards"
+#define SB_ROLE_OPTIMIZER "optimizer"
+#define SB_ROLE_SCHEDULE "schedule"
+#define SB_ROLE_LENGTH "length"       // when to stop
+#define SB_ROLE_PLACEMENT "placement" // none, in exact mode
+// Roles of environment entries.
+#define SB_ROLE_KERNELS "kernels" // steers a vendor's kernels
+#define SB_ROLE_MACHINE "machine" // should reach no bit
+
+typedef enum {
+    SB_PHASE_SETUP,
+    SB_PHASE_DATA,
+    SB_PHASE_FORWARD,
+    SB_PHASE_BACKWARD,
+    SB_PHASE_REDUCE,
+    SB_PHASE_OPTIMIZER,
+    SB_PHASE_EVALUATION,
+    SB_PHASE_COUNT,
+} sb_phase;
+extern const char *const sb_phase_names[SB_PHASE_COUNT + 1];
+
+typedef enum { SB_RUN_UNFINISHED, SB_RUN_COMPLETE, SB_RUN_INTERRUPTED, SB_RUN_FAILED, SB_RUN_STATE_COUNT } sb_run_state;
+extern const char *const sb_run_state_names[SB_RUN_STATE_COUNT + 1];
+
+// The hashes that every step keeps, whatever the level of detail.
+typedef enum {
+    SB_PART_SAMPLES, // the sample ids, in order
+    SB_PART_INPUTS,
+    SB_PART_BUFFERS,
+    SB_PART_GRADIENTS,
+    SB_PART_WEIGHTS,
+    SB_PART_OPTIMIZER,
+    SB_PART_COUNT,
+    SB_PART_NONE = SB_PART_COUNT,
+} sb_part;
+
+// Marks a setting that had no effect in this step, as a clipping bound that was not reached: "~clip_norm=5".
+#define SB_IDLE_MARK '~'
+
+typedef struct {
+    int64_t step, epoch;
+    double loss, lr;
+    const char *settings; // the optimizer's others, as "key=value key=value"
+    int64_t sample_count;
+    const int32_t *samples; // NULL if only their hash is kept
+    uint64_t hash[SB_PART_COUNT];
+    sb_digest chain; // the run digest, if the run ended here
+} sb_step_record;
+
+// Replaces *chain, which is zero before the first step, by the chain that includes this step.
+sb_status sb_chain_extend(sb_digest *chain, const sb_step_record *step) SB_MUST_USE;
+// The bits of a loss or metric, with every NaN the same.
+uint64_t sb_canonical_bits(double value);
+
+// A step's ops come in this order: set-up (step 0 only), the batch, each shard, the update.
+typedef enum { SB_STAGE_SETUP, SB_STAGE_BATCH, SB_STAGE_SHARD, SB_STAGE_UPDATE, SB_STAGE_COUNT } sb_stage;
+
+typedef struct {
+    const char *name;
+    const char *shape; // with the dtype: "float32[64,10]"
+    sb_fingerprint fingerprint;
+} sb_output_record;
+
+typedef struct {
+    sb_stage stage;
+    int shard;
+    sb_phase phase;
+    const char *op;
+    const char *place;     // the layer or parameter
+    const char *arguments; // "key=value key=value"
+    const char *inputs;    // names, separated by spaces; each means the latest earlier output of that name
+    bool sketched;
+    int64_t first_output, output_count;
+} sb_op_record;
+
+// The ops of one step. A zeroed trace is empty; its arrays live in the arena that was used to add to it.
+typedef struct {
+    sb_op_record *ops;
+    sb_output_record *outputs;
+    int64_t op_count, op_capacity, output_count, output_capacity;
+} sb_trace;
+
+sb_status sb_trace_add_op(sb_arena *arena, sb_trace *trace, sb_op_record op) SB_MUST_USE;
+sb_status sb_trace_add_output(sb_arena *arena, sb_trace *trace, sb_output_record output) SB_MUST_USE; // to the last op
+
+typedef struct {
+    int64_t step; // taken after this step's update
+    const char *name;
+    double value;
+    const char *subject; // a digest of what was evaluated; metrics are compared only where it is equal
+} sb_metric_record;
+
+typedef struct {
+    const char *name;  // "train images"
+    const char *split; // "train" or "test"
+    const char *path;  // "" for generated data
+    int64_t samples;
+    const char *file_sha256; // as stored; "" for generated data
+    const char *sha256;      // after decompression
+    const char *unordered;   // a digest of the split's samples that does not depend on their order
+} sb_data_record;
+
+// How the name of a kernel begins that follows the numerics of exact mode.
+#define SB_EXACT_KERNEL "exact "
+
+typedef struct {
+    sb_phase phase;
+    const char *op, *place, *shape, *primitive, *kernel;
+} sb_kernel_record;
+
+// Known before the first step.
+typedef struct {
+    const char *source; // what wrote the file: "engine"
+    const char *step_rule;
+    const char *mode;
+    int64_t numerics;
+    const char *detail;
+    int64_t planned_steps; // by the config
+    sb_entries config, environment;
+    sb_entries seeds; // stream name, seed, and as the role what the stream is used for
+    const sb_data_record *data;
+    int64_t data_count;
+} sb_run_header;
+
+typedef struct {
+    sb_run_state state;
+    const char *reason;         // why it failed, or ""
+    const char *weights_sha256; // of the final weights' values, or ""
+} sb_run_ending;

@@ -1,0 +1,88 @@
+#include "capture/snapshot.h"
+
+#include <sys/stat.h>
+
+#include "base/files.h"
+#include "capture/format.h"
+
+enum { HEADER_BYTES = 100, VERSION_AT = 60, APPLICATION_AT = 68, LONGEST_VALUE = 64 << 20, WAIT_MS = 10000 };
+
+static uint32_t load_big_endian(const unsigned char *bytes) {
+    return (uint32_t)bytes[0] << 24 | (uint32_t)bytes[1] << 16 | (uint32_t)bytes[2] << 8 | bytes[3];
+}
+
+// Looks at the header before SQLite does, which gives better messages and leaves other programs' databases alone.
+static sb_status check_header(const char *path) {
+    struct stat status;
+    if (stat(path, &status) == 0 && !S_ISREG(status.st_mode))
+        return SB_FAIL(SB_INVALID, "%s is not a run file: it is a %s", path,
+                       S_ISDIR(status.st_mode) ? "folder" : "pipe or a device");
+    FILE *stream = fopen(path, "rbe");
+    if (!stream)
+        return SB_FAIL_ERRNO("cannot open %s", path);
+    unsigned char header[HEADER_BYTES] = {0};
+    size_t length = fread(header, 1, sizeof header, stream);
+    fclose(stream);
+    if (length == 0)
+        return SB_FAIL(SB_INVALID, "%s is not a run file: it is empty", path);
+    if (memcmp(header, "SQLite format 3", 16) != 0)
+        return SB_FAIL(SB_INVALID, "%s is not a run file: it is not an SQLite database", path);
+    if (length < sizeof header)
+        return SB_FAIL(SB_INVALID, "%s is cut short; copy it again", path);
+    if (load_big_endian(header + APPLICATION_AT) != SB_APPLICATION_ID)
+        return SB_FAIL(SB_INVALID, "%s is not a run file: it is another program's SQLite database", path);
+    uint32_t version = load_big_endian(header + VERSION_AT);
+    if (version != SB_FORMAT_VERSION)
+        return SB_FAIL(SB_UNSUPPORTED, "%s has run file format %u, and this samebits reads format %d; upgrade samebits",
+                       path, version, SB_FORMAT_VERSION);
+    return SB_OK;
+}
+
+static sb_status begin_reading(sb_database *database, const char *path, const char *name, int flags) {
+    SB_TRY(sb_database_open(database, path, name, flags));
+    database->reading = true;
+    // Views and triggers are programs that the file's author wrote. Only the base tables are read.
+    sqlite3_db_config(database->handle, SQLITE_DBCONFIG_DEFENSIVE, 1, NULL);
+    sqlite3_db_config(database->handle, SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0, NULL);
+    sqlite3_db_config(database->handle, SQLITE_DBCONFIG_ENABLE_VIEW, 0, NULL);
+    sqlite3_db_config(database->handle, SQLITE_DBCONFIG_ENABLE_TRIGGER, 0, NULL);
+    sqlite3_limit(database->handle, SQLITE_LIMIT_LENGTH, LONGEST_VALUE);
+    sqlite3_busy_timeout(database->handle, WAIT_MS);
+    return sb_database_script(database, "PRAGMA cell_size_check = ON; PRAGMA mmap_size = 0; PRAGMA query_only = ON;"
+                                        "BEGIN; SELECT count(*) FROM sqlite_master;");
+}
+
+// A run that died in the middle of a commit left a journal, and undoing the commit means writing.
+static sb_status recover_in_copy(sb_snapshot *snapshot, sb_arena *arena, const char *path) {
+    sb_database_close(&snapshot->database);
+    SB_TRY(sb_make_scratch_folder(arena, &snapshot->scratch_folder));
+    const char *copy = sb_arena_format(arena, "%s/run.db", snapshot->scratch_folder);
+    const char *journal = sb_arena_format(arena, "%s-journal", path);
+    const char *journal_copy = sb_arena_format(arena, "%s-journal", copy);
+    SB_TRY(sb_arena_status(arena));
+    SB_TRY(sb_copy_file(journal, journal_copy));
+    SB_TRY(sb_copy_file(path, copy));
+    return begin_reading(&snapshot->database, copy, path, SQLITE_OPEN_READWRITE);
+}
+
+static sb_status expect_ok(void *database, sqlite3_stmt *row) {
+    if (sb_equal(sb_column_text(row, 0), "ok"))
+        return SB_OK;
+    return SB_FAIL_DAMAGED((sb_database *)database, "%s", "its pages do not fit together; copy it again");
+}
+
+sb_status sb_snapshot_open(sb_snapshot *snapshot, sb_arena *arena, const char *path) {
+    *snapshot = (sb_snapshot){0};
+    SB_TRY(check_header(path));
+    sb_status status = begin_reading(&snapshot->database, path, path, SQLITE_OPEN_READONLY);
+    if (status != SB_OK && sqlite3_extended_errcode(snapshot->database.handle) == SQLITE_READONLY_ROLLBACK)
+        status = recover_in_copy(snapshot, arena, path);
+    SB_TRY(status);
+    return sb_database_query(&snapshot->database, "PRAGMA quick_check(1)", NULL, expect_ok, &snapshot->database);
+}
+
+void sb_snapshot_close(sb_snapshot *snapshot) {
+    sb_database_close(&snapshot->database);
+    if (snapshot->scratch_folder)
+        sb_remove_scratch_folder(snapshot->scratch_folder);
+}

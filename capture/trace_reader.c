@@ -1,0 +1,142 @@
+// Unpacks a step's ops, checking every length on the way.
+#include "base/numbers.h"
+#include "base/text.h"
+#include "capture/format.h"
+#include "capture/reader.h"
+#include "capture/snapshot.h"
+
+typedef struct {
+    const char **texts;
+    int64_t count;
+} text_list;
+
+// One row of `traces` on its way into a trace.
+typedef struct {
+    sb_database *database;
+    sb_arena *arena;
+    sb_trace *trace;
+    int64_t step;
+    sb_op_record stretch; // the fields that its ops share
+    text_list arguments, shapes, *list;
+    const uint8_t *hashes, *sketches;
+    int64_t seq, slot;
+} unpacking;
+
+static sb_status damaged(const unpacking *self) {
+    return SB_FAIL_DAMAGED(self->database, "the ops of step %lld do not fit together", (long long)self->step);
+}
+
+static sb_status take_text(void *context, sqlite3_stmt *row) {
+    const unpacking *self = context;
+    self->list->texts[self->list->count] = sb_arena_copy(self->arena, sb_column_text(row, 0));
+    return sb_arena_status(self->arena);
+}
+
+static sb_status take_list(void *context, sqlite3_stmt *row) {
+    unpacking *self = context;
+    const uint8_t *keys = sqlite3_column_blob(row, 0);
+    int64_t count = sqlite3_column_bytes(row, 0) / SB_KEY_BYTES;
+    text_list *list = self->list;
+    list->texts = sb_arena_allocate(self->arena, count, sizeof(char *));
+    if (!list->texts)
+        return SB_NO_MEMORY;
+    for (list->count = 0; list->count < count; list->count++) {
+        uint64_t id = sb_load_le(keys + list->count * SB_KEY_BYTES, SB_KEY_BYTES);
+        SB_TRY(sb_database_query(self->database, "SELECT text FROM texts WHERE id = ?", SB_VALUES(SB_INTEGER(id)),
+                                 take_text, self));
+        if (!list->texts[list->count])
+            return damaged(self);
+    }
+    return SB_OK;
+}
+
+static sb_status read_list(unpacking *self, int64_t id, text_list *list) {
+    *list = (text_list){0};
+    self->list = list;
+    return sb_database_query(self->database, "SELECT keys FROM lists WHERE id = ?", SB_VALUES(SB_INTEGER(id)),
+                             take_list, self);
+}
+
+static sb_status take_output(void *context, sqlite3_stmt *row) {
+    unpacking *self = context;
+    if (self->slot >= self->shapes.count)
+        return damaged(self);
+    sb_output_record output = {.name = sb_arena_copy(self->arena, sb_column_text(row, 0)),
+                               .shape = self->shapes.texts[self->slot]};
+    output.fingerprint.hash = sb_unpack_hash(self->hashes + self->slot * SB_HASH_BYTES);
+    if (self->sketches)
+        sb_unpack_sketch(self->sketches + self->slot * SB_SKETCH_BYTES, &output.fingerprint);
+    self->slot++;
+    return sb_trace_add_output(self->arena, self->trace, output);
+}
+
+static sb_status take_op(void *context, sqlite3_stmt *row) {
+    unpacking *self = context;
+    int phase = sb_word_index(sb_column_text(row, 0), sb_phase_names);
+    if (phase < 0 || self->seq >= self->arguments.count)
+        return damaged(self);
+    sb_op_record op = self->stretch;
+    op.phase = phase;
+    op.op = sb_arena_copy(self->arena, sb_column_text(row, 1));
+    op.place = sb_arena_copy(self->arena, sb_column_text(row, 2));
+    op.inputs = sb_arena_copy(self->arena, sb_column_text(row, 3));
+    op.arguments = self->arguments.texts[self->seq];
+    SB_TRY(sb_trace_add_op(self->arena, self->trace, op));
+    return sb_database_query(self->database, "SELECT name FROM outputs WHERE program = ? AND seq = ? ORDER BY output",
+                             SB_VALUES(SB_INTEGER(sqlite3_column_int64(row, 4)), SB_INTEGER(self->seq++)), take_output,
+                             self);
+}
+
+static sb_status take_stretch(void *context, sqlite3_stmt *row) {
+    unpacking *self = context;
+    int stage = sqlite3_column_int(row, 0);
+    SB_TRY(read_list(self, sqlite3_column_int64(row, 3), &self->arguments));
+    SB_TRY(read_list(self, sqlite3_column_int64(row, 4), &self->shapes));
+    self->hashes = sqlite3_column_blob(row, 5);
+    self->sketches = sqlite3_column_blob(row, 6);
+    if (stage < 0 || stage >= SB_STAGE_COUNT || sqlite3_column_bytes(row, 5) != self->shapes.count * SB_HASH_BYTES ||
+        (self->sketches && sqlite3_column_bytes(row, 6) != self->shapes.count * SB_SKETCH_BYTES))
+        return damaged(self);
+
+    self->stretch = (sb_op_record){.stage = stage, .shard = sqlite3_column_int(row, 1), .sketched = self->sketches};
+    self->seq = self->slot = 0;
+    SB_TRY(sb_database_query(self->database,
+                             "SELECT phase, op, place, inputs, program FROM ops WHERE program = ? ORDER BY seq",
+                             SB_VALUES(SB_INTEGER(sqlite3_column_int64(row, 2))), take_op, self));
+    return self->seq == self->arguments.count && self->slot == self->shapes.count ? SB_OK : damaged(self);
+}
+
+static sb_status visit_stretches(sb_run *run, int64_t step, sb_row_visitor *visit, void *context) {
+    return sb_database_query(&run->snapshot->database,
+                             "SELECT stage, shard, program, arguments, shapes, hashes, sketches FROM traces"
+                             " WHERE step = ? ORDER BY stage, shard",
+                             SB_VALUES(SB_INTEGER(step)), visit, context);
+}
+
+sb_status sb_run_read_trace(sb_run *run, int64_t step, sb_arena *arena, sb_trace *trace) {
+    *trace = (sb_trace){0};
+    unpacking self = {.database = &run->snapshot->database, .arena = arena, .trace = trace, .step = step};
+    SB_TRY(visit_stretches(run, step, take_stretch, &self));
+    return sb_arena_status(arena);
+}
+
+static sb_status summarize_stretch(void *context, sqlite3_stmt *row) {
+    sb_trace_summary *summary = context;
+    int stage = sqlite3_column_int(row, 0);
+    if (stage != SB_STAGE_SETUP) {
+        summary->has_ops = true;
+        summary->sketched = sqlite3_column_type(row, 6) == SQLITE_BLOB;
+    }
+    summary->shards += stage == SB_STAGE_SHARD;
+    summary->structure = sb_hash_append(summary->structure, (uint64_t)sqlite3_column_int64(row, 2));
+    summary->structure = sb_hash_append(summary->structure, (uint64_t)sqlite3_column_int64(row, 3));
+    const uint8_t *hashes = sqlite3_column_blob(row, 5);
+    for (int at = 0, length = sqlite3_column_bytes(row, 5); at + SB_HASH_BYTES <= length; at += SB_HASH_BYTES)
+        summary->values = sb_hash_append(summary->values, sb_unpack_hash(hashes + at));
+    return SB_OK;
+}
+
+sb_status sb_run_summarize_trace(sb_run *run, int64_t step, sb_trace_summary *summary) {
+    *summary = (sb_trace_summary){0};
+    return visit_stretches(run, step, summarize_stretch, summary);
+}

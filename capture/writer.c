@@ -1,0 +1,195 @@
+#include "capture/writer.h"
+
+#include <time.h>
+
+#include "base/integers.h"
+#include "base/numbers.h"
+#include "base/text.h"
+#include "capture/format.h"
+#include "capture/store.h"
+#include "capture/trace_writer.h"
+
+struct sb_writer {
+    sb_store store;
+    sb_trace_writer traces;
+    sb_text samples;
+    int64_t steps;
+    sb_digest chain;
+    bool broken;
+};
+
+static sb_status set_fact(sb_database *database, const char *key, const char *value) {
+    return sb_database_run(database, "INSERT OR REPLACE INTO run VALUES (?, ?)",
+                           SB_VALUES(SB_TEXT(key), SB_TEXT(value)));
+}
+
+static sb_status set_count(sb_database *database, const char *key, int64_t value) {
+    return sb_database_run(database, "INSERT OR REPLACE INTO run VALUES (?, CAST(? AS TEXT))",
+                           SB_VALUES(SB_TEXT(key), SB_INTEGER(value)));
+}
+
+static sb_status set_time(sb_database *database, const char *key) {
+    time_t now = time(NULL);
+    struct tm parts;
+    char text[32];
+    strftime(text, sizeof text, "%Y-%m-%dT%H:%M:%SZ", gmtime_r(&now, &parts));
+    return set_fact(database, key, text);
+}
+
+static sb_status digest_experiment(const sb_entries *config, sb_digest *digest) {
+    sb_sha256 sha = sb_sha256_start();
+    for (int64_t i = 0; i < config->count; i++) {
+        if (sb_equal(config->items[i].role, SB_ROLE_PLACEMENT))
+            continue;
+        sb_sha256_add_text(&sha, config->items[i].key);
+        sb_sha256_add_text(&sha, config->items[i].value);
+    }
+    return sb_sha256_finish(&sha, digest);
+}
+
+static sb_status write_facts(sb_database *database, const sb_run_header *header) {
+    sb_digest experiment;
+    SB_TRY(digest_experiment(&header->config, &experiment));
+    SB_TRY(set_fact(database, "config_sha256", sb_digest_hex(&experiment).text));
+    SB_TRY(set_fact(database, "source", header->source));
+    SB_TRY(set_fact(database, "step_rule", header->step_rule));
+    SB_TRY(set_fact(database, "mode", header->mode));
+    SB_TRY(set_count(database, "numerics", header->numerics));
+    SB_TRY(set_fact(database, "detail", header->detail));
+    SB_TRY(set_count(database, "planned_steps", header->planned_steps));
+    SB_TRY(set_fact(database, "status", sb_run_state_names[SB_RUN_UNFINISHED]));
+    return set_time(database, "started");
+}
+
+static sb_status write_entries(sb_database *database, const char *sql, const sb_entries *entries, bool with_owner) {
+    for (int64_t i = 0; i < entries->count; i++) {
+        const sb_entry *entry = &entries->items[i];
+        SB_TRY(sb_database_run(database, sql,
+                               SB_VALUES(SB_TEXT(entry->key), SB_TEXT(entry->value), SB_TEXT(entry->role),
+                                         with_owner ? SB_TEXT(entry->owner) : (sb_bound){0})));
+    }
+    return SB_OK;
+}
+
+static sb_status write_header(sb_store *store, const sb_run_header *header) {
+    sb_database *database = &store->database;
+    SB_TRY(sb_database_script(
+        database, sb_arena_format(&store->arena, "PRAGMA application_id = %d; PRAGMA user_version = %d; %s%s",
+                                  SB_APPLICATION_ID, SB_FORMAT_VERSION, sb_run_tables, sb_run_views)));
+    SB_TRY(sb_arena_status(&store->arena));
+    SB_TRY(write_facts(database, header));
+    SB_TRY(write_entries(database, "INSERT INTO config VALUES (?, ?, ?, ?)", &header->config, true));
+    SB_TRY(write_entries(database, "INSERT INTO environment VALUES (?, ?, ?)", &header->environment, false));
+    SB_TRY(write_entries(database, "INSERT INTO seeds VALUES (?, ?, ?)", &header->seeds, false));
+    for (int64_t i = 0; i < header->data_count; i++) {
+        const sb_data_record *data = &header->data[i];
+        SB_TRY(sb_database_run(database, "INSERT INTO data VALUES (?, ?, ?, ?, ?, ?, ?)",
+                               SB_VALUES(SB_TEXT(data->name), SB_TEXT(data->split), SB_TEXT(data->path),
+                                         SB_INTEGER(data->samples), SB_TEXT(data->file_sha256), SB_TEXT(data->sha256),
+                                         SB_TEXT(data->unordered))));
+    }
+    return sb_store_checkpoint(store, true);
+}
+
+sb_status sb_writer_create(const char *path, sb_writer_options options, const sb_run_header *header,
+                           sb_writer **writer) {
+    sb_writer *made = sb_allocate(1, sizeof *made);
+    if (!made)
+        return SB_NO_MEMORY;
+    made->traces.database = &made->store.database;
+    sb_status status = sb_store_open(&made->store, path, options.replace, options.by_copy, options.small ? 1024 : 4096);
+    if (status == SB_OK)
+        status = write_header(&made->store, header);
+    if (status == SB_OK)
+        *writer = made;
+    else
+        sb_writer_destroy(made);
+    return status;
+}
+
+static sb_status check_usable(const sb_writer *writer) {
+    return writer->broken ? SB_FAIL(SB_SYSTEM, "cannot write %s after an earlier failure", writer->store.path) : SB_OK;
+}
+
+static sb_status noting_failure(sb_writer *writer, sb_status status) {
+    writer->broken |= status != SB_OK;
+    return status;
+}
+
+static sb_status write_step(sb_writer *writer, const sb_step_record *step, const sb_trace *trace) {
+    if (step->step != writer->steps)
+        return SB_FAIL(SB_INVALID, "step %lld was given where step %lld is due", (long long)step->step,
+                       (long long)writer->steps);
+    uint8_t hashes[SB_PART_COUNT][SB_HASH_BYTES];
+    for (int part = 0; part < SB_PART_COUNT; part++)
+        sb_pack_hash(hashes[part], step->hash[part]);
+    sb_text_clear(&writer->samples);
+    for (int64_t i = 0; step->samples && i < step->sample_count; i++) {
+        uint8_t id[SB_SAMPLE_BYTES];
+        sb_store_le(id, (uint32_t)step->samples[i], SB_SAMPLE_BYTES);
+        sb_text_append(&writer->samples, id, sizeof id);
+    }
+    SB_TRY(sb_text_status(&writer->samples));
+
+    int64_t settings;
+    SB_TRY(sb_intern_text(&writer->store.database, step->settings, &settings));
+    SB_TRY(sb_database_run(&writer->store.database, "INSERT INTO step_records VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                           SB_VALUES(SB_INTEGER(step->step), SB_INTEGER(step->epoch), SB_REAL(step->loss),
+                                     SB_INTEGER(sb_canonical_bits(step->loss)), SB_REAL(step->lr), SB_INTEGER(settings),
+                                     SB_INTEGER(step->sample_count), SB_BLOB(hashes, sizeof hashes),
+                                     SB_BLOB(step->chain.bytes, sizeof step->chain.bytes),
+                                     SB_BLOB(step->samples ? writer->samples.bytes : NULL, writer->samples.length))));
+    SB_TRY(sb_trace_write(&writer->traces, step->step, trace));
+    writer->steps++;
+    writer->chain = step->chain;
+    return sb_store_checkpoint(&writer->store, false);
+}
+
+sb_status sb_writer_add_step(sb_writer *writer, const sb_step_record *step, const sb_trace *trace) {
+    SB_TRY(check_usable(writer));
+    return noting_failure(writer, write_step(writer, step, trace));
+}
+
+sb_status sb_writer_add_metric(sb_writer *writer, const sb_metric_record *metric) {
+    SB_TRY(check_usable(writer));
+    const sb_bound *values = SB_VALUES(SB_INTEGER(metric->step), SB_TEXT(metric->name), SB_REAL(metric->value),
+                                       SB_INTEGER(sb_canonical_bits(metric->value)), SB_TEXT(metric->subject));
+    return noting_failure(
+        writer, sb_database_run(&writer->store.database, "INSERT INTO metrics VALUES (?, ?, ?, ?, ?)", values));
+}
+
+sb_status sb_writer_add_kernel(sb_writer *writer, const sb_kernel_record *kernel) {
+    SB_TRY(check_usable(writer));
+    const sb_bound *values =
+        SB_VALUES(SB_TEXT(sb_phase_names[kernel->phase]), SB_TEXT(kernel->op), SB_TEXT(kernel->place),
+                  SB_TEXT(kernel->shape), SB_TEXT(kernel->primitive), SB_TEXT(kernel->kernel));
+    return noting_failure(writer, sb_database_run(&writer->store.database,
+                                                  "INSERT OR IGNORE INTO kernels VALUES (?, ?, ?, ?, ?, ?)", values));
+}
+
+sb_status sb_writer_flush(sb_writer *writer) {
+    SB_TRY(check_usable(writer));
+    return noting_failure(writer, sb_store_checkpoint(&writer->store, true));
+}
+
+sb_status sb_writer_finish(sb_writer *writer, const sb_run_ending *ending) {
+    SB_TRY(check_usable(writer));
+    writer->broken = true; // nothing may follow
+    sb_database *database = &writer->store.database;
+    SB_TRY(set_fact(database, "status", sb_run_state_names[ending->state]));
+    SB_TRY(set_fact(database, "reason", ending->reason));
+    SB_TRY(set_fact(database, "weights_sha256", ending->weights_sha256));
+    SB_TRY(set_count(database, "steps", writer->steps));
+    SB_TRY(set_fact(database, "run_digest", sb_digest_hex(&writer->chain).text));
+    SB_TRY(set_time(database, "ended"));
+    return sb_store_finish(&writer->store);
+}
+
+void sb_writer_destroy(sb_writer *writer) {
+    if (!writer)
+        return;
+    sb_store_close(&writer->store);
+    sb_trace_writer_release(&writer->traces);
+    sb_text_release(&writer->samples);
+    sb_free(writer);
+}

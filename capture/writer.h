@@ -1,0 +1,28 @@
+// Writes a run file. Steps are committed about once a second, each whole or not at all, so the file is valid after
+// kill -9. The writer keeps nothing that it is handed.
+#pragma once
+
+#include "capture/record.h"
+
+typedef struct sb_writer sb_writer;
+
+typedef struct {
+    bool replace; // overwrite a file of that name
+    bool small;   // few records will come: save space, not time
+    bool by_copy; // write locally and publish whole copies, as is done unasked on a network or FUSE mount
+} sb_writer_options;
+
+sb_status sb_writer_create(const char *path, sb_writer_options options, const sb_run_header *header, sb_writer **writer)
+    SB_MUST_USE;
+
+// Steps come in order from 0, with their chain filled in. The trace may be empty.
+sb_status sb_writer_add_step(sb_writer *writer, const sb_step_record *step, const sb_trace *trace) SB_MUST_USE;
+sb_status sb_writer_add_metric(sb_writer *writer, const sb_metric_record *metric) SB_MUST_USE;
+sb_status sb_writer_add_kernel(sb_writer *writer, const sb_kernel_record *kernel) SB_MUST_USE; // repeats are dropped
+// Commits now, as is wise before something slow.
+sb_status sb_writer_flush(sb_writer *writer) SB_MUST_USE;
+
+// Refused after any failure to write, so that a file with a hole never says that it is complete.
+sb_status sb_writer_finish(sb_writer *writer, const sb_run_ending *ending) SB_MUST_USE;
+// Without sb_writer_finish, the file stays "unfinished".
+void sb_writer_destroy(sb_writer *writer);
