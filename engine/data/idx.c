@@ -1,0 +1,161 @@
+// IDX files of unsigned bytes, as MNIST and its relatives come, gzipped or not.
+#include <sys/stat.h>
+#include <zlib.h>
+
+#include "base/files.h"
+#include "base/integers.h"
+#include "engine/data/dataset.h"
+
+enum { UNSIGNED_BYTES = 8, MOST_COMPRESSION = 1032 /* deflate's limit */, CHUNK_BYTES = 1 << 20 };
+
+typedef struct {
+    const char *path;
+    gzFile stream;
+    sb_sha256 sha;
+    int64_t position;
+    sb_shape shape;
+} idx_file;
+
+// Looks for NAME, NAME.gz, and the spelling with a dot before "idx" that some unpackers give.
+static sb_status find_file(sb_arena *arena, const sb_data_config *config, const char *name, const char **path) {
+    if (!sb_is_folder(config->path))
+        return SB_FAIL_AT(sb_schema_place(config->origin, "path"), "data.path",
+                          "%s is not a folder; point it at the IDX files, or use --set data.format=shapes",
+                          config->path);
+    const char *dash = strstr(name, "-idx");
+    const char *spellings[] = {name,
+                               dash ? sb_arena_format(arena, "%.*s.%s", (int)(dash - name), name, dash + 1) : name};
+    for (int i = 0; i < 4; i++) {
+        *path =
+            sb_resolve_path(arena, config->path, sb_arena_format(arena, "%s%s", spellings[i / 2], i % 2 ? ".gz" : ""));
+        if (sb_path_exists(*path) && !sb_is_folder(*path))
+            return sb_arena_status(arena);
+    }
+    return SB_FAIL(SB_INVALID, "the data file %s is missing, with or without .gz",
+                   sb_resolve_path(arena, config->path, name));
+}
+
+// Reads up to `count` bytes, and fewer only at the end of the file.
+static sb_status read_some(idx_file *file, uint8_t *bytes, int64_t count, int64_t *got) {
+    int length = 1;
+    for (*got = 0; *got < count && length > 0; *got += sb_max(length, 0))
+        length = gzread(file->stream, bytes + *got, (unsigned)sb_min(count - *got, CHUNK_BYTES));
+    sb_sha256_add(&file->sha, bytes, (size_t)*got);
+    file->position += *got;
+    int code;
+    gzerror(file->stream, &code);
+    if (code == Z_ERRNO)
+        return SB_FAIL_ERRNO("cannot read %s", file->path);
+    if (code == Z_BUF_ERROR)
+        return SB_FAIL(SB_INVALID, "%s is cut short: its gzip stream ends early; fetch it again", file->path);
+    if (code == Z_MEM_ERROR)
+        return SB_FAIL_MEMORY();
+    return code == Z_OK ? SB_OK
+                        : SB_FAIL(SB_INVALID, "%s is damaged: its gzip stream is invalid; fetch it again", file->path);
+}
+
+static sb_status read_exactly(idx_file *file, uint8_t *bytes, int64_t count) {
+    int64_t expected = file->position + count, got;
+    SB_TRY(read_some(file, bytes, count, &got));
+    if (got < count)
+        return SB_FAIL(SB_INVALID, "%s is cut short: it has %lld bytes and needs %lld; fetch it again", file->path,
+                       (long long)file->position, (long long)expected);
+    return SB_OK;
+}
+
+static sb_status read_header(idx_file *file, bool images) {
+    uint8_t word[4];
+    SB_TRY(read_exactly(file, word, sizeof word));
+    if (word[0] != 0 || word[1] != 0 || word[2] < UNSIGNED_BYTES)
+        return SB_FAIL(SB_INVALID, "%s is not an IDX file", file->path);
+    if (word[2] != UNSIGNED_BYTES)
+        return SB_FAIL(SB_INVALID, "%s has IDX type 0x%02x; only unsigned bytes (0x08) are read", file->path, word[2]);
+    file->shape.rank = word[3];
+    if (images ? file->shape.rank != 3 && file->shape.rank != 4 : file->shape.rank != 1)
+        return SB_FAIL(SB_INVALID, "%s has %d dimension%s, but %s", file->path, word[3], word[3] == 1 ? "" : "s",
+                       images ? "images have 3, or 4 with channels last" : "labels have 1");
+
+    double bytes = 1;
+    for (int axis = 0; axis < file->shape.rank; axis++) {
+        SB_TRY(read_exactly(file, word, sizeof word));
+        file->shape.size[axis] = (int64_t)word[0] << 24 | word[1] << 16 | word[2] << 8 | word[3];
+        bytes *= (double)file->shape.size[axis];
+    }
+    if (bytes == 0 || file->shape.size[0] > INT32_MAX)
+        return SB_FAIL(SB_INVALID, "%s has the shape %s, which cannot be trained on", file->path,
+                       sb_shape_format(&file->shape).text);
+    // Before memory is taken on the header's word.
+    struct stat status;
+    if (stat(file->path, &status) == 0 &&
+        bytes > (double)status.st_size * (gzdirect(file->stream) ? 1 : MOST_COMPRESSION))
+        return SB_FAIL(SB_INVALID,
+                       "%s is cut short: it has %lld bytes, too few for the shape %s in its header; fetch it again",
+                       file->path, (long long)status.st_size, sb_shape_format(&file->shape).text);
+    return SB_OK;
+}
+
+static sb_status read_content(idx_file *file, bool images, uint8_t **content) {
+    SB_TRY(read_header(file, images));
+    *content = sb_allocate(sb_shape_count(&file->shape), 1);
+    if (!*content)
+        return SB_NO_MEMORY;
+    SB_TRY(read_exactly(file, *content, sb_shape_count(&file->shape)));
+    uint8_t extra;
+    int64_t got; // reading on also makes zlib check its CRC
+    SB_TRY(read_some(file, &extra, 1, &got));
+    if (got > 0)
+        return SB_FAIL(SB_INVALID, "%s is longer than the shape %s in its header", file->path,
+                       sb_shape_format(&file->shape).text);
+    return SB_OK;
+}
+
+static sb_status digest_as_stored(sb_dataset *dataset, const char *path, const char **hex) {
+    FILE *stream = fopen(path, "rbe");
+    if (!stream)
+        return SB_FAIL_ERRNO("cannot open %s", path);
+    sb_sha256 sha = sb_sha256_start();
+    uint8_t chunk[65536];
+    for (size_t length; (length = fread(chunk, 1, sizeof chunk, stream)) > 0;)
+        sb_sha256_add(&sha, chunk, length);
+    sb_status status = sb_dataset_keep_digest(dataset, &sha, hex);
+    if (ferror(stream))
+        status = SB_FAIL_ERRNO("cannot read %s", path);
+    fclose(stream);
+    return status;
+}
+
+static sb_status load_file(const sb_data_config *config, sb_split split, bool images, sb_dataset *dataset,
+                           idx_file *file) {
+    sb_data_record *record = &dataset->records[split][!images];
+    SB_TRY(find_file(&dataset->arena, config, config->files[split][!images], &file->path));
+    file->stream = gzopen(file->path, "rbe");
+    if (!file->stream)
+        return SB_FAIL_ERRNO("cannot open %s", file->path);
+    gzbuffer(file->stream, CHUNK_BYTES);
+    file->sha = sb_sha256_start();
+    sb_status status =
+        read_content(file, images, images ? &dataset->split[split].pixels : &dataset->split[split].labels);
+    gzclose(file->stream);
+    sb_status digested = sb_dataset_keep_digest(dataset, &file->sha, &record->sha256);
+    SB_TRY(status);
+    SB_TRY(digested);
+    record->path = sb_anonymous_path(&dataset->arena, file->path);
+    return digest_as_stored(dataset, file->path, &record->file_sha256);
+}
+
+sb_status sb_load_idx(const sb_data_config *config, sb_split split, sb_dataset *dataset) {
+    idx_file images = {0}, labels = {0};
+    SB_TRY(load_file(config, split, true, dataset, &images));
+    SB_TRY(load_file(config, split, false, dataset, &labels));
+    const int64_t *size = images.shape.size;
+    if (size[0] != labels.shape.size[0])
+        return SB_FAIL(SB_INVALID, "%s has %lld images, but %s has %lld labels", images.path, (long long)size[0],
+                       labels.path, (long long)labels.shape.size[0]);
+    sb_shape sample = SB_SHAPE(size[1], size[2], images.shape.rank == 4 ? size[3] : 1);
+    if (split != SB_TRAIN_SPLIT && !sb_shape_equal(&sample, &dataset->sample))
+        return SB_FAIL(SB_INVALID, "the images of %s are %s, but those for training are %s", images.path,
+                       sb_shape_format(&sample).text, sb_shape_format(&dataset->sample).text);
+    dataset->sample = sample;
+    dataset->split[split].count = size[0];
+    return SB_OK;
+}

@@ -1,0 +1,65 @@
+// A model: layers in the order in which they run, and their parameters. It holds no values, and no batch size.
+#pragma once
+
+#include "base/schema.h"
+#include "engine/graph/program.h"
+
+enum { SB_MAX_PARAMETERS = 4, SB_MAX_SAVED = 4 };
+enum { SB_INPUT_NODE, SB_LABEL_NODE, SB_FIRST_LAYER };
+
+typedef struct {
+    const char *name; // "conv1.weight"
+    sb_shape shape;
+    bool is_buffer; // state that no gradient reaches, such as running statistics
+    double start;   // every element's first value, unless there is a bound
+    double bound;   // if above 0, they are drawn from [-bound, bound), with the name as the stream
+    int64_t offset; // in its region; a weight's gradient has the same one
+} sb_parameter;
+
+typedef struct sb_op sb_op;
+
+typedef struct {
+    const sb_op *op; // NULL for the input and the labels
+    const char *name;
+    const void *settings;  // the op's own struct
+    const char *arguments; // the same, as text for the record
+    int input_count;
+    int64_t input[2];      // earlier nodes
+    const sb_yaml *origin; // for errors
+    const char *path;
+
+    // Filled in by sb_graph_build.
+    sb_shape shape; // of one sample's output
+    sb_parameter parameters[SB_MAX_PARAMETERS];
+    int parameter_count;
+    int64_t fewest_samples; // in a shard, when training
+    bool has_gradient;
+    sb_stream stream; // named after the node, if its op draws
+} sb_node;
+
+typedef struct {
+    sb_node *nodes; // the loss comes last
+    int64_t node_count, node_capacity;
+
+    // Filled in by sb_graph_build.
+    uint64_t seed;
+    const sb_parameter **parameters;
+    int64_t parameter_count;
+    int64_t weight_floats, buffer_floats; // the sizes of the regions
+} sb_graph;
+
+// A new graph has the input and the labels. All of a graph lives in the arena.
+sb_status sb_graph_start(sb_arena *arena, sb_graph *graph) SB_MUST_USE;
+sb_status sb_graph_add(sb_arena *arena, sb_graph *graph, sb_node node) SB_MUST_USE;
+int64_t sb_graph_find(const sb_graph *graph, const char *name); // -1 if there is none
+// Works out every shape and parameter from the shape of one sample. What does not fit is blamed on its layer.
+sb_status sb_graph_build(sb_arena *arena, sb_graph *graph, sb_shape sample, uint64_t seed) SB_MUST_USE;
+
+sb_value sb_parameter_value(const sb_parameter *parameter);
+// Of a weight; it has no name.
+sb_value sb_parameter_gradient(const sb_parameter *parameter);
+
+// Writes the program that gives each parameter its first value.
+sb_status sb_write_setup(const sb_graph *graph, sb_program *program) SB_MUST_USE;
+// Adds the streams that the graph draws from.
+void sb_graph_list_streams(const sb_graph *graph, sb_arena *arena, sb_entries *seeds);

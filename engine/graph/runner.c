@@ -1,0 +1,69 @@
+#include "engine/graph/runner.h"
+
+#include <string.h>
+
+sb_status sb_runner_prepare(sb_runner *runner, sb_program *program) {
+    SB_TRY(sb_program_plan(program, runner->backend));
+    int64_t needed = program->temporary_bytes + program->workspace_bytes;
+    if (runner->memory && needed <= runner->memory_bytes)
+        return SB_OK;
+    sb_runner_release(runner);
+    runner->memory = sb_allocate(needed, 1);
+    if (!runner->memory)
+        return SB_FAIL(SB_NO_MEMORY, "a pass needs %.0f MB of memory; lower train.batch_size, or raise train.shards",
+                       (double)needed / 1e6);
+    runner->memory_bytes = needed;
+    return SB_OK;
+}
+
+void sb_runner_release(sb_runner *runner) {
+    sb_free(runner->memory);
+    runner->memory = NULL;
+    runner->memory_bytes = 0;
+}
+
+static void *resolve(const sb_runner *runner, const sb_program *program, sb_address address) {
+    char *base = address.buffer < SB_REGION_COUNT
+                     ? runner->region[address.buffer]
+                     : runner->memory + program->temporaries[address.buffer - SB_REGION_COUNT].offset;
+    return base + address.offset * SB_ELEMENT_BYTES;
+}
+
+sb_tensor sb_runner_tensor(const sb_runner *runner, const sb_program *program, sb_value value) {
+    value.tensor.data = resolve(runner, program, (sb_address){value.buffer, value.offset});
+    return value.tensor;
+}
+
+static sb_status run_instruction(const sb_runner *runner, const sb_program *program, sb_instruction *instruction) {
+    sb_launch *launch = &instruction->launch;
+    for (int i = 0; i < launch->input_count; i++)
+        launch->in[i].data = resolve(runner, program, instruction->in[i]);
+    for (int i = 0; i < launch->output_count; i++)
+        launch->out[i].data = resolve(runner, program, instruction->out[i]);
+    if (instruction->live_constants)
+        memcpy(launch->constant, instruction->live_constants, sizeof launch->constant);
+    launch->draws.time = (uint64_t)runner->step;
+    launch->draws.first_index = (uint64_t)(runner->first_sample * instruction->draws_per_sample);
+    return instruction->kernel.run(runner->backend, launch,
+                                   (sb_call){.workspace = runner->memory + program->temporary_bytes});
+}
+
+static sb_status report(const sb_runner *runner, const sb_program *program, sb_program_op *op) {
+    for (int64_t i = 0; i < op->input_count; i++)
+        op->inputs[i].tensor = sb_runner_tensor(runner, program, op->inputs[i]);
+    for (int64_t i = 0; i < op->output_count; i++)
+        op->outputs[i].value.tensor = sb_runner_tensor(runner, program, op->outputs[i].value);
+    return runner->observe(runner->observer_context, program, op);
+}
+
+sb_status sb_runner_run(sb_runner *runner, sb_program *program) {
+    for (int64_t index = 0; index < program->op_count; index++) {
+        sb_program_op *op = &program->ops[index];
+        for (int64_t i = 0; i < op->instruction_count; i++)
+            SB_TRY(run_instruction(runner, program, &op->instructions[i]));
+        if (runner->observe && op->output_count > 0)
+            SB_TRY(report(runner, program, op));
+    }
+    program->has_run = true;
+    return SB_OK;
+}

@@ -1,0 +1,100 @@
+// A loop for each formula, the step of a reduction, and random draws.
+#include "base/integers.h"
+#include "engine/kernels/cpu/inner/inner.h"
+#include "engine/math/formulas.h"
+
+typedef void formula(const sb_floats *in, const sb_floats *constant, sb_floats *out);
+
+SB_TEMPLATE void apply_vector(formula *compute, int inputs, int outputs, float *const *rows, int64_t column,
+                              int64_t count, const sb_floats *constant) {
+    sb_floats in[SB_MAX_INPUTS] = {0}, out[SB_MAX_OUTPUTS];
+    SB_UNROLL
+    for (int i = 0; i < inputs; i++)
+        in[i] = sb_load_first(rows[i] + column, count);
+    compute(in, constant, out);
+    SB_UNROLL
+    for (int i = 0; i < outputs; i++)
+        sb_store_first(rows[inputs + i] + column, out[i], count);
+}
+
+SB_TEMPLATE void apply_tile(formula *compute, int inputs, int outputs, const sb_tile *tile) {
+    sb_floats constant[SB_MAX_CONSTANTS];
+    SB_UNROLL
+    for (int i = 0; i < SB_MAX_CONSTANTS; i++)
+        constant[i] = sb_splat(tile->constant[i]);
+    const sb_tile local = *tile; // which the stores cannot be thought to change
+    int64_t whole = local.columns / SB_LANES * SB_LANES;
+    for (int64_t row = 0; row < local.rows; row++) {
+        float *rows[SB_MAX_INPUTS + SB_MAX_OUTPUTS];
+        SB_UNROLL
+        for (int i = 0; i < inputs + outputs; i++)
+            rows[i] = local.data[i] + row * local.row_stride[i];
+        for (int64_t column = 0; column < whole; column += SB_LANES)
+            apply_vector(compute, inputs, outputs, rows, column, SB_LANES, constant);
+        if (whole < local.columns)
+            apply_vector(compute, inputs, outputs, rows, whole, local.columns - whole, constant);
+    }
+}
+
+#define X(name, inputs, outputs)                                                                                       \
+    static void apply_##name(const sb_tile *tile) {                                                                    \
+        apply_tile(sb_formula_##name, inputs, outputs, tile);                                                          \
+    }
+SB_FORMULAS(X)
+#undef X
+
+SB_TEMPLATE void combine_vector(bool sums, float *into, const float *terms, int64_t count, int64_t rounds,
+                                int64_t stride) {
+    sb_floats value = sb_load_first(into, count);
+    for (int64_t round = 0; round < rounds; round++) {
+        sb_floats term = sb_load_first(terms + round * stride, count);
+        value = sums ? value + term : sb_larger(value, term);
+    }
+    sb_store_first(into, value, count);
+}
+
+SB_TEMPLATE void combine_run(bool sums, float *into, const float *terms, int64_t count, int64_t rounds,
+                             int64_t stride) {
+    int64_t whole = count / SB_LANES * SB_LANES;
+    for (int64_t i = 0; i < whole; i += SB_LANES)
+        combine_vector(sums, into + i, terms + i, SB_LANES, rounds, stride);
+    if (whole < count)
+        combine_vector(sums, into + whole, terms + whole, count - whole, rounds, stride);
+}
+
+static void combine(sb_combine how, float *into, const float *terms, int64_t count, int64_t rounds, int64_t stride) {
+    if (how != SB_SUM)
+        combine_run(false, into, terms, count, rounds, stride);
+    else if (rounds == 1)
+        combine_run(true, into, terms, count, 1, 0);
+    else if (rounds == 2)
+        combine_run(true, into, terms, count, 2, stride);
+    else
+        combine_run(true, into, terms, count, rounds, stride);
+}
+
+static void draw(const sb_draws *draws, int64_t first, int64_t count, float *out) {
+    enum { BLOCKS = 64, WORDS = 4 * BLOCKS };
+    const sb_draws local = *draws;
+    for (uint64_t index = local.first_index + (uint64_t)first; count > 0;) {
+        float units[WORDS];
+        for (uint64_t block = 0; block < BLOCKS; block++) { // a fixed count, which compilers vectorize
+            sb_philox_block bits = sb_stream_block(local.stream, local.time, index / 4 + block);
+            for (int word = 0; word < 4; word++)
+                units[4 * block + (uint64_t)word] = sb_unit_from_word(bits.word[word]);
+        }
+        int64_t skipped = (int64_t)(index % 4), taken = sb_min(count, WORDS - skipped);
+        memcpy(out, units + skipped, (size_t)taken * sizeof(float));
+        out += taken;
+        count -= taken;
+        index += (uint64_t)taken;
+    }
+}
+
+const sb_inner_elementwise SB_OF_VARIANT(sb_inner_elementwise) = {
+#define X(name, inputs, outputs) apply_##name,
+    .apply = {SB_FORMULAS(X)},
+#undef X
+    .combine = combine,
+    .draw = draw,
+};

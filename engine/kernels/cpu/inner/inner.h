@@ -1,0 +1,71 @@
+// The inner loops of the CPU backend. The sources in this folder are compiled once for each instruction set, and
+// everything round them (blocking, threads, strides) is shared.
+#pragma once
+
+#include "engine/kernels/launch.h"
+
+enum { SB_TILE_ROWS = 6 };
+
+// SB_TILE_ROWS rows of a product, over a stretch of the sum. With fewer rows, the last is repeated.
+typedef struct {
+    const float *a[SB_TILE_ROWS];
+    const int64_t *a_offsets; // of each term, the same in every row
+    const float *b;           // as pack_b leaves it
+    float *c[SB_TILE_ROWS];   // contiguous
+    int64_t depth, columns;
+    bool resumes;        // the chains go on from what is in c, not from +0
+    bool lanewise;       // each column has its own A, next to its neighbour's: a depthwise convolution
+    const float *addend; // by column, padded to whole vectors, if the sums end here; else NULL
+} sb_strip;
+
+typedef struct {
+    const float *data;
+    const int64_t *row_offsets, *column_offsets;
+    int64_t rows, columns;
+} sb_block;
+
+typedef struct {
+    void (*multiply)(const sb_strip *strip);
+    // Panels of `tile_columns`, the last cut to whole vectors and filled up with zeros; each row by row.
+    void (*pack_b)(const sb_block *block, float *packed);
+    int lanes, tile_columns;
+} sb_inner_product;
+
+// Rows of contiguous elements; the inputs, then the outputs.
+typedef struct {
+    float *data[SB_MAX_INPUTS + SB_MAX_OUTPUTS];
+    int64_t row_stride[SB_MAX_INPUTS + SB_MAX_OUTPUTS];
+    int64_t rows, columns;
+    const float *constant;
+} sb_tile;
+
+typedef struct {
+    void (*apply[SB_FORMULA_COUNT])(const sb_tile *tile);
+    // For each of `rounds` runs of `count` terms, `stride` apart, in turn: into[i] = combine(into[i], terms[i]).
+    void (*combine)(sb_combine how, float *into, const float *terms, int64_t count, int64_t rounds, int64_t stride);
+    void (*draw)(const sb_draws *draws, int64_t first, int64_t count, float *out);
+} sb_inner_elementwise;
+
+// One row of the launch's output, whose channels are contiguous like those of its other operands.
+typedef struct {
+    void (*forward)(const sb_launch *launch, int64_t sample, int64_t row);
+    void (*gradient)(const sb_launch *launch, int64_t sample, int64_t row);
+} sb_inner_window;
+
+typedef struct {
+    const char *name;
+    const sb_inner_product *product;
+    const sb_inner_elementwise *elementwise;
+    const sb_inner_window *window;
+} sb_inner;
+
+#define SB_DECLARE_INNER(variant)                                                                                      \
+    extern const sb_inner_product sb_inner_product_##variant;                                                          \
+    extern const sb_inner_elementwise sb_inner_elementwise_##variant;                                                  \
+    extern const sb_inner_window sb_inner_window_##variant
+
+SB_DECLARE_INNER(scalar);
+SB_DECLARE_INNER(scalar_fma); // x86 with the instruction, which otherwise is a call into libm
+SB_DECLARE_INNER(avx2);
+SB_DECLARE_INNER(avx512);
+SB_DECLARE_INNER(neon);

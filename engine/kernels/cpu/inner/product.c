@@ -1,0 +1,152 @@
+// The register tile of products and convolutions. Each lane of each accumulator is one output's fma chain.
+#include "base/integers.h"
+#include "base/vector/vector.h"
+#include "engine/kernels/cpu/inner/inner.h"
+
+enum { TILE_COLUMNS = SB_TILE_VECTORS * SB_LANES };
+
+// `last` is the number of lanes in use in the last of the `vectors`.
+SB_TEMPLATE void multiply_tile(const sb_strip *strip, int64_t column, int vectors, int64_t last, bool lanewise) {
+    const float *a[SB_TILE_ROWS];
+    sb_floats sum[SB_TILE_ROWS][SB_TILE_VECTORS];
+    SB_UNROLL
+    for (int row = 0; row < SB_TILE_ROWS; row++) {
+        a[row] = strip->a[row] + (lanewise ? column : 0);
+        SB_UNROLL
+        for (int64_t v = 0; v < vectors; v++) {
+            const float *c = strip->c[row] + column + v * SB_LANES;
+            sum[row][v] = strip->resumes ? sb_load_first(c, v + 1 < vectors ? SB_LANES : last) : sb_splat(0);
+        }
+        __builtin_prefetch(strip->c[row] + column + TILE_COLUMNS, 1);
+    }
+
+    const float *b = strip->b + column * strip->depth;
+    const int64_t *offset = strip->a_offsets, *end = offset + strip->depth;
+    _Pragma("GCC unroll 2") for (; offset < end; offset++, b += (int64_t)vectors * SB_LANES) {
+        sb_floats terms[SB_TILE_VECTORS];
+        SB_UNROLL
+        for (int64_t v = 0; v < vectors; v++)
+            terms[v] = sb_load(b + v * SB_LANES);
+        SB_UNROLL
+        for (int row = 0; row < SB_TILE_ROWS; row++) {
+            const float *from = a[row] + *offset;
+            SB_UNROLL
+            for (int64_t v = 0; v < vectors; v++) {
+                sb_floats factor =
+                    lanewise ? sb_load_first(from + v * SB_LANES, v + 1 < vectors ? SB_LANES : last) : sb_splat(*from);
+                sum[row][v] = sb_fma(factor, terms[v], sum[row][v]);
+            }
+        }
+    }
+
+    const float *addend = strip->addend;
+    SB_UNROLL
+    for (int row = 0; row < SB_TILE_ROWS; row++) {
+        float *c = strip->c[row] + column;
+        SB_UNROLL
+        for (int64_t v = 0; v < vectors; v++) {
+            sb_floats value = addend ? sum[row][v] + sb_load(addend + column + v * SB_LANES) : sum[row][v];
+            sb_store_first(c + v * SB_LANES, value, v + 1 < vectors ? SB_LANES : last);
+        }
+    }
+}
+
+SB_TEMPLATE void multiply_tiles(const sb_strip *strip, bool lanewise) {
+    int64_t column = 0;
+    for (; column + TILE_COLUMNS <= strip->columns; column += TILE_COLUMNS)
+        multiply_tile(strip, column, SB_TILE_VECTORS, SB_LANES, lanewise);
+
+    int64_t rest = strip->columns - column, needed = sb_divide_up(rest, SB_LANES),
+            last = rest - (needed - 1) * SB_LANES;
+    if (needed == 1)
+        multiply_tile(strip, column, 1, last, lanewise);
+    if (needed == 2)
+        multiply_tile(strip, column, 2, last, lanewise);
+#if SB_TILE_VECTORS == 4
+    if (needed == 3)
+        multiply_tile(strip, column, 3, last, lanewise);
+    if (needed == 4)
+        multiply_tile(strip, column, 4, last, lanewise);
+#endif
+}
+
+static void multiply(const sb_strip *strip) {
+    if (strip->lanewise)
+        multiply_tiles(strip, true);
+    else
+        multiply_tiles(strip, false);
+}
+
+static bool is_run(const int64_t *offsets, int64_t count) {
+    for (int64_t i = 1; i < count; i++)
+        if (offsets[i] != offsets[0] + i)
+            return false;
+    return true;
+}
+
+static void pack_one_by_one(const sb_block *block, int64_t row, int64_t rows, int64_t column, int64_t columns,
+                            float *to, int64_t width) {
+    for (int64_t i = row; i < row + rows; i++) {
+        const float *from = block->data + block->row_offsets[i];
+        for (int64_t j = 0; j < columns; j++)
+            to[i * width + j] = from[block->column_offsets[column + j]];
+    }
+}
+
+// A panel whose columns are not contiguous. Where its rows are, as in a linear layer's weights, squares are transposed.
+static void pack_scattered_panel(const sb_block *block, int64_t column, int64_t columns, float *panel, int64_t width) {
+    if (columns < width)
+        memset(panel, 0, (size_t)(block->rows * width) * sizeof(float));
+    for (int64_t j = 0; j < columns; j += SB_TRANSPOSE) {
+        int64_t across = sb_min(SB_TRANSPOSE, columns - j);
+        for (int64_t i = 0; i < block->rows; i += SB_TRANSPOSE) {
+            int64_t down = sb_min(SB_TRANSPOSE, block->rows - i);
+            if (across < SB_TRANSPOSE || down < SB_TRANSPOSE || !is_run(block->row_offsets + i, SB_TRANSPOSE)) {
+                pack_one_by_one(block, i, down, column + j, across, panel + j, width);
+                continue;
+            }
+            const float *runs[SB_TRANSPOSE];
+            SB_UNROLL
+            for (int run = 0; run < SB_TRANSPOSE; run++)
+                runs[run] = block->data + block->row_offsets[i] + block->column_offsets[column + j + run];
+            sb_transpose(runs, panel + i * width + j, width);
+        }
+    }
+}
+
+static bool has_contiguous_vectors(const sb_block *block) {
+    for (int64_t j = 0; j < block->columns; j += SB_LANES)
+        if (!is_run(block->column_offsets + j, sb_min(SB_LANES, block->columns - j)))
+            return false;
+    return true;
+}
+
+// A few rows at a time across all panels, so that the source is read in long runs.
+static void pack_vectors(const sb_block *block, float *packed) {
+    enum { BAND = 8 };
+    int64_t rows = block->rows, columns = block->columns;
+    for (int64_t band = 0; band < rows; band += BAND) {
+        int64_t band_end = sb_min(band + BAND, rows);
+        for (int64_t j = 0; j < columns; j += SB_LANES) {
+            int64_t panel = j / TILE_COLUMNS * TILE_COLUMNS, count = sb_min(SB_LANES, columns - j);
+            int64_t width = sb_min(TILE_COLUMNS, sb_round_up(columns - panel, SB_LANES));
+            const float *from = block->data + block->column_offsets[j];
+            float *to = packed + panel * rows + (j - panel);
+            for (int64_t i = band; i < band_end; i++)
+                sb_store(to + i * width, sb_load_first(from + block->row_offsets[i], count));
+        }
+    }
+}
+
+static void pack_b(const sb_block *block, float *packed) {
+    if (has_contiguous_vectors(block)) {
+        pack_vectors(block, packed);
+        return;
+    }
+    for (int64_t column = 0; column < block->columns; column += TILE_COLUMNS) {
+        int64_t columns = sb_min(TILE_COLUMNS, block->columns - column);
+        pack_scattered_panel(block, column, columns, packed + column * block->rows, sb_round_up(columns, SB_LANES));
+    }
+}
+
+const sb_inner_product SB_OF_VARIANT(sb_inner_product) = {multiply, pack_b, SB_LANES, TILE_COLUMNS};

@@ -1,0 +1,42 @@
+// Pooling: threads share the rows of the output.
+#include "base/integers.h"
+#include "engine/kernels/cpu/cpu.h"
+#include "engine/kernels/reference/reference.h"
+
+typedef struct {
+    const sb_launch *launch;
+    void (*run_row)(const sb_launch *launch, int64_t sample, int64_t row);
+    int64_t tasks;
+} pooling;
+
+static void run_rows(void *context, int64_t task, int thread) {
+    (void)thread;
+    const pooling *self = context;
+    const int64_t *size = self->launch->out[0].shape.size;
+    int64_t lines = size[0] * size[1], end = sb_part_start(lines, self->tasks, task + 1);
+    for (int64_t line = sb_part_start(lines, self->tasks, task); line < end; line++)
+        self->run_row(self->launch, line / size[1], line % size[1]);
+}
+
+static sb_status run(const sb_backend *backend, const sb_launch *launch, sb_call call) {
+    (void)call;
+    const sb_cpu *cpu = sb_cpu_of(backend);
+    int64_t elements = sb_shape_count(&launch->in[0].shape) + sb_shape_count(&launch->out[0].shape);
+    pooling self = {launch, launch->primitive == SB_WINDOW ? cpu->inner->window->forward : cpu->inner->window->gradient,
+                    sb_pool_task_count(cpu->pool, elements, SB_ELEMENT_GRAIN)};
+    sb_pool_run(cpu->pool, self.tasks, run_rows, &self);
+    return SB_OK;
+}
+
+static bool are_channels_last(const sb_tensor *images, int count) {
+    for (int i = 0; i < count; i++)
+        if (images[i].stride[3] != 1 && images[i].shape.size[3] > 1)
+            return false;
+    return true;
+}
+
+sb_kernel sb_cpu_window(const sb_cpu *cpu, const sb_launch *launch) {
+    if (!are_channels_last(launch->in, launch->input_count) || !are_channels_last(launch->out, launch->output_count))
+        return sb_reference_kernel();
+    return (sb_kernel){.run = run, .name = cpu->inner->name};
+}

@@ -1,0 +1,26 @@
+// A training config, read and checked as far as that is possible without the data. docs/config.md lists the keys.
+#pragma once
+
+#include "engine/data/data_config.h"
+#include "engine/graph/graph.h"
+#include "engine/train/optimizer.h"
+#include "engine/train/schedule.h"
+
+typedef struct {
+    sb_arena arena;      // holds everything below
+    sb_entries resolved; // every key, defaults included
+    const sb_yaml *train_origin;
+
+    int64_t seed;
+    sb_data_config data;
+    sb_graph graph; // not yet built
+    int64_t steps, batch_size, shards, eval_every;
+    double clip_norm; // 0 for none
+    sb_optimizer optimizer;
+    sb_schedule schedule;
+} sb_config;
+
+// Each override is "KEY=VALUE", with the value in YAML. On failure too, the config must be released.
+sb_status sb_config_load(const char *path, const char *const *overrides, int override_count, sb_config *config)
+    SB_MUST_USE;
+void sb_config_release(sb_config *config);

@@ -1,0 +1,42 @@
+// A whole training run: data, model, steps, evaluations, the run file and the final weights.
+#pragma once
+
+#include <limits.h>
+
+#include "engine/train/trainer.h"
+
+typedef struct {
+    int64_t step, steps; // the step just taken, and how many there will be
+    double loss, lr;
+    const sb_evaluation *evaluation; // set in a second call, if the step was evaluated
+} sb_progress;
+
+// Returning false ends the run as interrupted.
+typedef bool sb_progress_callback(void *context, const sb_progress *progress);
+
+typedef struct {
+    const char *mode;     // the backend's, for the record
+    const char *run_path; // NULL to record nothing
+    const char *stem;     // the weights go to STEM.safetensors; NULL to save none
+    bool replace;         // files of those names
+    int64_t stop_at;      // if above 0, take no more steps than this; the schedule stays as it is
+    sb_detail detail;
+    const sb_dump *dumps;
+    int dump_count;
+    sb_progress_callback *on_progress; // may be NULL
+    void *context;
+} sb_train_options;
+
+typedef struct {
+    sb_run_state state; // SB_RUN_UNFINISHED if it never began, or its file could not be written
+    int64_t steps;
+    double loss;
+    sb_evaluation evaluation; // the last, if it is complete
+    sb_digest digest;
+    char weights_path[PATH_MAX];
+} sb_train_result;
+
+// Everything that can be checked is checked before a file is touched. Builds the config's graph, so it can be used
+// once.
+sb_status sb_train(sb_config *config, const sb_backend *backend, const sb_train_options *options,
+                   sb_train_result *result) SB_MUST_USE;

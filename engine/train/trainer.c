@@ -1,0 +1,166 @@
+#include "engine/train/trainer.h"
+
+#include "base/integers.h"
+#include "base/numbers.h"
+#include "base/safetensors.h"
+
+static sb_status allocate_state(sb_trainer *trainer) {
+    const sb_config *config = trainer->config;
+    int64_t floats = config->graph.weight_floats;
+    trainer->runner.region[SB_REGION_WEIGHTS] = trainer->weights = sb_allocate(floats, sizeof(float));
+    trainer->runner.region[SB_REGION_BUFFERS] = trainer->buffers =
+        sb_allocate(config->graph.buffer_floats, sizeof(float));
+    trainer->runner.region[SB_REGION_OPTIMIZER] = trainer->optimizer_state =
+        sb_allocate(floats * sb_optimizer_state_count(&config->optimizer), sizeof(float));
+    if (!trainer->weights || !trainer->buffers || !trainer->optimizer_state)
+        return SB_NO_MEMORY;
+    for (int depth = 0; config->shards >> depth > 0; depth++) {
+        trainer->gradients[depth] = sb_allocate(floats, sizeof(float));
+        if (!trainer->gradients[depth])
+            return SB_NO_MEMORY;
+    }
+    return SB_OK;
+}
+
+// The sum over shards is on record once, when it is complete, so its partial sums have no names.
+static void write_gradient_sum(sb_trainer *trainer) {
+    const sb_graph *graph = &trainer->config->graph;
+    sb_value sum = sb_in_region(SB_REGION_GRADIENTS, 0, SB_F32, SB_SHAPE(graph->weight_floats), NULL), other = sum;
+    other.buffer = SB_REGION_OTHER_GRADIENTS;
+    sb_begin_op(&trainer->add_gradients, SB_PHASE_REDUCE, "sum_shards", "gradient", "");
+    sb_map_into(&trainer->add_gradients, SB_FORMULA_add, SB_LIST(sum, other), NULL, SB_LIST(sum));
+
+    sb_program *program = &trainer->total_gradient;
+    for (int64_t i = 0; i < graph->parameter_count; i++) {
+        const sb_parameter *weight = graph->parameters[i];
+        if (weight->is_buffer)
+            continue;
+        sb_value gradient = sb_parameter_gradient(weight);
+        sb_begin_op(program, SB_PHASE_REDUCE, "sum_shards", weight->name, "");
+        if (trainer->config->shards == 1) { // with more, the shards' own are gone by now
+            gradient.name = sb_arena_format(&program->arena, "%s.grad", weight->name);
+            sb_note_input(program, gradient);
+        }
+        sb_name_output(program, gradient, sb_total_gradient_name(program, weight), SB_PART_GRADIENTS);
+    }
+}
+
+static void describe_settings(sb_trainer *trainer) {
+    const sb_config *config = trainer->config;
+    trainer->settings[0] = trainer->settings[1] = config->optimizer.settings;
+    if (config->clip_norm == 0)
+        return;
+    sb_number_text bound = sb_format_real(config->clip_norm);
+    trainer->settings[0] = sb_arena_format(&trainer->arena, "%s clip_norm=%s", config->optimizer.settings, bound.text);
+    trainer->settings[1] =
+        sb_arena_format(&trainer->arena, "%s %cclip_norm=%s", config->optimizer.settings, SB_IDLE_MARK, bound.text);
+}
+
+sb_status sb_trainer_start(sb_trainer *trainer, const sb_config *config, const sb_backend *backend,
+                           sb_witness *witness) {
+    trainer->config = config;
+    trainer->witness = witness;
+    trainer->runner = (sb_runner){.backend = backend, .observe = sb_witness_observe, .observer_context = witness};
+    SB_TRY(allocate_state(trainer));
+    SB_TRY(sb_write_setup(&config->graph, &trainer->setup));
+    write_gradient_sum(trainer);
+    sb_write_update(&config->optimizer, config->clip_norm, &config->graph, &trainer->update);
+    describe_settings(trainer);
+
+    sb_program *programs[] = {&trainer->setup, &trainer->add_gradients, &trainer->total_gradient,
+                              &trainer->update.program};
+    for (int i = 0; i < SB_COUNT(programs); i++)
+        SB_TRY(sb_runner_prepare(&trainer->runner, programs[i]));
+    return sb_arena_status(&trainer->arena);
+}
+
+void sb_trainer_release(sb_trainer *trainer) {
+    for (int i = 0; i < SB_CACHED_PASSES; i++)
+        sb_program_release(&trainer->passes[i].pass.program);
+    sb_program_release(&trainer->setup);
+    sb_program_release(&trainer->add_gradients);
+    sb_program_release(&trainer->total_gradient);
+    sb_program_release(&trainer->update.program);
+    for (int depth = 0; depth < SB_MAX_TREE_DEPTH; depth++)
+        sb_free(trainer->gradients[depth]);
+    sb_free(trainer->weights);
+    sb_free(trainer->buffers);
+    sb_free(trainer->optimizer_state);
+    sb_runner_release(&trainer->runner);
+    sb_arena_release(&trainer->arena);
+}
+
+static void write_batch(const sb_graph *graph, sb_pass *pass) {
+    sb_begin_op(&pass->program, SB_PHASE_DATA, "load", "batch", "");
+    for (int64_t node = 0; node < SB_FIRST_LAYER; node++) {
+        sb_value source = sb_source_value(graph, node, pass->kind.batch_samples);
+        sb_name_output(&pass->program, source, source.name, SB_PART_INPUTS);
+    }
+}
+
+static bool same_kind(const sb_pass_kind *a, const sb_pass_kind *b) {
+    return a->samples == b->samples && a->batch_samples == b->batch_samples && a->training == b->training &&
+           a->keeps_statistics == b->keeps_statistics;
+}
+
+sb_status sb_trainer_pass(sb_trainer *trainer, sb_pass_kind kind, sb_pass **pass) {
+    sb_cached_pass *oldest = trainer->passes;
+    for (sb_cached_pass *cached = trainer->passes; cached < trainer->passes + SB_CACHED_PASSES; cached++) {
+        if (cached->last_used > 0 && same_kind(&cached->pass.kind, &kind)) {
+            cached->last_used = ++trainer->uses;
+            *pass = &cached->pass;
+            return SB_OK;
+        }
+        oldest = cached->last_used < oldest->last_used ? cached : oldest;
+    }
+    sb_program_release(&oldest->pass.program);
+    *oldest = (sb_cached_pass){.pass.kind = kind};
+    *pass = &oldest->pass;
+    if (kind.samples == 0)
+        write_batch(&trainer->config->graph, *pass);
+    else
+        SB_TRY(sb_write_pass(&trainer->config->graph, *pass));
+    SB_TRY(sb_runner_prepare(&trainer->runner, &oldest->pass.program));
+    oldest->last_used = ++trainer->uses;
+    return SB_OK;
+}
+
+sb_status sb_trainer_run_pass(sb_trainer *trainer, sb_pass *pass, const sb_batch *batch, int64_t first) {
+    sb_runner *runner = &trainer->runner;
+    runner->first_sample = first;
+    runner->region[SB_REGION_IMAGES] =
+        batch->images + first * sb_shape_count(&trainer->config->graph.nodes[SB_INPUT_NODE].shape);
+    runner->region[SB_REGION_LABELS] = batch->labels + first;
+    return sb_runner_run(runner, &pass->program);
+}
+
+static int64_t count_outputs(const sb_program *program) {
+    int64_t count = 0;
+    for (int64_t i = 0; i < program->op_count; i++)
+        count += program->ops[i].output_count;
+    return count;
+}
+
+sb_status sb_trainer_count_tensors(sb_trainer *trainer, int64_t batch_samples, int64_t *count) {
+    int64_t shards = trainer->config->shards;
+    sb_pass *pass;
+    SB_TRY(sb_trainer_pass(trainer, (sb_pass_kind){sb_divide_up(batch_samples, shards), batch_samples, true, true},
+                           &pass));
+    *count = shards * count_outputs(&pass->program) + count_outputs(&trainer->total_gradient) +
+             count_outputs(&trainer->update.program);
+    return SB_OK;
+}
+
+sb_status sb_save_weights(sb_trainer *trainer, const char *path, sb_digest *digest) {
+    const sb_graph *graph = &trainer->config->graph;
+    sb_named_tensor *tensors = sb_arena_allocate(&trainer->arena, graph->parameter_count, sizeof *tensors);
+    if (!tensors)
+        return SB_NO_MEMORY;
+    for (int64_t i = 0; i < graph->parameter_count; i++) {
+        sb_value value = sb_parameter_value(graph->parameters[i]);
+        if (value.tensor.shape.rank == 4)
+            value = sb_permuted(value, (const int[]){0, 3, 1, 2});
+        tensors[i] = (sb_named_tensor){value.name, sb_runner_tensor(&trainer->runner, &trainer->setup, value)};
+    }
+    return sb_safetensors_write(path, tensors, (int)graph->parameter_count, digest);
+}

@@ -1,0 +1,57 @@
+// The state of a model in training, and the programs that work on it. step.c has the step itself.
+#pragma once
+
+#include "engine/data/batch.h"
+#include "engine/graph/pass.h"
+#include "engine/train/config.h"
+#include "engine/train/witness.h"
+
+enum { SB_CACHED_PASSES = 16, SB_MAX_TREE_DEPTH = 14 /* enough for the most shards that a config allows */ };
+
+// What one shape of batch needs.
+typedef struct {
+    sb_pass pass; // without `samples`, the program that puts a whole batch on record
+    int64_t last_used;
+} sb_cached_pass;
+
+typedef struct {
+    const sb_config *config;
+    sb_witness *witness;
+    sb_runner runner;
+
+    float *weights, *buffers, *optimizer_state;
+    float *gradients[SB_MAX_TREE_DEPTH]; // sums over subtrees of shards; the first ends up with the whole
+
+    sb_program setup, add_gradients, total_gradient;
+    sb_update update;
+    sb_cached_pass passes[SB_CACHED_PASSES];
+    int64_t uses;
+    const char *settings[2]; // for the record: when the gradient was clipped, and when not
+    sb_arena arena;
+} sb_trainer;
+
+// The graph must be built. Borrows the rest, and must stay where it is. On failure too, it must be released.
+sb_status sb_trainer_start(sb_trainer *trainer, const sb_config *config, const sb_backend *backend, sb_witness *witness)
+    SB_MUST_USE;
+void sb_trainer_release(sb_trainer *trainer);
+
+// Written and planned on first use, so shapes may change from step to step. A step's passes stay until it is over.
+sb_status sb_trainer_pass(sb_trainer *trainer, sb_pass_kind kind, sb_pass **pass) SB_MUST_USE;
+// Runs a pass on the samples of the batch from `first`.
+sb_status sb_trainer_run_pass(sb_trainer *trainer, sb_pass *pass, const sb_batch *batch, int64_t first) SB_MUST_USE;
+// How many tensors a step with a batch of that size puts on record. Takes the memory for it, too.
+sb_status sb_trainer_count_tensors(sb_trainer *trainer, int64_t batch_samples, int64_t *count) SB_MUST_USE;
+
+// One attempted update, which the witness has begun. SB_NOT_FINITE names the op; the step is on record even then.
+sb_status sb_train_step(sb_trainer *trainer, const sb_batch *batch) SB_MUST_USE;
+
+typedef struct {
+    double accuracy, loss;
+} sb_evaluation;
+
+// Over the test split. `batch` is scratch.
+sb_status sb_evaluate(sb_trainer *trainer, const sb_sampler *sampler, sb_batch *batch, sb_evaluation *result)
+    SB_MUST_USE;
+
+// As safetensors, with PyTorch's names and layouts. With a NULL path, only the digest is taken.
+sb_status sb_save_weights(sb_trainer *trainer, const char *path, sb_digest *digest) SB_MUST_USE;
