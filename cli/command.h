@@ -1,0 +1,51 @@
+// What the commands share: their table, their arguments, and how they end. Only this folder prints or exits.
+#pragma once
+
+#include <stdbool.h>
+
+#include "base/memory.h"
+#include "base/text.h"
+
+enum { EXIT_DIVERGED = 1, EXIT_TROUBLE = 2 };
+
+typedef struct {
+    const char *name;  // "--output"
+    const char *value; // what it takes, as the help shows it; NULL for a switch
+    const char *help;
+    const char *short_name;
+} cli_option;
+
+typedef struct {
+    const char **items;
+    int count;
+} cli_values;
+
+typedef struct {
+    sb_arena arena;
+    cli_values operands;
+    cli_values *options; // by their place in the command's table; a switch's value is ""
+} cli_arguments;
+
+typedef struct {
+    const char *name, *summary;
+    const char *operands; // as the help shows them
+    int operand_count;
+    const cli_option *options;
+    int option_count;
+    const char *example;
+    int (*run)(cli_arguments *arguments); // returns the exit status
+} cli_command;
+
+extern const cli_command cli_train, cli_show, cli_diff;
+
+// Parses the words after the command's name, and runs it or prints its help.
+int cli_run(const cli_command *command, int count, char **words);
+
+// The last value given for the option, or `fallback`.
+const char *cli_value(const cli_arguments *arguments, int option, const char *fallback);
+bool cli_is_set(const cli_arguments *arguments, int option);
+
+// Prints the last error as one line, and returns EXIT_TROUBLE.
+int cli_trouble(void);
+// Prints and releases a result, unless `status` is a failure. Returns `exit_status`, or EXIT_TROUBLE.
+int cli_finish(sb_status status, sb_text *result, int exit_status);

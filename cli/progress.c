@@ -1,0 +1,81 @@
+#include "cli/progress.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/integers.h"
+#include "base/text.h"
+
+static const double bar_seconds = 0.2, line_seconds = 5;
+enum { WIDEST_BAR = 40, NARROWEST_BAR = 5 };
+
+cli_progress cli_progress_start(void) {
+    const char *terminal = getenv("TERM");
+    return (cli_progress){.on_terminal = isatty(STDERR_FILENO) && !(terminal && sb_equal(terminal, "dumb"))};
+}
+
+void cli_progress_clear(cli_progress *self) {
+    if (self->bar_is_drawn)
+        fputs("\r\033[K", stderr);
+    self->bar_is_drawn = false;
+}
+
+static void describe(const cli_progress *self, const sb_progress *progress, double now, char *text, size_t room) {
+    int used = snprintf(text, room, "%lld/%lld steps  loss %.4f", (long long)progress->step + 1,
+                        (long long)progress->steps, self->loss_sum / (double)self->loss_count);
+    if (self->steps_timed == 0 || now <= self->started)
+        return;
+    double rate = (double)self->steps_timed / (now - self->started);
+    long long left = (long long)((double)(progress->steps - progress->step - 1) / rate + 0.5);
+    used += snprintf(text + used, room - (size_t)used, "  %.1f steps/s  ", rate);
+    if (left >= 3600)
+        snprintf(text + used, room - (size_t)used, "%lld:%02lld:%02lld left", left / 3600, left / 60 % 60, left % 60);
+    else
+        snprintf(text + used, room - (size_t)used, "%lld:%02lld left", left / 60, left % 60);
+}
+
+static void draw_bar(cli_progress *self, const sb_progress *progress, const char *text) {
+    struct winsize window = {0};
+    int columns = ioctl(STDERR_FILENO, TIOCGWINSZ, &window) == 0 && window.ws_col > 0 ? window.ws_col : 80;
+    // Sized for the longest likely text, so that it does not jitter. A line that wrapped could not be redrawn.
+    int width = (int)sb_min(WIDEST_BAR, columns - 4 - sb_max((int64_t)strlen(text), 58));
+    char bar[WIDEST_BAR + 4] = "";
+    if (width >= NARROWEST_BAR) {
+        snprintf(bar, sizeof bar, "[%*s] ", width, "");
+        memset(bar + 1, '=', (size_t)(width * (progress->step + 1) / progress->steps));
+    }
+    fprintf(stderr, "\r%s%.*s\033[K", bar, columns - 1, text);
+    self->bar_is_drawn = true;
+}
+
+void cli_progress_update(cli_progress *self, const sb_progress *progress) {
+    double now = sb_now();
+    if (progress->evaluation) {
+        cli_progress_clear(self);
+        fprintf(stderr, "after %lld steps: test accuracy %.2f%%, test loss %.4f\n", (long long)progress->step + 1,
+                100 * progress->evaluation->accuracy, progress->evaluation->loss);
+        self->next_report = self->on_terminal ? now : self->next_report;
+        return;
+    }
+    if (self->started == 0) // the first step also sets up, and would spoil the rate
+        self->started = now;
+    else
+        self->steps_timed++;
+    self->loss_sum += progress->loss;
+    self->loss_count++;
+    if (now < self->next_report && progress->step + 1 < progress->steps)
+        return;
+
+    char text[256];
+    describe(self, progress, now, text, sizeof text);
+    if (self->on_terminal)
+        draw_bar(self, progress, text);
+    else
+        fprintf(stderr, "%s\n", text);
+    self->next_report = now + (self->on_terminal ? bar_seconds : line_seconds);
+    self->loss_sum = 0;
+    self->loss_count = 0;
+}

@@ -1,0 +1,29 @@
+#include <stdlib.h>
+
+#include "cli/command.h"
+#include "compare/report.h"
+
+enum { JSON, OPTION_COUNT };
+
+static const cli_option options[] = {[JSON] = {"--json", NULL, "for programs", NULL}};
+
+static int run(cli_arguments *arguments) {
+    sb_run *recorded = NULL;
+    sb_text result = {0};
+    sb_status status = sb_run_open(arguments->operands.items[0], &recorded);
+    if (status == SB_OK)
+        status = cli_is_set(arguments, JSON) ? sb_run_json(recorded, &result) : sb_run_text(recorded, &result);
+    sb_run_close(recorded);
+    return cli_finish(status, &result, EXIT_SUCCESS);
+}
+
+const cli_command cli_show = {
+    .name = "show",
+    .summary = "Print what a run file holds",
+    .operands = "RUN.db",
+    .operand_count = 1,
+    .options = options,
+    .option_count = OPTION_COUNT,
+    .example = "samebits show a.db --json",
+    .run = run,
+};

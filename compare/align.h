@@ -1,0 +1,27 @@
+// Walks two runs side by side, and notes where each kind of record first differs. Private to compare/.
+#pragma once
+
+#include "compare/verdict.h"
+
+// Steps are -1 for never.
+typedef struct {
+    int64_t first_effect; // inputs, loss, weights or buffers differ: what the run digest covers
+    int64_t first_state;  // since when the state has differed without a break by then; it may be before the range
+    int64_t first_hidden; // other tensors differ, before first_effect
+
+    // What rounding cannot touch.
+    int64_t first_samples, first_content /* other inputs from the same samples */, first_lr, first_settings;
+
+    const sb_metric_record *metric[2]; // the first pair that differs, or NULL
+    int64_t metrics_compared, metrics_apart /* taken at one step, on different data */;
+    int64_t untraced_steps;
+    sb_growth growth;
+} sb_alignment;
+
+// Both runs have all the steps from `first` to `end` - 1.
+sb_status sb_align(sb_run *const run[2], int64_t first, int64_t end, sb_alignment *alignment) SB_MUST_USE;
+
+sb_status sb_read_steps(sb_run *const run[2], int64_t step, sb_arena *arena, sb_step_record record[2]) SB_MUST_USE;
+bool sb_part_differs(const sb_step_record record[2], sb_part part);
+bool sb_loss_differs(const sb_step_record record[2]);
+bool sb_state_differs(const sb_step_record record[2]);

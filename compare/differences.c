@@ -1,0 +1,153 @@
+#include "compare/differences.h"
+
+#include "base/text.h"
+
+void sb_differences_add(sb_arena *arena, sb_differences *list, sb_difference difference) {
+    difference.role = difference.role ? difference.role : "";
+    difference.owner = difference.owner ? difference.owner : "";
+    if (sb_arena_reserve(arena, &list->items, &list->capacity, list->count + 1, sizeof difference))
+        list->items[list->count++] = difference;
+}
+
+void sb_lines_add(sb_arena *arena, sb_lines *lines, const char *line) {
+    if (sb_arena_reserve(arena, &lines->items, &lines->capacity, lines->count + 1, sizeof line))
+        lines->items[lines->count++] = line;
+}
+
+typedef struct {
+    sb_arena *arena;
+    sb_differences list;
+    const char *section;
+} listing;
+
+// `mine` is from run `side`, and `theirs` from the other. Going over both runs, a pair is added from the first only.
+static void add_pair(listing *self, int side, const sb_entry *mine, const sb_entry *theirs) {
+    if (theirs && (side == 1 || sb_equal(mine->value, theirs->value)))
+        return;
+    sb_difference difference = {self->section, mine->key, .role = mine->role, .owner = mine->owner};
+    difference.value[side] = mine->value;
+    difference.value[!side] = theirs ? theirs->value : NULL;
+    sb_differences_add(self->arena, &self->list, difference);
+}
+
+static const char *last_part(const char *key) {
+    const char *dot = strrchr(key, '.');
+    return dot ? dot + 1 : key;
+}
+
+// A layer's settings go by its name, not its place in the list, so that one inserted layer is one difference. With a
+// NULL key, any setting of that layer will do.
+static const sb_entry *find_owned(const sb_entries *entries, const char *owner, const char *key) {
+    for (int64_t i = 0; i < entries->count; i++)
+        if (sb_equal(entries->items[i].owner, owner) &&
+            (!key || sb_equal(last_part(entries->items[i].key), last_part(key))))
+            return &entries->items[i];
+    return NULL;
+}
+
+static bool is_layer_of_one(const sb_entries *const entries[2], const char *name) {
+    return *name && !find_owned(entries[0], name, NULL) != !find_owned(entries[1], name, NULL);
+}
+
+static void add_owned(listing *self, const sb_entries *const entries[2], int side, const sb_entry *mine) {
+    if (!find_owned(entries[!side], mine->owner, NULL)) {
+        if (find_owned(entries[side], mine->owner, NULL) != mine)
+            return;
+        int length = (int)(last_part(mine->key) - mine->key) - 1;
+        sb_entry layer = {sb_arena_format(self->arena, "%.*s", length, mine->key), mine->owner, mine->role,
+                          mine->owner};
+        add_pair(self, side, &layer, NULL);
+        return;
+    }
+    const sb_entry *theirs = find_owned(entries[!side], mine->owner, mine->key);
+    bool follows_from_layer = theirs && !sb_equal(mine->value, theirs->value) &&
+                              (is_layer_of_one(entries, mine->value) || is_layer_of_one(entries, theirs->value));
+    if (!follows_from_layer)
+        add_pair(self, side, mine, theirs);
+}
+
+static void add_entries(listing *self, const char *section, const sb_entries *a, const sb_entries *b) {
+    const sb_entries *const entries[2] = {a, b};
+    self->section = section;
+    for (int side = 0; side < 2; side++) {
+        for (int64_t i = 0; i < entries[side]->count; i++) {
+            const sb_entry *mine = &entries[side]->items[i];
+            if (*mine->owner)
+                add_owned(self, entries, side, mine);
+            else
+                add_pair(self, side, mine, sb_entries_find(entries[!side], mine->key));
+        }
+    }
+}
+
+static const sb_data_record *find_data(const sb_run_header *header, const char *name) {
+    for (int64_t i = 0; i < header->data_count; i++)
+        if (sb_equal(header->data[i].name, name))
+            return &header->data[i];
+    return NULL;
+}
+
+static sb_entries describe_data(sb_arena *arena, const sb_run_header *mine, const sb_run_header *theirs) {
+    sb_entries entries = {0};
+    for (int64_t i = 0; i < mine->data_count; i++) {
+        const sb_data_record *data = &mine->data[i], *other = find_data(theirs, data->name);
+        const char *role =
+            other && sb_equal(data->unordered, other->unordered) ? SB_ROLE_TRAIN_ORDER : SB_ROLE_TRAIN_CONTENT;
+        role = sb_equal(data->split, "train") ? role : SB_ROLE_TEST_CONTENT;
+        sb_entries_add(arena, &entries,
+                       (sb_entry){sb_arena_format(arena, "%s.sha256", data->name), data->sha256, role, NULL});
+        sb_entries_add(arena, &entries,
+                       (sb_entry){sb_arena_format(arena, "%s.samples", data->name),
+                                  sb_arena_format(arena, "%lld", (long long)data->samples), role, NULL});
+    }
+    return entries;
+}
+
+static sb_entries describe_run(sb_arena *arena, const sb_run_header *header) {
+    sb_entries entries = {0};
+    const char *numerics = sb_arena_format(arena, "%lld", (long long)header->numerics);
+    sb_entries_add(arena, &entries, (sb_entry){"mode", header->mode, SB_ROLE_MODE, NULL});
+    sb_entries_add(arena, &entries, (sb_entry){"numerics", numerics, SB_ROLE_MODE, NULL});
+    sb_entries_add(arena, &entries, (sb_entry){"detail", header->detail, SB_ROLE_PLACEMENT, NULL});
+    return entries;
+}
+
+sb_differences sb_list_differences(sb_arena *arena, sb_run *const run[2]) {
+    const sb_run_header *a = &run[0]->header, *b = &run[1]->header;
+    const sb_entries facts[2] = {describe_run(arena, a), describe_run(arena, b)};
+    const sb_entries data[2] = {describe_data(arena, a, b), describe_data(arena, b, a)};
+    listing self = {.arena = arena};
+    add_entries(&self, "config", &a->config, &b->config);
+    add_entries(&self, "data", &data[0], &data[1]);
+    add_entries(&self, "run", &facts[0], &facts[1]);
+    add_entries(&self, "environment", &a->environment, &b->environment);
+    return self.list;
+}
+
+// The role of an idle setting is "idle".
+static sb_entries split_words(sb_arena *arena, const char *text) {
+    sb_entries entries = {0};
+    for (; *text; text += strspn(text, " ")) {
+        bool idle = *text == SB_IDLE_MARK;
+        const char *key = text + idle, *key_end = key + strcspn(key, "= "), *value = key_end + (*key_end == '=');
+        text = value + strcspn(value, " ");
+        sb_entries_add(arena, &entries,
+                       (sb_entry){sb_arena_format(arena, "%.*s", (int)(key_end - key), key),
+                                  sb_arena_format(arena, "%.*s", (int)(text - value), value), idle ? "idle" : "",
+                                  NULL});
+    }
+    return entries;
+}
+
+sb_differences sb_differing_words(sb_arena *arena, const char *a, const char *b) {
+    const sb_entries words[2] = {split_words(arena, a), split_words(arena, b)};
+    listing self = {.arena = arena, .section = "step"};
+    for (int side = 0; side < 2; side++) {
+        for (int64_t i = 0; i < words[side].count; i++) {
+            const sb_entry *mine = &words[side].items[i], *theirs = sb_entries_find(&words[!side], mine->key);
+            if (!*mine->role || (theirs && !*theirs->role))
+                add_pair(&self, side, mine, theirs);
+        }
+    }
+    return self.list;
+}

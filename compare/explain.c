@@ -1,0 +1,229 @@
+#include "compare/explain.h"
+
+#include <math.h>
+
+#include "base/numbers.h"
+#include "base/text.h"
+#include "compare/causes.h"
+#include "compare/differences.h"
+#include "compare/later.h"
+
+// The first phase that the step's own hashes show to differ.
+static sb_phase coarse_phase(const sb_step_record record[2]) {
+    if (sb_part_differs(record, SB_PART_INPUTS))
+        return SB_PHASE_DATA;
+    if (sb_loss_differs(record) || sb_part_differs(record, SB_PART_BUFFERS))
+        return SB_PHASE_FORWARD;
+    return sb_part_differs(record, SB_PART_GRADIENTS) ? SB_PHASE_BACKWARD : SB_PHASE_OPTIMIZER;
+}
+
+static const char *capture_command(sb_verdict *verdict, long long step) {
+    return sb_arena_format(&verdict->arena, "samebits train CONFIG --steps %lld --detail ops:%lld:%lld", step + 1, step,
+                           step + 1);
+}
+
+static const char *describe_output(sb_verdict *verdict, const sb_root *root, double size) {
+    sb_arena *arena = &verdict->arena;
+    const sb_output_record *const *output = root->output;
+    if (!output[0] || !output[1])
+        return "The op has other outputs.";
+    const char *name = sb_equal(output[0]->name, sb_root_op(root)->place)
+                           ? "The output"
+                           : sb_arena_format(arena, "The output %s", output[0]->name);
+    if (!sb_equal(output[0]->shape, output[1]->shape))
+        return sb_arena_format(arena, "%s is %s in one run and %s in the other.", name, output[0]->shape,
+                               output[1]->shape);
+    int64_t non_finite[2] = {output[0]->fingerprint.non_finite, output[1]->fingerprint.non_finite};
+    if (non_finite[0] != non_finite[1])
+        return sb_arena_format(arena, "%s has %lld NaNs or infinities in one run and %lld in the other.", name,
+                               (long long)non_finite[0], (long long)non_finite[1]);
+    if (isnan(size))
+        return sb_arena_format(arena, "%s differs.", name);
+    return sb_arena_format(
+        arena, size < 0.01 ? "%s differs by about %.0e of its norm." : "%s differs by about %.1g of its norm.", name,
+        size);
+}
+
+// Says where the root is and what is seen there.
+static sb_finding locate(sb_verdict *verdict, const sb_scene *at) {
+    const sb_root *root = &at->root;
+    const sb_op_record *op = sb_root_op(root);
+    sb_finding finding = sb_finding_at(at->step, op->phase);
+    finding.op = op->op;
+    finding.where = op->place;
+    if (op->stage == SB_STAGE_SHARD && at->summary[0].shards > 1)
+        finding.shard = op->shard;
+    if (!root->op[0] || !root->op[1]) {
+        finding.observed = sb_arena_format(&verdict->arena, "Only %s has this op.", verdict->run[!root->op[0]]->path);
+        return finding;
+    }
+    const sb_output_record *const *output = root->output;
+    bool comparable = output[0] && output[1] && sb_equal(output[0]->shape, output[1]->shape);
+    if (comparable && root->op[0]->sketched && root->op[1]->sketched) {
+        if (output[0]->fingerprint.non_finite == output[1]->fingerprint.non_finite)
+            finding.size = sb_sketch_distance(&output[0]->fingerprint.sketch, &output[1]->fingerprint.sketch);
+    } else if (comparable) {
+        finding.capture = capture_command(verdict, at->step);
+    }
+    finding.observed = describe_output(verdict, root, finding.size);
+    return finding;
+}
+
+static void preface(sb_verdict *verdict, sb_finding *finding, const char *sentence) {
+    finding->observed = sb_arena_format(&verdict->arena, "%s %s", sentence, finding->observed);
+}
+
+static void give_up(sb_finding *finding, const char *reason) {
+    finding->cause = SB_CAUSE_UNKNOWN;
+    finding->confidence = SB_LOW;
+    finding->reason = reason;
+    finding->advice = "run both again with --dump STEP:OP for this place, and compare the tensors";
+}
+
+static void blame_data(sb_verdict *verdict, const sb_scene *at, sb_finding *finding) {
+    bool other_samples = sb_part_differs(at->record, SB_PART_SAMPLES);
+    preface(verdict, finding,
+            other_samples ? "The batch holds other samples." : "The batch holds the same sample numbers.");
+    if ((other_samples && sb_blame_samples(verdict, at->record, finding)) || sb_blame_content(verdict, finding) ||
+        sb_blame_seed(verdict, finding))
+        return;
+    give_up(finding, "the data's digests, its settings and the seed are the same in both");
+}
+
+// Returns false if the rate and the settings are the same.
+static bool blame_update(sb_verdict *verdict, const sb_scene *at, sb_finding *finding) {
+    bool rate = sb_blame_rate(verdict, at->record, finding),
+         settings = sb_blame_optimizer(verdict, at->record, finding);
+    if (rate && settings && finding->cause == SB_CAUSE_HYPERPARAMETER)
+        finding->reason = "the learning rates and the optimizer's settings differ";
+    if ((rate || settings) && !sb_part_differs(at->record, SB_PART_GRADIENTS))
+        preface(verdict, finding, "The gradients are the same bits.");
+    return rate || settings;
+}
+
+static void blame_op(sb_verdict *verdict, const sb_scene *at, bool same_state, sb_finding *finding) {
+    const sb_root *root = &at->root;
+    const sb_op_record *op = sb_root_op(root);
+    if (op->phase == SB_PHASE_DATA) {
+        blame_data(verdict, at, finding);
+        return;
+    }
+    if (op->phase == SB_PHASE_OPTIMIZER && blame_update(verdict, at, finding))
+        return;
+
+    bool same_op = root->op[0] && root->op[1] && sb_equal(root->op[0]->op, root->op[1]->op) && root->same_inputs;
+    bool same_arguments = same_op && sb_equal(root->op[0]->arguments, root->op[1]->arguments);
+    bool same_shape = root->output[0] && root->output[1] && sb_equal(root->output[0]->shape, root->output[1]->shape);
+    if (same_op && !same_arguments && op->phase != SB_PHASE_SETUP && sb_blame_model(verdict, op->place, finding)) {
+        preface(verdict, finding, "The inputs are the same bits, and the arguments are not.");
+    } else if (!same_arguments || !same_shape) {
+        if (!sb_blame_model(verdict, NULL, finding))
+            give_up(finding, "the ops differ, though the configs describe the same model");
+    } else if (op->phase != SB_PHASE_SETUP || !sb_blame_seed(verdict, finding)) {
+        if (same_state) {
+            preface(verdict, finding, "The inputs and arguments are the same bits.");
+            sb_blame_machine(verdict, op, finding);
+        } else {
+            give_up(finding, "the optimizer's state already differed, and the records do not show why");
+        }
+    }
+}
+
+// Without the step's ops, the phase is known, and the cause is whatever differs that can reach that phase.
+static sb_finding blame_phase(sb_verdict *verdict, const sb_scene *at) {
+    sb_finding finding = sb_finding_at(at->step, coarse_phase(at->record));
+    if (!at->has_ops) {
+        finding.capture = capture_command(verdict, at->step);
+        finding.observed = "The ops of this step are not on record in both runs.";
+    }
+    if (finding.phase == SB_PHASE_DATA) {
+        blame_data(verdict, at, &finding);
+    } else if (finding.phase == SB_PHASE_OPTIMIZER) {
+        if (!blame_update(verdict, at, &finding))
+            give_up(&finding, "the gradients and the optimizer's settings are the same in both");
+    } else if (sb_blame_shards(verdict, &finding)) {
+        finding.confidence = SB_MEDIUM;
+    } else if (sb_blame_model(verdict, NULL, &finding)) {
+        const sb_differences *evidence = &finding.evidence;
+        bool only_arguments = true; // a layer, or a connection, that one run lacks has a name for its value
+        for (int64_t i = 0; i < evidence->count; i++)
+            only_arguments &= evidence->items[i].value[0] && evidence->items[i].value[1] &&
+                              !sb_ends_with(evidence->items[i].key, ".input") &&
+                              !sb_ends_with(evidence->items[i].key, ".from");
+        if (only_arguments)
+            finding.cause = SB_CAUSE_HYPERPARAMETER;
+        finding.confidence = SB_MEDIUM;
+    } else {
+        sb_blame_machine(verdict, NULL, &finding);
+    }
+    return finding;
+}
+
+// Shards of other sizes have no tensor in common, so there is no first op among theirs.
+static bool blame_sharding(sb_verdict *verdict, const sb_scene *at, sb_finding *finding) {
+    const sb_op_record *op = sb_root_op(&at->root);
+    if (!at->has_ops || at->summary[0].shards == at->summary[1].shards || (op && op->stage < SB_STAGE_SHARD))
+        return false;
+    sb_phase phase = coarse_phase(at->record);
+    *finding = sb_finding_at(at->step, phase == SB_PHASE_FORWARD ? phase : SB_PHASE_REDUCE);
+    finding->op = "shard";
+    finding->where = "batch";
+    finding->observed = "The batch and the weights are the same bits.";
+    return sb_blame_shards(verdict, finding);
+}
+
+static sb_finding explain_root(sb_verdict *verdict, const sb_scene *at, bool same_state) {
+    sb_finding finding;
+    if (blame_sharding(verdict, at, &finding))
+        return finding;
+    if (!sb_root_op(&at->root))
+        return blame_phase(verdict, at);
+    finding = locate(verdict, at);
+    blame_op(verdict, at, same_state, &finding);
+    return finding;
+}
+
+sb_status sb_explain_divergence(sb_verdict *verdict, const sb_alignment *alignment) {
+    sb_scene at;
+    SB_TRY(sb_read_scene(verdict, alignment->first_state, false, &at));
+    // New state may equal a tensor that both runs have, as the first momentum does the gradient. Then it shows later.
+    bool same_state = !at.has_ops || sb_root_op(&at.root) || alignment->first_effect == at.step;
+    if (!same_state)
+        SB_TRY(sb_read_scene(verdict, alignment->first_effect, false, &at));
+
+    SB_TRY(sb_add_finding(verdict, explain_root(verdict, &at, same_state)));
+    return sb_find_later_causes(verdict, alignment, &at);
+}
+
+sb_status sb_explain_metric(sb_verdict *verdict, const sb_alignment *alignment) {
+    const sb_metric_record *const *metric = alignment->metric;
+    sb_finding finding = sb_finding_at(metric[0]->step, SB_PHASE_EVALUATION);
+    finding.op = "evaluate";
+    finding.where = metric[0]->name;
+    finding.size = fabs(metric[0]->value - metric[1]->value) / fabs(metric[0]->value);
+    finding.observed = "The weights and the test data are the same bits, and the metric is not.";
+    if (sb_blame_model(verdict, NULL, &finding))
+        finding.confidence = SB_MEDIUM;
+    else
+        sb_blame_machine(verdict, NULL, &finding);
+    sb_cite_values(verdict, &finding, metric[0]->name,
+                   sb_arena_copy(&verdict->arena, sb_format_real(metric[0]->value).text),
+                   sb_arena_copy(&verdict->arena, sb_format_real(metric[1]->value).text));
+    return sb_add_finding(verdict, finding);
+}
+
+sb_status sb_explain_hidden(sb_verdict *verdict, int64_t step) {
+    sb_scene at;
+    SB_TRY(sb_read_scene(verdict, step, true, &at));
+    sb_arena *arena = &verdict->arena;
+    const sb_op_record *op = sb_root_op(&at.root);
+    const char *what =
+        op ? sb_arena_format(arena, "an output of %s (%s, %s)", op->place, op->op, sb_phase_names[op->phase])
+        : sb_part_differs(at.record, SB_PART_GRADIENTS) ? "the gradient"
+        : sb_part_differs(at.record, SB_PART_OPTIMIZER) ? "the optimizer's state"
+                                                        : "a tensor";
+    sb_lines_add(arena, &verdict->notes,
+                 sb_arena_format(arena, "at step %lld %s differs, without reaching that step's loss or weights",
+                                 (long long)step, what));
+    return sb_arena_status(arena);
+}

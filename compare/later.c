@@ -1,0 +1,88 @@
+#include "compare/later.h"
+
+#include "base/integers.h"
+#include "base/text.h"
+#include "compare/causes.h"
+
+static bool is_cited(const sb_verdict *verdict, const sb_difference *difference) {
+    for (int64_t i = 0; i < verdict->finding_count; i++)
+        for (int64_t j = 0; j < verdict->findings[i].evidence.count; j++)
+            if (sb_equal(verdict->findings[i].evidence.items[j].key, difference->key))
+                return true;
+    return false;
+}
+
+// A later finding must rest on something new; else it is the same cause, seen again.
+static sb_status add_if_new(sb_verdict *verdict, sb_finding finding) {
+    const sb_finding *root = verdict->findings;
+    // What differed for more than a step before the root, and changed no bit, is harmless.
+    if (finding.step + 1 < root->step)
+        return SB_OK;
+    finding.step = sb_max(finding.step, root->step);
+    for (int64_t i = 0; i < finding.evidence.count; i++)
+        if (!is_cited(verdict, &finding.evidence.items[i]))
+            return sb_add_finding(verdict, finding);
+    return SB_OK;
+}
+
+static const sb_op_record *next_effective_layer(const sb_trace *trace, int64_t *index) {
+    while (*index < trace->op_count) {
+        const sb_op_record *op = &trace->ops[(*index)++];
+        if (op->phase == SB_PHASE_FORWARD && op->shard == 0 && !sb_changes_nothing(trace, op))
+            return op;
+    }
+    return NULL;
+}
+
+static sb_status find_other_layers(sb_verdict *verdict, const sb_scene *at) {
+    for (int64_t index[2] = {0, 0}; at->has_ops;) {
+        const sb_op_record *a = next_effective_layer(&at->trace[0], &index[0]),
+                           *b = next_effective_layer(&at->trace[1], &index[1]);
+        if (!a && !b)
+            break;
+        bool same_op = a && b && sb_equal(a->op, b->op);
+        if (same_op && sb_equal(a->arguments, b->arguments))
+            continue;
+        sb_finding finding = sb_finding_at(at->step, SB_PHASE_FORWARD);
+        if (same_op) { // else either run may be the one with the extra op
+            finding.op = a->op;
+            finding.where = a->place;
+        }
+        if (sb_blame_model(verdict, finding.where, &finding))
+            SB_TRY(add_if_new(verdict, finding));
+        if (!same_op)
+            break;
+    }
+    return SB_OK;
+}
+
+typedef bool step_blame(sb_verdict *verdict, const sb_step_record record[2], sb_finding *finding);
+
+static sb_status find_at_step(sb_verdict *verdict, int64_t step, sb_phase phase, step_blame *blame) {
+    if (step < 0)
+        return SB_OK;
+    sb_step_record record[2];
+    SB_TRY(sb_read_steps(verdict->run, step, &verdict->arena, record));
+    sb_finding finding = sb_finding_at(step, phase);
+    return blame(verdict, record, &finding) ? add_if_new(verdict, finding) : SB_OK;
+}
+
+sb_status sb_find_later_causes(sb_verdict *verdict, const sb_alignment *alignment, const sb_scene *at) {
+    sb_finding seed = sb_finding_at(0, SB_PHASE_SETUP), shards = sb_finding_at(0, SB_PHASE_FORWARD);
+    if (sb_blame_seed(verdict, &seed))
+        SB_TRY(add_if_new(verdict, seed));
+    SB_TRY(find_at_step(verdict, alignment->first_samples, SB_PHASE_DATA, sb_blame_samples));
+
+    // Once the batches hold other samples, their hashes no longer show when other values first came in.
+    bool seen = alignment->first_content >= 0;
+    sb_finding content = sb_finding_at(seen ? alignment->first_content : alignment->first_samples, SB_PHASE_DATA);
+    content.confidence = seen ? SB_HIGH : SB_MEDIUM;
+    if (content.step >= 0 && sb_blame_content(verdict, &content))
+        SB_TRY(add_if_new(verdict, content));
+
+    if (sb_blame_shards(verdict, &shards))
+        SB_TRY(add_if_new(verdict, shards));
+    SB_TRY(find_other_layers(verdict, at));
+    SB_TRY(find_at_step(verdict, alignment->first_lr, SB_PHASE_OPTIMIZER, sb_blame_rate));
+    return find_at_step(verdict, alignment->first_settings, SB_PHASE_OPTIMIZER, sb_blame_optimizer);
+}

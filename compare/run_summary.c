@@ -1,0 +1,162 @@
+// What `show` says of one run.
+#include "base/json.h"
+#include "compare/page.h"
+#include "compare/report.h"
+
+// Metrics come by step, so going backwards a name is first met at its last value. Evaluations repeat a few names.
+static int last_metrics(const sb_run *run, const sb_metric_record **last, int room) {
+    int count = 0;
+    for (int64_t i = run->metric_count - 1; i >= 0 && count < room; i--) {
+        int known = 0;
+        while (known < count && !sb_equal(last[known]->name, run->metrics[i].name))
+            known++;
+        if (known == count)
+            last[count++] = &run->metrics[i];
+    }
+    return count;
+}
+
+enum { MOST_METRICS = 256 };
+
+static const char *describe_state(sb_page *page, const sb_run *run) {
+    const char *steps =
+        SB_PIECE(page, "%lld of %lld steps", (long long)run->steps, (long long)run->header.planned_steps);
+    const char *state = run->ending.state == SB_RUN_UNFINISHED ? "unfinished (killed, or still running)"
+                                                               : sb_run_state_names[run->ending.state];
+    return SB_PIECE(page, "%s: %s, %s, %s mode (numerics %lld)", run->path, state, steps, run->header.mode,
+                    (long long)run->header.numerics);
+}
+
+static const char *describe_metrics(sb_page *page, const sb_run *run) {
+    const char *list =
+        run->steps > 0 ? SB_PIECE(page, "loss %.6g at step %lld", run->last_loss, (long long)run->steps - 1) : "";
+    const sb_metric_record *last[MOST_METRICS];
+    for (int i = last_metrics(run, last, MOST_METRICS) - 1; i >= 0; i--)
+        list = sb_page_join(
+            page, list, ", ",
+            SB_PIECE(page, "%s %.6g at step %lld", last[i]->name, last[i]->value, (long long)last[i]->step));
+    return list;
+}
+
+static const char *distinct_kernels(sb_page *page, const sb_run *run) {
+    const char *list = "";
+    for (int64_t i = 0; i < run->kernel_count; i++)
+        if (!strstr(list, run->kernels[i].kernel))
+            list = sb_page_join(page, list, "; ", run->kernels[i].kernel);
+    return list;
+}
+
+// One line for each layer, and for each other group of keys that share all but their last part.
+static void write_config(sb_page *page, const sb_entries *config) {
+    for (int64_t i = 0; i < config->count;) {
+        const sb_entry *first = &config->items[i];
+        const char *dot = strrchr(first->key, '.'), *values = "";
+        int prefix = dot ? (int)(dot - first->key) + 1 : 0;
+        do {
+            const sb_entry *entry = &config->items[i++];
+            values = sb_page_join(page, values, " ", SB_PIECE(page, "%s=%s", entry->key + prefix, entry->value));
+        } while (dot && i < config->count && strncmp(config->items[i].key, first->key, (size_t)prefix) == 0 &&
+                 !strchr(config->items[i].key + prefix, '.'));
+        sb_page_paragraph(page, dot ? SB_PIECE(page, "  %-27.*s ", prefix - 1, first->key) : "  ", values);
+    }
+}
+
+sb_status sb_run_text(const sb_run *run, sb_text *out) {
+    const sb_run_header *header = &run->header;
+    sb_page page = {.out = out};
+    sb_page_line(&page, describe_state(&page, run));
+    sb_page_paragraph(&page, "  Failure     ", run->ending.reason);
+    sb_page_paragraph(&page, "  Run digest  ", run->steps > 0 ? sb_digest_hex(&run->digest).text : "");
+    sb_page_paragraph(&page, "  Weights     ", run->ending.weights_sha256);
+    sb_page_paragraph(&page, "  Metrics     ", describe_metrics(&page, run));
+    sb_page_paragraph(&page, "  Kernels     ", distinct_kernels(&page, run));
+    sb_page_paragraph(&page, "  Time        ",
+                      *run->ended ? SB_PIECE(&page, "%s to %s", run->started, run->ended) : run->started);
+    sb_page_paragraph(&page, "  A step is   ", header->step_rule);
+    sb_page_paragraph(&page, "  Detail      ", header->detail);
+
+    sb_page_line(&page, "Data");
+    for (int64_t i = 0; i < header->data_count; i++)
+        sb_page_line(&page, SB_PIECE(&page, "  %-13s %7lld samples  %s", header->data[i].name,
+                                     (long long)header->data[i].samples, header->data[i].sha256));
+    sb_page_line(&page, "Config");
+    write_config(&page, &header->config);
+    sb_page_line(&page, "Environment");
+    for (int64_t i = 0; i < header->environment.count; i++)
+        sb_page_paragraph(&page, SB_PIECE(&page, "  %-27s ", header->environment.items[i].key),
+                          header->environment.items[i].value);
+    return sb_page_finish(&page);
+}
+
+static json_t *entries_json(const sb_entries *entries) {
+    json_t *object = json_object();
+    for (int64_t i = 0; i < entries->count; i++)
+        object = sb_json_set(object, entries->items[i].key, sb_json_text(entries->items[i].value));
+    return object;
+}
+
+static json_t *text_or_null(const char *text) {
+    return sb_json_text(*text ? text : NULL);
+}
+
+static json_t *metrics_json(const sb_run *run) {
+    json_t *object = json_object();
+    if (run->steps > 0)
+        object = sb_json_set(object, "loss", sb_json_real(run->last_loss));
+    const sb_metric_record *last[MOST_METRICS];
+    for (int i = last_metrics(run, last, MOST_METRICS) - 1; i >= 0; i--)
+        object = sb_json_set(object, last[i]->name, sb_json_real(last[i]->value));
+    return object;
+}
+
+static json_t *data_json(const sb_run_header *header) {
+    json_t *array = json_array();
+    for (int64_t i = 0; i < header->data_count; i++) {
+        const sb_data_record *data = &header->data[i];
+        array = sb_json_append(array,
+                               json_pack("{s:o, s:o, s:I, s:o, s:o}", "name", sb_json_text(data->name), "path",
+                                         text_or_null(data->path), "samples", (json_int_t)data->samples, "sha256",
+                                         sb_json_text(data->sha256), "file_sha256", text_or_null(data->file_sha256)));
+    }
+    return array;
+}
+
+static json_t *kernels_json(const sb_run *run) {
+    json_t *array = json_array();
+    for (int64_t i = 0; i < run->kernel_count; i++) {
+        const sb_kernel_record *kernel = &run->kernels[i];
+        array =
+            sb_json_append(array, json_pack("{s:s, s:o, s:o, s:o, s:o, s:o}", "phase", sb_phase_names[kernel->phase],
+                                            "op", sb_json_text(kernel->op), "where", sb_json_text(kernel->place),
+                                            "shape", sb_json_text(kernel->shape), "primitive",
+                                            sb_json_text(kernel->primitive), "kernel", sb_json_text(kernel->kernel)));
+    }
+    return array;
+}
+
+sb_status sb_run_json(const sb_run *run, sb_text *out) {
+    const sb_run_header *header = &run->header;
+    json_t *object = json_object();
+    object = sb_json_set(object, "run_digest", sb_json_text(run->steps > 0 ? sb_digest_hex(&run->digest).text : NULL));
+    object = sb_json_set(object, "steps", json_integer(run->steps));
+    object = sb_json_set(object, "planned_steps", json_integer(header->planned_steps));
+    object = sb_json_set(object, "status", json_string(sb_run_state_names[run->ending.state]));
+    object = sb_json_set(object, "failure", text_or_null(run->ending.reason));
+    object = sb_json_set(object, "metrics", metrics_json(run));
+    object = sb_json_set(object, "mode", sb_json_text(header->mode));
+    object = sb_json_set(object, "numerics", json_integer(header->numerics));
+    object = sb_json_set(object, "detail", sb_json_text(header->detail));
+    object = sb_json_set(object, "step_rule", sb_json_text(header->step_rule));
+    object = sb_json_set(object, "started", text_or_null(run->started));
+    object = sb_json_set(object, "ended", text_or_null(run->ended));
+    object = sb_json_set(object, "config_sha256", text_or_null(run->config_sha256));
+    object = sb_json_set(object, "weights_sha256", text_or_null(run->ending.weights_sha256));
+    object = sb_json_set(object, "config", entries_json(&header->config));
+    object = sb_json_set(object, "seeds", entries_json(&header->seeds));
+    object = sb_json_set(object, "data", data_json(header));
+    object = sb_json_set(object, "environment", entries_json(&header->environment));
+    object = sb_json_set(object, "kernels", kernels_json(run));
+    SB_TRY(sb_json_write(object, JSON_INDENT(2), out));
+    sb_text_append(out, "\n", 1);
+    return sb_text_status(out);
+}

@@ -1,0 +1,143 @@
+#include "compare/verdict.h"
+
+#include "base/integers.h"
+#include "base/text.h"
+#include "compare/causes.h"
+#include "compare/differences.h"
+#include "compare/explain.h"
+
+const char *const sb_outcome_names[] = {"identical", "diverged", "incomplete"};
+const char *const sb_confidence_names[] = {"high", "medium", "low"};
+const char *const sb_cause_names[] = {
+    [SB_CAUSE_SEED] = "seed",
+    [SB_CAUSE_DATA_ORDER] = "data-order",
+    [SB_CAUSE_DATA_CONTENT] = "data-content",
+    [SB_CAUSE_HYPERPARAMETER] = "hyperparameter",
+    [SB_CAUSE_PROGRAM] = "program",
+    [SB_CAUSE_KERNEL] = "kernel",
+    [SB_CAUSE_RACE] = "race",
+    [SB_CAUSE_DISTRIBUTION] = "distribution",
+    [SB_CAUSE_HARDWARE] = "hardware",
+    [SB_CAUSE_UNKNOWN] = "unknown",
+};
+
+#define ADD_LINE(lines, ...)                                                                                           \
+    sb_lines_add(&verdict->arena, &verdict->lines, sb_arena_format(&verdict->arena, __VA_ARGS__))
+
+static bool ended_alike(sb_run *const run[2]) {
+    return run[0]->ending.state == SB_RUN_COMPLETE && run[1]->ending.state == SB_RUN_COMPLETE &&
+           run[0]->steps == run[1]->steps;
+}
+
+static void describe_coverage(sb_verdict *verdict, const sb_alignment *alignment) {
+    for (int side = 0; side < 2; side++) {
+        const sb_run *run = verdict->run[side];
+        long long steps = run->steps, planned = run->header.planned_steps;
+        if (run->ending.state == SB_RUN_UNFINISHED)
+            ADD_LINE(coverage, "%s has %lld of %lld steps and no end: it was killed, or is still running", run->path,
+                     steps, planned);
+        else if (run->ending.state == SB_RUN_INTERRUPTED)
+            ADD_LINE(coverage, "%s was interrupted after %lld of %lld steps", run->path, steps, planned);
+        else if (run->ending.state == SB_RUN_FAILED)
+            ADD_LINE(coverage, "%s failed: %s", run->path, run->ending.reason);
+        else if (steps < verdict->run[!side]->steps)
+            ADD_LINE(coverage, "%s ends after %lld steps, and %s has %lld", run->path, steps, verdict->run[!side]->path,
+                     (long long)verdict->run[!side]->steps);
+        else if (side == 0 && steps < planned && ended_alike(verdict->run))
+            ADD_LINE(coverage, "both runs were told to stop after %lld of %lld steps", steps, planned);
+    }
+    if (alignment->metrics_apart > 0)
+        ADD_LINE(coverage, "metrics were not compared: the runs evaluated different test data");
+    if (alignment->untraced_steps > 0)
+        ADD_LINE(coverage, "in %lld of the steps that agree, single ops are not on record in both runs",
+                 (long long)alignment->untraced_steps);
+    if (verdict->outcome != SB_DIVERGED)
+        return;
+    if (verdict->findings[0].step < verdict->first_step)
+        ADD_LINE(coverage, "the runs had parted before step %lld, where the range begins",
+                 (long long)verdict->first_step);
+    if (verdict->findings[0].phase != SB_PHASE_EVALUATION)
+        ADD_LINE(coverage,
+                 "behind the first finding all tensors differ; only samples, settings and layers were compared there");
+}
+
+static bool has_difference(const sb_verdict *verdict, const char *section) {
+    for (int64_t i = 0; i < verdict->differences.count; i++) {
+        const sb_difference *difference = &verdict->differences.items[i];
+        if (sb_equal(difference->section, section) && !sb_equal(difference->role, SB_ROLE_PLACEMENT))
+            return true;
+    }
+    return false;
+}
+
+static void list_what_is_the_same(sb_verdict *verdict) {
+    sb_run *const *run = verdict->run;
+    if (!has_difference(verdict, "config"))
+        ADD_LINE(same, "experiment settings");
+    if (sb_equal(sb_entries_value(&run[0]->header.config, "seed"), sb_entries_value(&run[1]->header.config, "seed")))
+        ADD_LINE(same, "seed");
+    if (!has_difference(verdict, "data"))
+        ADD_LINE(same, "data");
+    bool from_start = verdict->first_step == 0 && verdict->steps_compared > 0;
+    if (from_start && (verdict->finding_count == 0 || verdict->findings[0].phase != SB_PHASE_SETUP))
+        ADD_LINE(same, "starting weights");
+    if (!has_difference(verdict, "environment"))
+        ADD_LINE(same, "machine");
+}
+
+// The last line of defence: SHA-256 of the final weights does not depend on the fingerprints at all.
+static sb_status check_final_weights(sb_verdict *verdict) {
+    const char *a = verdict->run[0]->ending.weights_sha256, *b = verdict->run[1]->ending.weights_sha256;
+    if (sb_equal(a, b))
+        return SB_OK;
+    sb_finding finding = sb_finding_at(verdict->run[0]->steps - 1, SB_PHASE_OPTIMIZER);
+    finding.observed = "Every step's hashes agree, and the final weights do not.";
+    finding.reason = "the weights changed after the last step, or one of the files was altered";
+    finding.advice = "repeat both runs, and compare their safetensors files";
+    finding.confidence = SB_LOW;
+    sb_cite_values(verdict, &finding, "weights_sha256", a, b);
+    return sb_add_finding(verdict, finding);
+}
+
+static sb_status find_causes(sb_verdict *verdict, const sb_alignment *alignment, bool to_the_end) {
+    int64_t effect = alignment->first_effect, state = alignment->first_state;
+    if (alignment->first_hidden >= 0 && (effect < 0 || alignment->first_hidden < state))
+        SB_TRY(sb_explain_hidden(verdict, alignment->first_hidden));
+    if (alignment->metric[0] && (effect < 0 || alignment->metric[0]->step < state))
+        SB_TRY(sb_explain_metric(verdict, alignment));
+    if (effect >= 0)
+        SB_TRY(sb_explain_divergence(verdict, alignment));
+    if (verdict->finding_count == 0 && to_the_end)
+        SB_TRY(check_final_weights(verdict));
+    return SB_OK;
+}
+
+sb_status sb_compare(sb_run *a, sb_run *b, int64_t first, int64_t end, sb_verdict *verdict) {
+    *verdict = (sb_verdict){.run = {a, b}, .first_step = first};
+    int64_t common = sb_min(a->steps, b->steps);
+    bool to_the_end = ended_alike(verdict->run) && end >= common;
+    verdict->steps_compared = sb_max(sb_min(end, common) - first, 0);
+    verdict->whole_runs = first == 0 && (end == INT64_MAX || to_the_end);
+    verdict->differences = sb_list_differences(&verdict->arena, verdict->run);
+
+    sb_alignment alignment;
+    SB_TRY(sb_align(verdict->run, first, sb_min(end, common), &alignment));
+    verdict->growth = alignment.growth;
+    verdict->metrics_compared = alignment.metrics_compared;
+    if (verdict->steps_compared > 0)
+        SB_TRY(find_causes(verdict, &alignment, to_the_end));
+
+    // Equal steps make equal chains, which the reader has checked against each file's run digest.
+    bool covered = verdict->steps_compared > 0 && (to_the_end || end <= common);
+    verdict->outcome = verdict->finding_count > 0 ? SB_DIVERGED : covered ? SB_IDENTICAL : SB_INCOMPLETE;
+    if (!covered && end != INT64_MAX)
+        ADD_LINE(coverage, "steps %lld to %lld were asked for, and the runs have %lld in common", (long long)first,
+                 (long long)end - 1, (long long)common);
+    describe_coverage(verdict, &alignment);
+    list_what_is_the_same(verdict);
+    return sb_arena_status(&verdict->arena);
+}
+
+void sb_verdict_release(sb_verdict *verdict) {
+    sb_arena_release(&verdict->arena);
+}

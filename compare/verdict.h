@@ -1,0 +1,83 @@
+// The comparison of two runs, from their files alone. docs/verdicts.md describes the reasoning.
+#pragma once
+
+#include "capture/reader.h"
+
+typedef enum { SB_IDENTICAL, SB_DIVERGED, SB_INCOMPLETE } sb_outcome;
+extern const char *const sb_outcome_names[];
+
+typedef enum {
+    SB_CAUSE_SEED,
+    SB_CAUSE_DATA_ORDER,
+    SB_CAUSE_DATA_CONTENT,
+    SB_CAUSE_HYPERPARAMETER,
+    SB_CAUSE_PROGRAM,
+    SB_CAUSE_KERNEL,
+    SB_CAUSE_RACE,
+    SB_CAUSE_DISTRIBUTION,
+    SB_CAUSE_HARDWARE,
+    SB_CAUSE_UNKNOWN,
+} sb_cause;
+extern const char *const sb_cause_names[];
+
+typedef enum { SB_HIGH, SB_MEDIUM, SB_LOW } sb_confidence;
+extern const char *const sb_confidence_names[];
+
+// A value in both runs; NULL where one has none.
+typedef struct {
+    const char *section; // "config", "data", "environment" and so on
+    const char *key, *value[2];
+    const char *role, *owner; // as in sb_entry
+    bool is_evidence;         // of some finding
+} sb_difference;
+
+typedef struct {
+    sb_difference *items;
+    int64_t count, capacity;
+} sb_differences;
+
+typedef struct {
+    const char **items;
+    int64_t count, capacity;
+} sb_lines;
+
+typedef struct {
+    int64_t step;
+    sb_phase phase;
+    int shard;              // -1 if it does not apply
+    const char *op, *where; // NULL if not on record
+    double size;            // an estimate of |a - b| / |a|, or NaN
+    const char *observed;   // what the records show at that place
+    sb_cause cause;
+    const char *reason; // why that is the cause
+    sb_differences evidence;
+    sb_confidence confidence;
+    const char *advice;
+    const char *capture; // the command that records what was missing, or NULL
+} sb_finding;
+
+// How far the losses drift apart, as |a - b| / |a|.
+typedef struct {
+    int64_t one_percent_step; // the first at which they are that far apart, or -1
+    int64_t last_step;
+    double last_gap;
+} sb_growth;
+
+typedef struct {
+    sb_arena arena; // holds everything below but the runs
+    sb_run *run[2];
+    sb_outcome outcome;
+    int64_t first_step, steps_compared, metrics_compared;
+    bool whole_runs;      // no range was asked for, or it covers both
+    sb_finding *findings; // earliest first
+    int64_t finding_count, finding_capacity;
+    sb_growth growth;
+    sb_differences differences; // all of them, evidence included
+    sb_lines notes;             // differences between tensors that reached nothing
+    sb_lines coverage;          // what could not be compared
+    sb_lines same;              // what was checked and found equal
+} sb_verdict;
+
+// Compares steps `first` to `end` - 1; for whole runs, 0 and INT64_MAX. On failure too, the verdict must be released.
+sb_status sb_compare(sb_run *a, sb_run *b, int64_t first, int64_t end, sb_verdict *verdict) SB_MUST_USE;
+void sb_verdict_release(sb_verdict *verdict);
