@@ -1,0 +1,55 @@
+"""The peer for a training step: the example models in PyTorch. Prints seconds a step.
+
+Usage: torch_step.py MODEL LAYOUT THREADS STEPS
+
+It gets every advantage that plain PyTorch has: its batch is ready in memory, and nothing is recorded.
+"""
+
+import sys
+import time
+
+import torch
+from torch import nn
+
+
+def fashion_cnn() -> nn.Module:
+    def block(inputs: int, outputs: int) -> list[nn.Module]:
+        return [nn.Conv2d(inputs, outputs, 3, padding=1), nn.BatchNorm2d(outputs), nn.ReLU(True), nn.MaxPool2d(2)]
+
+    head = [nn.Flatten(), nn.Linear(64 * 7 * 7, 128), nn.ReLU(True), nn.Linear(128, 10)]
+    return nn.Sequential(*block(1, 32), *block(32, 64), *head)
+
+
+def fashion_mlp() -> nn.Module:
+    hidden = [nn.Linear(784, 512), nn.ReLU(True), nn.Linear(512, 512), nn.ReLU(True)]
+    return nn.Sequential(nn.Flatten(), *hidden, nn.Linear(512, 10))
+
+
+MODELS = {"fashion-cnn": (fashion_cnn, 64), "fashion-mlp": (fashion_mlp, 128)}
+LAYOUTS = {"contiguous": torch.contiguous_format, "channels_last": torch.channels_last}
+WARM_UP_STEPS = 20
+
+
+def seconds_per_step(name: str, layout: torch.memory_format, steps: int) -> float:
+    build, batch_size = MODELS[name]
+    model = build().to(memory_format=layout)
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.01, momentum=0.9)
+    # Enough batches that the loss stays up: near zero, gradients turn denormal and slow.
+    batches = [
+        (torch.randn(batch_size, 1, 28, 28).to(memory_format=layout), torch.randint(10, (batch_size,)))
+        for _ in range(min(steps, 200))
+    ]
+    start = 0.0
+    for step in range(-WARM_UP_STEPS, steps):
+        if step == 0:
+            start = time.perf_counter()
+        images, labels = batches[step % len(batches)]
+        optimizer.zero_grad()
+        nn.functional.cross_entropy(model(images), labels).backward()
+        optimizer.step()
+    return (time.perf_counter() - start) / steps
+
+
+if __name__ == "__main__":
+    torch.set_num_threads(int(sys.argv[3]))
+    print(seconds_per_step(sys.argv[1], LAYOUTS[sys.argv[2]], int(sys.argv[4])), torch.__version__)

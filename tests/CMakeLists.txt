@@ -1,0 +1,15 @@
+pkg_check_modules(cmocka REQUIRED IMPORTED_TARGET cmocka)
+pkg_check_modules(mpfr REQUIRED IMPORTED_TARGET mpfr)
+
+add_library(sb_test_support STATIC c/support.c c/oracle.c)
+target_link_libraries(sb_test_support PUBLIC sb_engine sb_compare PkgConfig::cmocka)
+target_compile_definitions(sb_test_support PUBLIC FIXTURES="${PROJECT_SOURCE_DIR}/fixtures")
+
+file(GLOB tests CONFIGURE_DEPENDS c/test_*.c)
+foreach(source ${tests})
+    get_filename_component(name ${source} NAME_WE)
+    add_executable(${name} ${source})
+    target_link_libraries(${name} PRIVATE sb_test_support)
+    add_test(NAME ${name} COMMAND ${name})
+endforeach()
+target_link_libraries(test_math PRIVATE PkgConfig::mpfr)
