@@ -5,10 +5,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #include "base/integers.h"
 
-enum { ARENA_BLOCK_BYTES = 16384 };
+enum { ARENA_BLOCK_BYTES = 16384, HUGE_PAGE_BYTES = 2 << 20 };
 
 struct sb_arena_block {
     struct sb_arena_block *next;
@@ -28,10 +29,13 @@ void *sb_allocate(int64_t count, size_t item_size) {
     if (!size_of(count, item_size, &bytes))
         return NULL;
     void *memory;
-    if (posix_memalign(&memory, SB_ALIGNMENT, (size_t)sb_max(bytes, 1)) != 0) {
+    bool large = bytes >= HUGE_PAGE_BYTES;
+    if (posix_memalign(&memory, large ? HUGE_PAGE_BYTES : SB_ALIGNMENT, (size_t)sb_max(bytes, 1)) != 0) {
         sb_set_error("out of memory: %.1f MB more were needed", (double)bytes / 1e6);
         return NULL;
     }
+    if (large) // only a wish; with small pages, a strided walk misses the TLB at every row
+        madvise(memory, (size_t)bytes, MADV_HUGEPAGE);
     return memset(memory, 0, (size_t)bytes);
 }
 

@@ -1,7 +1,7 @@
 // The loops round the register tile. None of the sizes chosen here reaches a result: a chain that is interrupted goes
 // on from its stored value, and threads share out only outputs and the contract's blocks.
 //
-// A task packs a block of B to stay in the second-level cache, and streams it past strips of A, which it reads in place
+// A task packs a block of B to stay in cache, and streams it past strips of A, which it reads in place
 // wherever the terms of a row lie together.
 #include <stdalign.h>
 #include <string.h>
@@ -17,6 +17,7 @@ enum {
     BAND_ROWS = 16 * SB_TILE_ROWS, // rows whose offsets are worked out, or that are packed, together
     PARTIAL_FLOATS = 1 << 20,      // for the sums of blocks that are computed side by side
     TASK_GRAIN = 1 << 18,          // multiply-adds
+    TERMS_AHEAD = 16,              // how far packing prefetches
 };
 
 // Each thread's share of the workspace.
@@ -95,6 +96,13 @@ static void choose_parts(plan *self) {
     }
 }
 
+// Half of a large second-level cache. CPUs with a small one have a third level that keeps up with the tile, and there a
+// wide block does better, because each new strip of A and C costs a dozen TLB misses.
+static int64_t b_block_bytes(int64_t cache_bytes) {
+    const int64_t megabyte = 1 << 20;
+    return cache_bytes >= megabyte ? sb_min(cache_bytes / 2, megabyte) : 3 * megabyte / 2;
+}
+
 static plan make_plan(const sb_cpu *cpu, const sb_contraction *original) {
     plan self = {.cpu = cpu, .problem = *original};
     const sb_contraction *problem = &self.problem;
@@ -109,8 +117,8 @@ static plan make_plan(const sb_cpu *cpu, const sb_contraction *original) {
     self.slot_floats = self.direct ? 0 : problem->groups * problem->rows * problem->columns;
     self.wave_blocks = self.direct ? 1 : even_step(self.blocks, sb_max(PARTIAL_FLOATS / self.slot_floats, 1), 1);
 
-    int64_t block_floats = sb_min(sb_max(cpu->cache_bytes, 256 << 10), 1 << 20) / 2 / SB_ELEMENT_BYTES;
-    self.depth_step = even_step(sb_min(depth, self.block_length), MOST_DEPTH * 3 / 4, 8);
+    int64_t block_floats = b_block_bytes(cpu->cache_bytes) / SB_ELEMENT_BYTES;
+    self.depth_step = even_step(sb_min(depth, self.block_length), MOST_DEPTH, 8);
     self.column_step = sb_min(MOST_COLUMNS, block_floats / self.depth_step / tile_columns * tile_columns);
     self.column_step = sb_min(self.column_step, sb_round_up(problem->columns, tile_columns));
     self.scratch_bytes =
@@ -134,10 +142,11 @@ static void pack_a(const float *a, const int64_t *row_offsets, int64_t strips, i
             adjacent[strip] &= row_offsets[row] == row_offsets[row - 1] + 1;
     }
     for (int64_t k = 0; k < depth; k++) {
-        const float *term = a + local->a_terms[k];
+        const float *term = a + local->a_terms[k], *later = a + local->a_terms[sb_min(k + TERMS_AHEAD, depth - 1)];
         for (int64_t strip = 0; strip < strips; strip++) {
             const int64_t *rows = row_offsets + strip * SB_TILE_ROWS;
             float *to = local->packed_a + (strip * depth + k) * SB_TILE_ROWS;
+            __builtin_prefetch(later + rows[0]);
             if (adjacent[strip])
                 memcpy(to, term + rows[0], SB_TILE_ROWS * sizeof(float));
             else
@@ -174,6 +183,8 @@ static void multiply_rows(const plan *self, const share *part, int64_t column, s
             for (int row = 0; row < SB_TILE_ROWS; row++) {
                 strip->a[row] = self->packs_a ? local->packed_a + top * strip->depth + row : a + a_rows[top + row];
                 strip->c[row] = part->c + c_rows[top + row] + column;
+                strip->next_a[row] =
+                    !self->packs_a && top + SB_TILE_ROWS < count ? a + a_rows[top + SB_TILE_ROWS + row] : NULL;
             }
             self->cpu->inner->product->multiply(strip);
         }

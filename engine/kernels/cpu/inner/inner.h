@@ -9,9 +9,10 @@ enum { SB_TILE_ROWS = 6 };
 // SB_TILE_ROWS rows of a product, over a stretch of the sum. With fewer rows, the last is repeated.
 typedef struct {
     const float *a[SB_TILE_ROWS];
-    const int64_t *a_offsets; // of each term, the same in every row
-    const float *b;           // as pack_b leaves it
-    float *c[SB_TILE_ROWS];   // contiguous
+    const int64_t *a_offsets;          // of each term, the same in every row
+    const float *b;                    // as pack_b leaves it
+    float *c[SB_TILE_ROWS];            // contiguous
+    const float *next_a[SB_TILE_ROWS]; // the strip after this one, to prefetch; next_a[0] is NULL if there is no need
     int64_t depth, columns;
     bool resumes;        // the chains go on from what is in c, not from +0
     bool lanewise;       // each column has its own A, next to its neighbour's: a depthwise convolution

@@ -3,7 +3,7 @@
 #include "base/vector/vector.h"
 #include "engine/kernels/cpu/inner/inner.h"
 
-enum { TILE_COLUMNS = SB_TILE_VECTORS * SB_LANES };
+enum { TILE_COLUMNS = SB_TILE_VECTORS * SB_LANES, LINE_FLOATS = 16 };
 
 // `last` is the number of lanes in use in the last of the `vectors`.
 SB_TEMPLATE void multiply_tile(const sb_strip *strip, int64_t column, int vectors, int64_t last, bool lanewise) {
@@ -51,10 +51,22 @@ SB_TEMPLATE void multiply_tile(const sb_strip *strip, int64_t column, int vector
     }
 }
 
+// Rows of A are too short, and too far apart, for the hardware to learn to fetch them. A little before each tile keeps
+// the requests from queueing.
+static inline void prefetch_a(const sb_strip *strip, int64_t first_term, int64_t terms) {
+    for (int64_t k = first_term; strip->next_a[0] && k < sb_min(first_term + terms, strip->depth); k += LINE_FLOATS) {
+        SB_UNROLL
+        for (int row = 0; row < SB_TILE_ROWS; row++)
+            __builtin_prefetch(strip->next_a[row] + strip->a_offsets[k], 0, 2);
+    }
+}
+
 SB_TEMPLATE void multiply_tiles(const sb_strip *strip, bool lanewise) {
-    int64_t column = 0;
-    for (; column + TILE_COLUMNS <= strip->columns; column += TILE_COLUMNS)
+    int64_t column = 0, share = sb_round_up(strip->depth * TILE_COLUMNS / strip->columns + 1, LINE_FLOATS);
+    for (int64_t term = 0; column + TILE_COLUMNS <= strip->columns; column += TILE_COLUMNS, term += share) {
+        prefetch_a(strip, term, share);
         multiply_tile(strip, column, SB_TILE_VECTORS, SB_LANES, lanewise);
+    }
 
     int64_t rest = strip->columns - column, needed = sb_divide_up(rest, SB_LANES),
             last = rest - (needed - 1) * SB_LANES;
@@ -134,6 +146,8 @@ static void pack_vectors(const sb_block *block, float *packed) {
             float *to = packed + panel * rows + (j - panel);
             for (int64_t i = band; i < band_end; i++)
                 sb_store(to + i * width, sb_load_first(from + block->row_offsets[i], count));
+            for (int64_t i = band + BAND; j % LINE_FLOATS == 0 && i < sb_min(band + 2 * BAND, rows); i++)
+                __builtin_prefetch(from + block->row_offsets[i]);
         }
     }
 }
