@@ -8,9 +8,10 @@
 
 // Roles of config entries: which part of a step the setting can reach. A verdict cites only those that reach its op.
 #define SB_ROLE_SEED "seed"
-#define SB_ROLE_SAMPLES "samples" // which samples make up a batch
-#define SB_ROLE_BATCH "batch"     // how many
-#define SB_ROLE_INPUTS "inputs"   // their values
+#define SB_ROLE_SAMPLES "samples"     // which samples make up a batch
+#define SB_ROLE_BATCH "batch"         // how many
+#define SB_ROLE_REMAINDER "remainder" // what becomes of those left at an epoch's end
+#define SB_ROLE_INPUTS "inputs"       // their values
 #define SB_ROLE_MODEL "model"
 #define SB_ROLE_SHARDS "shards"
 #define SB_ROLE_OPTIMIZER "optimizer"

@@ -53,6 +53,7 @@ static sb_status align_step(sb_run *const run[2], int64_t step, sb_arena *arena,
     note_first(&alignment->first_effect, step,
                inputs || sb_loss_differs(record) || sb_part_differs(record, SB_PART_WEIGHTS) ||
                    sb_part_differs(record, SB_PART_BUFFERS));
+    note_first(&alignment->first_count, step, record[0].sample_count != record[1].sample_count);
     note_first(&alignment->first_samples, step, samples && inputs);
     note_first(&alignment->first_content, step, !samples && inputs);
     note_first(&alignment->first_lr, step, record[0].lr != record[1].lr);
@@ -103,6 +104,7 @@ sb_status sb_align(sb_run *const run[2], int64_t first, int64_t end, sb_alignmen
     *alignment = (sb_alignment){.first_effect = -1,
                                 .first_state = -1,
                                 .first_hidden = -1,
+                                .first_count = -1,
                                 .first_samples = -1,
                                 .first_content = -1,
                                 .first_lr = -1,

@@ -10,7 +10,8 @@ typedef struct {
     int64_t first_hidden; // other tensors differ, before first_effect
 
     // What rounding cannot touch.
-    int64_t first_samples, first_content /* other inputs from the same samples */, first_lr, first_settings;
+    int64_t first_count, first_samples, first_content /* other inputs from the same samples */, first_lr,
+        first_settings;
 
     const sb_metric_record *metric[2]; // the first pair that differs, or NULL
     int64_t metrics_compared, metrics_apart /* taken at one step, on different data */;

@@ -4,6 +4,7 @@
 
 #include "base/numbers.h"
 #include "base/text.h"
+#include "compare/align.h"
 #include "compare/differences.h"
 
 sb_finding sb_finding_at(int64_t step, sb_phase phase) {
@@ -84,17 +85,23 @@ static void cite_first_other_sample(sb_verdict *verdict, const sb_step_record re
     }
 }
 
-bool sb_blame_samples(sb_verdict *verdict, const sb_step_record record[2], sb_finding *finding) {
-    if (record[0].sample_count != record[1].sample_count && cite(verdict, finding, SB_ROLE_BATCH)) {
-        cite(verdict, finding, SB_ROLE_SAMPLES);
+bool sb_blame_batch_size(sb_verdict *verdict, const sb_step_record record[2], sb_finding *finding) {
+    if (record[0].sample_count == record[1].sample_count)
+        return false;
+    if (cite(verdict, finding, SB_ROLE_BATCH))
         return conclude(finding, SB_CAUSE_HYPERPARAMETER, "the batches differ in size",
                         "give both runs the same batch size; to fit less memory, raise train.shards in both");
-    }
-    if (!cite(verdict, finding, SB_ROLE_SAMPLES))
+    return cite(verdict, finding, SB_ROLE_REMAINDER) &&
+           conclude(finding, SB_CAUSE_DATA_ORDER, "only one run trains on an epoch's short last batch",
+                    "keep that batch in both runs, or drop it in both");
+}
+
+bool sb_blame_samples(sb_verdict *verdict, const sb_step_record record[2], sb_finding *finding) {
+    if (!sb_part_differs(record, SB_PART_SAMPLES) || !cite(verdict, finding, SB_ROLE_SAMPLES))
         return false;
     cite_first_other_sample(verdict, record, finding);
     return conclude(finding, SB_CAUSE_DATA_ORDER, "the batches hold different samples",
-                    "shuffle and batch both runs' data in the same way");
+                    "shuffle both runs' data in the same way");
 }
 
 bool sb_blame_content(sb_verdict *verdict, sb_finding *finding) {

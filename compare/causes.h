@@ -10,6 +10,7 @@ sb_finding sb_finding_at(int64_t step, sb_phase phase);
 sb_status sb_add_finding(sb_verdict *verdict, sb_finding finding) SB_MUST_USE;
 
 bool sb_blame_seed(sb_verdict *verdict, sb_finding *finding);
+bool sb_blame_batch_size(sb_verdict *verdict, const sb_step_record record[2], sb_finding *finding);
 // Other samples in the batch.
 bool sb_blame_samples(sb_verdict *verdict, const sb_step_record record[2], sb_finding *finding);
 // Other values for the samples.

@@ -84,8 +84,8 @@ static void blame_data(sb_verdict *verdict, const sb_scene *at, sb_finding *find
     bool other_samples = sb_part_differs(at->record, SB_PART_SAMPLES);
     preface(verdict, finding,
             other_samples ? "The batch holds other samples." : "The batch holds the same sample numbers.");
-    if ((other_samples && sb_blame_samples(verdict, at->record, finding)) || sb_blame_content(verdict, finding) ||
-        sb_blame_seed(verdict, finding))
+    if (sb_blame_batch_size(verdict, at->record, finding) || sb_blame_samples(verdict, at->record, finding) ||
+        sb_blame_content(verdict, finding) || sb_blame_seed(verdict, finding))
         return;
     give_up(finding, "the data's digests, its settings and the seed are the same in both");
 }

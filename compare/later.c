@@ -71,6 +71,7 @@ sb_status sb_find_later_causes(sb_verdict *verdict, const sb_alignment *alignmen
     sb_finding seed = sb_finding_at(0, SB_PHASE_SETUP), shards = sb_finding_at(0, SB_PHASE_FORWARD);
     if (sb_blame_seed(verdict, &seed))
         SB_TRY(add_if_new(verdict, seed));
+    SB_TRY(find_at_step(verdict, alignment->first_count, SB_PHASE_DATA, sb_blame_batch_size));
     SB_TRY(find_at_step(verdict, alignment->first_samples, SB_PHASE_DATA, sb_blame_samples));
 
     // Once the batches hold other samples, their hashes no longer show when other values first came in.

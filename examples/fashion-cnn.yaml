@@ -23,6 +23,6 @@ model:
 train:
   steps: 1800
   batch_size: 64
-  optimizer: {type: sgd, lr: 0.03, momentum: 0.9}
+  optimizer: {type: sgd, lr: 0.02, momentum: 0.9, nesterov: true}
   schedule: {type: cosine, warmup: 50}
   eval_every: 600

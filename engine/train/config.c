@@ -57,13 +57,15 @@ static sb_status apply_override(sb_arena *arena, sb_yaml *root, const char *over
     const char *equals = strchr(override, '=');
     if (!equals)
         return SB_FAIL(SB_INVALID, "--set %s: expected KEY=VALUE, as in --set train.optimizer.lr=0.01", override);
+    if (equals[1] == '\0') // as from a shell variable that was never set
+        return SB_FAIL(SB_INVALID, "--set %s has no value; to go back to the default, write %snull", override,
+                       override);
     const char *source = sb_arena_format(arena, "--set %.200s", override), *text = equals + 1;
     sb_yaml *value;
     // Only what looks like YAML is read as such: a path may well hold a '#' or a ': '.
-    bool structured = text[0] != '\0' && strchr("[{\"'", text[0]);
-    bool is_null = sb_equal(text, "null") || text[0] == '\0';
-    SB_TRY(sb_yaml_parse(arena, structured || is_null ? text : "word", source, &value));
-    if (!structured && !is_null)
+    bool is_yaml = strchr("[{\"'", text[0]) || sb_equal(text, "null");
+    SB_TRY(sb_yaml_parse(arena, is_yaml ? text : "word", source, &value));
+    if (!is_yaml)
         value->text = sb_arena_copy(arena, text);
     SB_TRY(sb_yaml_set(arena, root, sb_arena_format(arena, "%.*s", (int)(equals - override), override), value));
     return expand_short_forms(arena, root);
