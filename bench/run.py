@@ -95,7 +95,9 @@ def measure_steps(options: argparse.Namespace, model: str, threads: int, notes: 
 
 def best_isa() -> str:
     flags = Path("/proc/cpuinfo").read_text().split()
-    return next((isa for flag, isa in [("avx512dq", "avx512"), ("avx2", "avx2"), ("asimd", "neon")] if flag in flags), "scalar")
+    return next(
+        (isa for flag, isa in [("avx512dq", "avx512"), ("avx2", "avx2"), ("asimd", "neon")] if flag in flags), "scalar"
+    )
 
 
 def main() -> None:

@@ -84,7 +84,13 @@ OPTIMIZERS = {"sgd": torch.optim.SGD, "adam": torch.optim.Adam, "adamw": torch.o
 )
 def test_training_follows_pytorch(kind, settings, schedule, shards, clip_norm):
     arrays = random_dataset()
-    common = [write_idx("data", arrays), "data.mean=0.4", "data.std=0.3", f"model.layers={LAYERS}", f"train.steps={STEPS}"]
+    common = [
+        write_idx("data", arrays),
+        "data.mean=0.4",
+        "data.std=0.3",
+        f"model.layers={LAYERS}",
+        f"train.steps={STEPS}",
+    ]
     still = ["train.optimizer={lr: 0}", "model.layers.1.batch_norm.momentum=0"]
     train("start.db", *common, *still, "--steps 1")
     changes = [f"train.optimizer={dict(settings, type=kind)}", f"train.schedule={schedule}", f"train.shards={shards}"]
@@ -97,7 +103,10 @@ def test_training_follows_pytorch(kind, settings, schedule, shards, clip_norm):
     clipped = 0
     for step, lr, loss, samples in query("a.db", "SELECT step, lr, loss, samples FROM step_records"):
         ids = np.frombuffer(samples, "<i4")
-        images, labels = as_input(arrays["train-images-idx3-ubyte"][ids]), torch.from_numpy(arrays["train-labels-idx1-ubyte"][ids])
+        images, labels = (
+            as_input(arrays["train-images-idx3-ubyte"][ids]),
+            torch.from_numpy(arrays["train-labels-idx1-ubyte"][ids]),
+        )
         optimizer.zero_grad()
         assert loss == pytest.approx(backward_over_shards(model, step, shards, images, labels), rel=1e-5)
         assert lr == pytest.approx(optimizer.param_groups[0]["lr"], rel=1e-12)
@@ -111,7 +120,10 @@ def test_training_follows_pytorch(kind, settings, schedule, shards, clip_norm):
         if expected.is_floating_point():
             np.testing.assert_allclose(ours.state_dict()[name], expected, rtol=1e-5, atol=2e-6, err_msg=name)
 
-    scores, labels = ours(as_input(arrays["t10k-images-idx3-ubyte"])), torch.from_numpy(arrays["t10k-labels-idx1-ubyte"])
+    scores, labels = (
+        ours(as_input(arrays["t10k-images-idx3-ubyte"])),
+        torch.from_numpy(arrays["t10k-labels-idx1-ubyte"]),
+    )
     metrics = show("a.db")["metrics"]
     assert metrics["accuracy"] == (scores.argmax(1) == labels).double().mean().item()
     assert metrics["test_loss"] == pytest.approx(nn.functional.cross_entropy(scores, labels).item(), rel=1e-5)

@@ -34,7 +34,11 @@ def refused_training(config, *changes):
     [
         ("batch_size", "batchsize", "c.yaml:10: train.batchsize: unknown key; did you mean 'batch_size'?"),
         ("lr:", "learning_rate:", "c.yaml:11: train.optimizer.learning_rate: unknown key; did you mean 'lr'?"),
-        ("channels", "out_channels", "c.yaml:5: model.layers.0.conv.out_channels: unknown key; did you mean 'channels'"),
+        (
+            "channels",
+            "out_channels",
+            "c.yaml:5: model.layers.0.conv.out_channels: unknown key; did you mean 'channels'",
+        ),
         ("seed", "sede", "c.yaml:1: sede: unknown key; did you mean 'seed'?"),
         ("flatten", "flaten", "c.yaml:6: model.layers.1: 'flaten' is not known; did you mean 'flatten'?"),
         ("sgd", "adm", "c.yaml:11: train.optimizer.type: 'adm' is not known; did you mean 'adam'?"),
@@ -53,7 +57,11 @@ def refused_training(config, *changes):
         ("kernel: 3", "kernel: 3, groups: 2", "c.yaml:5: model.layers.0.conv: groups (2) must divide"),
         ("    - flatten\n", "", "c.yaml:6: model.layers.1.linear: needs a vector"),
         ("- linear: 10", "- max_pool: 2", "c.yaml:7: model.layers.2.max_pool: needs an image"),
-        ("linear: 10", "linear: 9", "c.yaml:7: model.layers.2.linear: the model ends with 9 scores, but the data has 10"),
+        (
+            "linear: 10",
+            "linear: 9",
+            "c.yaml:7: model.layers.2.linear: the model ends with 9 scores, but the data has 10",
+        ),
         ("- flatten", "- add: input", "c.yaml:6: model.layers.1.add: cannot add 'conv1', which gives [6,6,4]"),
         ("- flatten", "- add: conv", "c.yaml:6: model.layers.1.add.from: no earlier layer is called 'conv'; did you"),
         ("- flatten", "- flatten: {input: input}", "c.yaml:5: model.layers.0.conv: no layer reads 'conv1'"),

@@ -13,7 +13,7 @@ needs_fashion = pytest.mark.skipif(
 )
 
 
-@pytest.mark.slow()
+@pytest.mark.slow
 @needs_fashion
 @pytest.mark.parametrize(("name", "accuracy"), [("fashion-cnn", 0.90), ("fashion-mlp", 0.87)])
 def test_the_examples_learn_fashion_mnist_to_the_pinned_bit(name, accuracy):
@@ -23,7 +23,7 @@ def test_the_examples_learn_fashion_mnist_to_the_pinned_bit(name, accuracy):
     assert f"{run['run_digest']} {name}.yaml" in (ROOT / "fixtures/example-digests.txt").read_text()
 
 
-@pytest.mark.slow()
+@pytest.mark.slow
 def test_the_cnn_learns_the_generated_shapes():
     train("a.db", "data.format=shapes", "train.steps=200", config=ROOT / "examples/fashion-cnn.yaml")
     assert show("a.db")["metrics"]["accuracy"] > 0.9
@@ -33,7 +33,9 @@ def test_a_dropout_mask_goes_by_the_place_in_the_whole_batch():
     train("a.db", "--dump 2:dropout1")
     train("b.db", "--dump 2:dropout1", "train.shards=3")
     parts = [read_safetensors(f"b.step2.dropout1.forward.shard{i}.safetensors")["dropout1.mask"] for i in range(3)]
-    assert np.array_equal(np.concatenate(parts), read_safetensors("a.step2.dropout1.forward.safetensors")["dropout1.mask"])
+    assert np.array_equal(
+        np.concatenate(parts), read_safetensors("a.step2.dropout1.forward.safetensors")["dropout1.mask"]
+    )
 
 
 def test_a_new_layer_shifts_no_other_draw():
@@ -72,4 +74,6 @@ def test_includes_point_one_way_and_libraries_neither_print_nor_exit(layer):
     for source in sources:
         text = re.sub("//.*", "", source.read_text())
         assert set(re.findall(r'#include "(\w+)/', text)) <= MAY_INCLUDE[layer] | {layer}, source
-        assert not re.search(r"\b(stdout|stderr|(printf|puts|perror|exit|abort|assert)\()", text.replace("format(printf", "")), source
+        assert not re.search(
+            r"\b(stdout|stderr|(printf|puts|perror|exit|abort|assert)\()", text.replace("format(printf", "")
+        ), source

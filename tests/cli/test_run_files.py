@@ -13,7 +13,19 @@ import time
 from pathlib import Path
 
 import pytest
-from support import SAMEBITS, SMALL, diff, query, random_dataset, read_safetensors, refusal, samebits, show, train, write_idx
+from support import (
+    SAMEBITS,
+    SMALL,
+    diff,
+    query,
+    random_dataset,
+    read_safetensors,
+    refusal,
+    samebits,
+    show,
+    train,
+    write_idx,
+)
 
 
 def test_show_gives_the_digest_steps_metrics_and_every_default():
@@ -22,7 +34,10 @@ def test_show_gives_the_digest_steps_metrics_and_every_default():
     assert run["run_digest"] in printed
     assert run["run_digest"] in samebits("show", "a.db").stdout
     assert (run["steps"], run["status"]) == (12, "complete")
-    assert run["metrics"]["accuracy"] == query("a.db", "SELECT value FROM metrics WHERE name = 'accuracy' AND step = 11")[0][0]
+    assert (
+        run["metrics"]["accuracy"]
+        == query("a.db", "SELECT value FROM metrics WHERE name = 'accuracy' AND step = 11")[0][0]
+    )
     assert run["config"]["model.layers.3.max_pool.stride"] == "2"
     assert run["config"]["model.layers.1.batch_norm.eps"] == "1e-05"
     assert {"conv1.weight", "dropout1", "data/shuffle", "data/flip"} <= run["seeds"].keys()
@@ -54,9 +69,9 @@ def test_the_sqlite_shell_reads_every_table():
         assert subprocess.check_output(["sqlite3", "a.db", f"SELECT 1 FROM (SELECT * FROM {table}) LIMIT 1"]) == b"1\n"
     rows = query("a.db", "SELECT shard, shape, arguments FROM tensors WHERE step = 6 AND name = 'dropout1'")
     assert rows == [(0, "float32[2,576]", "p=0.25"), (1, "float32[2,576]", "p=0.25")]
-    assert set(query("a.db", "SELECT phase, place FROM tensors WHERE phase IN ('forward', 'backward', 'optimizer')")) <= set(
-        query("a.db", "SELECT phase, place FROM kernels")
-    )
+    assert set(
+        query("a.db", "SELECT phase, place FROM tensors WHERE phase IN ('forward', 'backward', 'optimizer')")
+    ) <= set(query("a.db", "SELECT phase, place FROM kernels"))
 
 
 MASK = 2**64 - 1
@@ -92,7 +107,9 @@ def documented_hash(array):
 def test_hashes_and_the_chain_are_what_the_manual_says():
     train("a.db", "--dump 6:max_pool1")
     for name, array in read_safetensors("a.step6.max_pool1.forward.safetensors").items():
-        assert query("a.db", "SELECT hash FROM tensors WHERE step = 6 AND name = ?", name) == [(documented_hash(array),)]
+        assert query("a.db", "SELECT hash FROM tensors WHERE step = 6 AND name = ?", name) == [
+            (documented_hash(array),)
+        ]
     chain = bytes(32)
     for step, inputs, loss, weights, buffers in query("a.db", "SELECT step, inputs, loss, weights, buffers FROM steps"):
         link = struct.pack("<QQdQQ", step, int(inputs, 16), loss, int(weights, 16), int(buffers, 16))
@@ -101,7 +118,14 @@ def test_hashes_and_the_chain_are_what_the_manual_says():
 
 
 def test_a_thousand_steps_at_the_least_detail_are_small_enough_for_git():
-    train("a.db", "train.steps=1000", "train.batch_size=2", "train.optimizer.lr=0.001", "train.eval_every=0", "--detail steps")
+    train(
+        "a.db",
+        "train.steps=1000",
+        "train.batch_size=2",
+        "train.optimizer.lr=0.001",
+        "train.eval_every=0",
+        "--detail steps",
+    )
     assert Path("a.db").stat().st_size < 200_000
 
 
@@ -136,11 +160,13 @@ def test_a_non_finite_loss_names_the_first_op(detail):
     assert not Path("a.safetensors").exists()
 
 
-@pytest.fixture()
+@pytest.fixture
 def endless():
     """A run into a.db that has committed some steps."""
     flags = ["--set", "train.steps=1e9", "--set", "train.eval_every=0", "--threads", "1"]
-    with subprocess.Popen([SAMEBITS, "train", SMALL, "-o", "a.db", *flags], stderr=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen(
+        [SAMEBITS, "train", SMALL, "-o", "a.db", *flags], stderr=subprocess.PIPE, text=True
+    ) as process:
         try:
             process.stderr.readline()
             while show("a.db")["steps"] == 0:
@@ -245,7 +271,9 @@ def test_progress_is_a_bar_on_a_terminal_and_plain_lines_elsewhere():
     assert "\x1b" not in plain
 
     ours, theirs = pty.openpty()
-    subprocess.run([SAMEBITS, "train", SMALL], stderr=theirs, stdout=subprocess.DEVNULL, env={"TERM": "xterm"}, check=True)
+    subprocess.run(
+        [SAMEBITS, "train", SMALL], stderr=theirs, stdout=subprocess.DEVNULL, env={"TERM": "xterm"}, check=True
+    )
     os.write(theirs, b"end")
     drawn = b""
     while not drawn.endswith(b"end"):

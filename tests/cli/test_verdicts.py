@@ -244,7 +244,9 @@ def test_runs_that_failed_alike_are_not_identical():
 
 def test_the_verdict_fits_one_screen():
     train("a.db")
-    train("b.db", "seed=1", "data={format: shapes, size: 16}", "train.optimizer=adam", "train.shards=2", "--mode vendor")
+    train(
+        "b.db", "seed=1", "data={format: shapes, size: 16}", "train.optimizer=adam", "train.shards=2", "--mode vendor"
+    )
     lines = samebits("diff", "a.db", "b.db", status=1).stdout.splitlines()
     assert len(lines) <= 24
     assert max(map(len, lines)) <= 110
