@@ -16,6 +16,10 @@
 #include "base/vector/scalar.h"
 #endif
 
+static inline sb_mask sb_is_nan(sb_floats value) {
+    return value != value; // NOLINT(misc-redundant-expression)
+}
+
 // SB_OF_VARIANT(kernels) is kernels_avx2 in the AVX2 build.
 #define SB_JOIN_(name, variant) name##_##variant
 #define SB_JOIN(name, variant) SB_JOIN_(name, variant)

@@ -11,7 +11,7 @@
 
 // How a reduction takes in one more term. The maximum keeps the first of equals, and any NaN.
 static inline sb_floats sb_larger(sb_floats so_far, sb_floats term) {
-    return sb_select((term > so_far) | (term != term), term, so_far);
+    return sb_select((term > so_far) | sb_is_nan(term), term, so_far);
 }
 
 SB_FORMULA(copy) {

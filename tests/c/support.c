@@ -59,7 +59,7 @@ float *random_floats(sb_arena *arena, int64_t count) {
 }
 
 int64_t random_layout(sb_tensor *tensor) {
-    int rank = tensor->shape.rank, order[SB_MAX_RANK];
+    int rank = tensor->shape.rank, order[SB_MAX_RANK] = {0};
     bool shuffled = random_between(0, 2) == 0, gapped = random_between(0, 3) == 0;
     for (int i = 0; i < rank; i++) {
         int j = shuffled ? (int)random_between(0, i) : i;

@@ -122,9 +122,10 @@ static bool is_view(const float *image, const uint8_t *stored, int top, int left
     uint8_t padded[14][14] = {{0}};
     for (int i = 0; i < 144; i++)
         padded[1 + i / 12][1 + i % 12] = stored[i];
-    for (int i = 0; i < 144; i++)
-        if (image[i] != (float)padded[top + i / 12][left + (flipped ? 11 - i % 12 : i % 12)] / 255)
-            return false;
+    for (int row = 0; row < 12; row++)
+        for (int column = 0; column < 12; column++)
+            if (*image++ != (float)padded[top + row][left + (flipped ? 11 - column : column)] / 255)
+                return false;
     return true;
 }
 

@@ -36,7 +36,7 @@ SB_TEMPLATE void take_maximum(const window *self, int64_t channel, int64_t count
     for (int64_t y = self->rows.first; y < self->rows.end; y++) {
         for (int64_t x = self->columns.first; x < self->columns.end; x++) {
             sb_floats value = sb_load_first(pixel(self->from, y, x) + channel, count);
-            sb_mask wins = (value > largest) | (value != value);
+            sb_mask wins = (value > largest) | sb_is_nan(value);
             largest = sb_select(wins, value, largest);
             position = sb_select(wins, position_bits(y * self->width + x), position);
         }
