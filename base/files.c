@@ -22,6 +22,12 @@ bool sb_is_folder(const char *path) {
     return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
 }
 
+bool sb_is_same_file(const char *a, const char *b) {
+    struct stat first, second;
+    return stat(a, &first) == 0 && stat(b, &second) == 0 && first.st_dev == second.st_dev &&
+           first.st_ino == second.st_ino;
+}
+
 const char *sb_parent_path(sb_arena *arena, const char *path) {
     const char *slash = strrchr(path, '/');
     if (!slash)

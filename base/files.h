@@ -11,6 +11,7 @@
 
 bool sb_path_exists(const char *path);
 bool sb_is_folder(const char *path);
+bool sb_is_same_file(const char *a, const char *b);
 // The folder that holds `path`: "." for a bare name.
 const char *sb_parent_path(sb_arena *arena, const char *path);
 // Expands a leading "~", and puts a relative path under `folder` unless that is NULL.

@@ -152,7 +152,17 @@ static sb_status expect_map(sb_arena *arena, const sb_yaml *node, const char *pa
     return SB_FAIL_AT(node, path, "expected keys and values, found %s", describe(arena, node));
 }
 
-static sb_status check_keys(sb_arena *arena, const sb_yaml *map, const char *path, const char *const *keys) {
+static const char *suggest_key(const sb_schema *schema, const char *word, const char *const *keys) {
+    for (const char *const *path = schema->often_misplaced; path && *path; path++) {
+        const char *dot = strrchr(*path, '.'), *key = dot ? dot + 1 : *path;
+        if (sb_word_index(key, keys) < 0 && (sb_equal(word, key) || sb_has_initials(word, key)))
+            return sb_arena_format(schema->arena, "did you mean '%s'?", *path);
+    }
+    return sb_arena_copy(schema->arena, sb_suggest(word, keys).text);
+}
+
+static sb_status check_keys(const sb_schema *schema, const sb_yaml *map, const char *path, const char *const *keys) {
+    sb_arena *arena = schema->arena;
     for (int64_t i = 0; i < map->count; i++) {
         const sb_yaml *item = map->items[i];
         if (sb_word_index(item->key, keys) >= 0)
@@ -164,7 +174,7 @@ static sb_status check_keys(sb_arena *arena, const sb_yaml *map, const char *pat
                               map->items[i - 1]->text, item->key);
         return SB_FAIL_AT(item, join(arena, path, item->key), "unknown key; %s%s",
                           strchr(item->key, ':') ? "a colon needs a space after it; " : "",
-                          sb_suggest(item->key, keys).text);
+                          suggest_key(schema, item->key, keys));
     }
     return SB_OK;
 }
@@ -177,7 +187,7 @@ sb_status sb_schema_read(sb_schema *schema, const sb_yaml *map, const char *path
     for (int i = 0; i < section_count; i++)
         for (const sb_field *field = sections[i].fields; field && field->key && key_count < MAX_KEYS; field++)
             keys[key_count++] = field->key;
-    SB_TRY(check_keys(schema->arena, map, path, keys));
+    SB_TRY(check_keys(schema, map, path, keys));
 
     for (int i = 0; i < section_count; i++)
         for (const sb_field *field = sections[i].fields; field && field->key; field++)
@@ -237,6 +247,23 @@ sb_status sb_schema_variant(sb_schema *schema, const sb_yaml *list, const char *
 
 sb_status sb_schema_expect_list(const sb_yaml *node, const char *path, const char *example) {
     return node->type == SB_YAML_LIST ? SB_OK : SB_FAIL_AT(node, path, "expected a list, such as %s", example);
+}
+
+sb_status sb_schema_refuse(sb_schema *schema, const sb_yaml *map, const char *path, const sb_field *fields,
+                           const char *type) {
+    for (; fields->key; fields++) {
+        const sb_yaml *stray = sb_yaml_get(map, fields->key);
+        const char *key = stray ? join(schema->arena, path, fields->key) : NULL;
+        if (stray)
+            return SB_FAIL_AT(stray, key, "%s has no such setting; remove it, as by --set %s=null", type, key);
+    }
+    return SB_OK;
+}
+
+void sb_schema_set_role(sb_schema *schema, const char *key, const char *role) {
+    for (int64_t i = 0; i < schema->resolved.count; i++)
+        if (sb_equal(schema->resolved.items[i].key, key))
+            schema->resolved.items[i].role = role;
 }
 
 const sb_yaml *sb_schema_place(const sb_yaml *map, const char *key) {

@@ -47,6 +47,7 @@ typedef struct {
 typedef struct {
     sb_arena *arena;
     sb_entries resolved;
+    const char *const *often_misplaced; // whole paths, to suggest for a key found at another level; may be NULL
 } sb_schema;
 
 // Reads a map whose keys are those of the sections together. A null node counts as an empty map, and a null value as
@@ -68,6 +69,13 @@ sb_status sb_schema_variant(sb_schema *schema, const sb_yaml *list, const char *
                             const char *const *words, int *choice, const sb_yaml **settings, const char **settings_path)
     SB_MUST_USE;
 sb_status sb_schema_expect_list(const sb_yaml *node, const char *path, const char *example) SB_MUST_USE;
+
+// Refuses these fields by name, for keys that belong to another `type` than the one chosen.
+sb_status sb_schema_refuse(sb_schema *schema, const sb_yaml *map, const char *path, const sb_field *fields,
+                           const char *type) SB_MUST_USE;
+
+// For a role that depends on values. `key` is a whole path that has been read.
+void sb_schema_set_role(sb_schema *schema, const char *key, const char *role);
 
 // Where to point an error about `key`: at its value, or at the map if the key was left out.
 const sb_yaml *sb_schema_place(const sb_yaml *map, const char *key);

@@ -109,17 +109,19 @@ static int edit_distance(const char *a, const char *b) {
     return (int)cost[a_length][b_length];
 }
 
-// Whether one word spells out the other: "learning_rate" for "lr", "out_channels" for "channels".
-static bool spells_out(const char *longer, const char *shorter) {
-    if (strlen(shorter) >= 3 && strstr(longer, shorter))
-        return true;
-    for (const char *part = longer; *shorter && *shorter == *part; shorter++) {
-        part = strchr(part, '_');
-        if (!part)
-            return shorter[1] == '\0' && strchr(longer, '_');
-        part++;
+bool sb_has_initials(const char *words, const char *initials) {
+    for (const char *word = words; *initials && *initials == *word; initials++) {
+        word = strchr(word, '_');
+        if (!word)
+            return initials[1] == '\0' && strchr(words, '_');
+        word++;
     }
     return false;
+}
+
+// Whether one word spells out the other: "learning_rate" for "lr", "out_channels" for "channels".
+static bool spells_out(const char *longer, const char *shorter) {
+    return (strlen(shorter) >= 3 && strstr(longer, shorter)) || sb_has_initials(longer, shorter);
 }
 
 static const char *nearest_word(const char *word, const char *const *words) {

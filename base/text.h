@@ -35,6 +35,7 @@ static inline bool sb_starts_with(const char *text, const char *prefix) {
 }
 
 bool sb_ends_with(const char *text, const char *suffix);
+bool sb_has_initials(const char *words, const char *initials); // as "learning_rate" has "lr"
 
 // Lists of words end with NULL.
 int sb_word_index(const char *word, const char *const *words); // -1 if absent

@@ -8,15 +8,18 @@
 
 // Roles of config entries: which part of a step the setting can reach. A verdict cites only those that reach its op.
 #define SB_ROLE_SEED "seed"
-#define SB_ROLE_SAMPLES "samples"     // which samples make up a batch
-#define SB_ROLE_BATCH "batch"         // how many
-#define SB_ROLE_REMAINDER "remainder" // what becomes of those left at an epoch's end
-#define SB_ROLE_INPUTS "inputs"       // their values
-#define SB_ROLE_MODEL "model"
+#define SB_ROLE_SAMPLES "samples"       // which samples make up a batch
+#define SB_ROLE_BATCH "batch"           // how many
+#define SB_ROLE_REMAINDER "remainder"   // what becomes of those left at an epoch's end
+#define SB_ROLE_INPUTS "inputs"         // their values
+#define SB_ROLE_MODEL "model"           // an argument of a layer
+#define SB_ROLE_NAME "name"             // a layer's, which selects its random stream
+#define SB_ROLE_CONNECTION "connection" // the name of a layer that another reads
 #define SB_ROLE_SHARDS "shards"
 #define SB_ROLE_OPTIMIZER "optimizer"
+#define SB_ROLE_RATE "rate" // the learning rate, before the schedule
 #define SB_ROLE_SCHEDULE "schedule"
-#define SB_ROLE_LENGTH "length"       // when to stop
+#define SB_ROLE_IDLE "idle"           // none, given the other settings: a warm-up factor with no warm-up
 #define SB_ROLE_PLACEMENT "placement" // none, in exact mode
 // Roles of environment entries.
 #define SB_ROLE_KERNELS "kernels" // steers a vendor's kernels
@@ -50,7 +53,7 @@ typedef enum {
 } sb_part;
 
 // Marks a setting that had no effect in this step, as a clipping bound that was not reached: "~clip_norm=5".
-#define SB_IDLE_MARK '~'
+#define SB_IDLE_MARK "~"
 
 typedef struct {
     int64_t step, epoch;

@@ -18,6 +18,8 @@ enum {
 
 // Takes the name, empty and locked. A journal left by a killed run must go, or SQLite would play it into the new file.
 static sb_status claim(sb_store *store, bool replace) {
+    if (sb_is_folder(store->path))
+        return SB_FAIL(SB_INVALID, "%s is a folder; give the run file's own name", store->path);
     store->claim = open(store->path, O_RDWR | O_CREAT | O_CLOEXEC | (replace ? 0 : O_EXCL), 0666);
     if (store->claim < 0 && errno == EEXIST)
         return SB_FAIL(SB_INVALID, "%s exists; choose another name with -o, or replace it with --force", store->path);

@@ -10,7 +10,7 @@
 enum { OUTPUT, SET, MODE, DEVICE, THREADS, ISA, STEPS, DETAIL, DUMP, NO_RECORD, FORCE, OPTION_COUNT };
 
 static const cli_option options[] = {
-    [OUTPUT] = {"--output", "RUN.db", "the run file (run.db); the weights go beside it, as RUN.safetensors", "-o"},
+    [OUTPUT] = {"--output", "RUN.db", "the run file (run.db); the weights go beside it, as safetensors", "-o"},
     [SET] = {"--set", "KEY=VALUE", "change a config key; may be repeated", NULL},
     [MODE] = {"--mode", "MODE", "exact (the default), or vendor or fast for OpenBLAS", NULL},
     [DEVICE] = {"--device", "DEVICE", "cpu", NULL},
@@ -95,7 +95,10 @@ static sb_status read_options(cli_arguments *arguments, sb_train_options *how) {
     int stem_length = (int)(strlen(path) - (sb_ends_with(path, ".db") ? strlen(".db") : 0));
     how->run_path = cli_is_set(arguments, NO_RECORD) ? NULL : path;
     how->stem = sb_arena_format(&arguments->arena, "%.*s", stem_length, path);
-    how->replace = cli_is_set(arguments, FORCE);
+    // A run file that stays keeps its weights.
+    how->replace = cli_is_set(arguments, FORCE) && (how->run_path || !sb_path_exists(path));
+    if (sb_is_same_file(path, arguments->operands.items[0]))
+        return SB_FAIL(SB_INVALID, "%s is the config; give the run file another name", path);
     if (!sb_is_folder(folder))
         return SB_FAIL(SB_INVALID, "cannot create %s: there is no folder %s", path, folder);
     SB_TRY(read_count(arguments, STEPS, 1000000000000, &how->stop_at));

@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "base/numbers.h"
 #include "base/text.h"
 #include "compare/differences.h"
 
@@ -18,9 +19,31 @@ bool sb_loss_differs(const sb_step_record record[2]) {
     return sb_canonical_bits(record[0].loss) != sb_canonical_bits(record[1].loss);
 }
 
-bool sb_state_differs(const sb_step_record record[2]) {
-    return sb_part_differs(record, SB_PART_WEIGHTS) || sb_part_differs(record, SB_PART_BUFFERS) ||
+// State that only one run keeps, such as momentum, is a difference from when it first moves a weight.
+static bool optimizer_state_differs(const sb_step_record record[2]) {
+    return record[0].hash[SB_PART_OPTIMIZER] != 0 && record[1].hash[SB_PART_OPTIMIZER] != 0 &&
            sb_part_differs(record, SB_PART_OPTIMIZER);
+}
+
+static bool state_differs(const sb_step_record record[2]) {
+    return sb_part_differs(record, SB_PART_WEIGHTS) || sb_part_differs(record, SB_PART_BUFFERS) ||
+           optimizer_state_differs(record);
+}
+
+static double base_rate(const sb_run *run) {
+    double rate = 1;
+    for (int64_t i = 0; i < run->header.config.count; i++)
+        if (sb_equal(run->header.config.items[i].role, SB_ROLE_RATE) &&
+            sb_parse_real(run->header.config.items[i].value, &rate))
+            break;
+    return rate;
+}
+
+bool sb_schedule_differs(sb_run *const run[2], const sb_step_record record[2]) {
+    if (record[0].lr == record[1].lr)
+        return false;
+    double bases[2] = {base_rate(run[0]), base_rate(run[1])}, a = record[0].lr * bases[1], b = record[1].lr * bases[0];
+    return bases[0] == bases[1] || fabs(a - b) > 1e-12 * a;
 }
 
 static void note_first(int64_t *first, int64_t step, bool happens) {
@@ -42,7 +65,7 @@ static sb_status look_for_hidden(sb_run *const run[2], const sb_step_record reco
     alignment->untraced_steps += !summary[0].has_ops || !summary[1].has_ops;
     note_first(&alignment->first_hidden, record->step,
                (summary[0].structure == summary[1].structure && summary[0].values != summary[1].values) ||
-                   sb_part_differs(record, SB_PART_GRADIENTS) || sb_part_differs(record, SB_PART_OPTIMIZER));
+                   sb_part_differs(record, SB_PART_GRADIENTS) || optimizer_state_differs(record));
     return SB_OK;
 }
 
@@ -57,6 +80,8 @@ static sb_status align_step(sb_run *const run[2], int64_t step, sb_arena *arena,
     note_first(&alignment->first_samples, step, samples && inputs);
     note_first(&alignment->first_content, step, !samples && inputs);
     note_first(&alignment->first_lr, step, record[0].lr != record[1].lr);
+    if (alignment->first_schedule < 0)
+        note_first(&alignment->first_schedule, step, sb_schedule_differs(run, record));
     if (alignment->first_settings < 0 && !sb_equal(record[0].settings, record[1].settings))
         note_first(&alignment->first_settings, step,
                    sb_differing_words(arena, record[0].settings, record[1].settings).count > 0);
@@ -72,7 +97,7 @@ static sb_status trace_state_back(sb_run *const run[2], sb_alignment *alignment)
         sb_arena arena = {0};
         sb_step_record record[2];
         sb_status status = sb_read_steps(run, alignment->first_state - 1, &arena, record);
-        differs = status == SB_OK && sb_state_differs(record);
+        differs = status == SB_OK && state_differs(record);
         sb_arena_release(&arena);
         SB_TRY(status);
         alignment->first_state -= differs;
@@ -108,6 +133,7 @@ sb_status sb_align(sb_run *const run[2], int64_t first, int64_t end, sb_alignmen
                                 .first_samples = -1,
                                 .first_content = -1,
                                 .first_lr = -1,
+                                .first_schedule = -1,
                                 .first_settings = -1,
                                 .growth.one_percent_step = -1};
     for (int64_t step = first; step < end; step++) {

@@ -10,8 +10,9 @@ typedef struct {
     int64_t first_hidden; // other tensors differ, before first_effect
 
     // What rounding cannot touch.
-    int64_t first_count, first_samples, first_content /* other inputs from the same samples */, first_lr,
-        first_settings;
+    int64_t first_count, first_samples;
+    int64_t first_content; // other inputs from the same samples
+    int64_t first_lr, first_schedule, first_settings;
 
     const sb_metric_record *metric[2]; // the first pair that differs, or NULL
     int64_t metrics_compared, metrics_apart /* taken at one step, on different data */;
@@ -25,4 +26,5 @@ sb_status sb_align(sb_run *const run[2], int64_t first, int64_t end, sb_alignmen
 sb_status sb_read_steps(sb_run *const run[2], int64_t step, sb_arena *arena, sb_step_record record[2]) SB_MUST_USE;
 bool sb_part_differs(const sb_step_record record[2], sb_part part);
 bool sb_loss_differs(const sb_step_record record[2]);
-bool sb_state_differs(const sb_step_record record[2]);
+// Whether the rates differ by more than the rates before the schedule account for.
+bool sb_schedule_differs(sb_run *const run[2], const sb_step_record record[2]);

@@ -105,15 +105,19 @@ bool sb_blame_samples(sb_verdict *verdict, const sb_step_record record[2], sb_fi
 }
 
 bool sb_blame_content(sb_verdict *verdict, sb_finding *finding) {
-    bool files = cite(verdict, finding, SB_ROLE_TRAIN_CONTENT), settings = cite(verdict, finding, SB_ROLE_INPUTS);
+    bool settings = cite(verdict, finding, SB_ROLE_INPUTS), files = cite(verdict, finding, SB_ROLE_TRAIN_CONTENT);
+    bool order = cite(verdict, finding, SB_ROLE_TRAIN_ORDER);
+    if (settings && (files || order)) // the batch's hash cannot tell which of them got there first
+        return conclude(finding, SB_CAUSE_DATA_CONTENT, "the training data and its settings are not the same",
+                        "give both runs the same data, augmentation and normalization");
+    if (settings)
+        return conclude(finding, SB_CAUSE_DATA_CONTENT, "the samples are augmented or normalized differently",
+                        "give both runs the same augmentation and normalization");
     if (files)
         return conclude(finding, SB_CAUSE_DATA_CONTENT, "the training data is not the same",
                         "train both runs on the same data; 'samebits show' lists each file's SHA-256");
-    if (cite(verdict, finding, SB_ROLE_TRAIN_ORDER) && !settings)
-        return conclude(finding, SB_CAUSE_DATA_ORDER, "the data files hold the same samples in another order",
-                        "give both runs the same copy of the data");
-    return settings && conclude(finding, SB_CAUSE_DATA_CONTENT, "the samples are augmented or normalized differently",
-                                "give both runs the same augmentation and normalization");
+    return order && conclude(finding, SB_CAUSE_DATA_ORDER, "the data files hold the same samples in another order",
+                             "give both runs the same copy of the data");
 }
 
 bool sb_blame_shards(sb_verdict *verdict, sb_finding *finding) {
@@ -124,26 +128,57 @@ bool sb_blame_shards(sb_verdict *verdict, sb_finding *finding) {
                     "number");
 }
 
-bool sb_blame_model(sb_verdict *verdict, const char *layer, sb_finding *finding) {
-    if (!cite_some(verdict, finding, SB_ROLE_MODEL, layer, NULL))
-        return false;
-    if (!layer)
-        return conclude(finding, SB_CAUSE_PROGRAM, "the models differ", "give both runs the same layers");
-    return conclude(finding, SB_CAUSE_HYPERPARAMETER, sb_arena_format(&verdict->arena, "%s has other arguments", layer),
+bool sb_blame_arguments(sb_verdict *verdict, const char *layer, sb_finding *finding) {
+    return cite_some(verdict, finding, SB_ROLE_MODEL, layer, NULL) &&
+           conclude(finding, SB_CAUSE_HYPERPARAMETER,
+                    sb_arena_format(&verdict->arena, "%s has other arguments", layer ? layer : "a layer"),
                     "give that layer the same settings in both runs");
+}
+
+bool sb_blame_layers(sb_verdict *verdict, sb_finding *finding) {
+    if (!cite(verdict, finding, SB_ROLE_CONNECTION))
+        return false;
+    cite(verdict, finding, SB_ROLE_NAME); // of the layers that were renumbered
+    return conclude(finding, SB_CAUSE_PROGRAM, "the models differ in their layers or connections",
+                    "give both runs the same layers");
+}
+
+bool sb_blame_model(sb_verdict *verdict, sb_finding *finding) {
+    bool layers = sb_blame_layers(verdict, finding);
+    return cite(verdict, finding, SB_ROLE_MODEL)
+               ? conclude(finding, SB_CAUSE_PROGRAM, "the models differ", "give both runs the same layers")
+               : layers;
+}
+
+bool sb_blame_names(sb_verdict *verdict, sb_finding *finding) {
+    return cite(verdict, finding, SB_ROLE_NAME) &&
+           conclude(finding, SB_CAUSE_SEED, "a layer's name selects its random stream, and the names differ",
+                    "give the layer the same name in both runs");
+}
+
+bool sb_blame_config_of_model(sb_verdict *verdict, sb_finding *finding) {
+    if (!sb_blame_layers(verdict, finding) && !sb_blame_arguments(verdict, NULL, finding) &&
+        !sb_blame_names(verdict, finding))
+        return false;
+    finding->confidence = SB_MEDIUM;
+    return true;
 }
 
 bool sb_blame_rate(sb_verdict *verdict, const sb_step_record record[2], sb_finding *finding) {
     if (record[0].lr == record[1].lr)
         return false;
-    // The length of the run matters only to a schedule that is otherwise the same.
-    bool by_length = !cite(verdict, finding, SB_ROLE_SCHEDULE) && cite(verdict, finding, SB_ROLE_LENGTH);
+    bool by_rate = cite(verdict, finding, SB_ROLE_RATE);
+    bool by_schedule = sb_schedule_differs(verdict->run, record) && cite(verdict, finding, SB_ROLE_SCHEDULE);
+    bool by_length =
+        by_schedule && finding->evidence.count == 1 && sb_ends_with(finding->evidence.items[0].key, ".steps");
     sb_cite_values(verdict, finding, "lr", sb_arena_copy(&verdict->arena, sb_format_real(record[0].lr).text),
                    sb_arena_copy(&verdict->arena, sb_format_real(record[1].lr).text));
-    return conclude(
-        finding, SB_CAUSE_HYPERPARAMETER, "the learning rates differ",
+    const char *advice =
         by_length ? "the schedule is stretched over train.steps: keep that equal, and end a run early with --steps"
-                  : "give both runs the same rate and schedule");
+        : by_rate && !by_schedule ? "give both runs the same rate"
+                                  : "give both runs the same rate and schedule";
+    return conclude(finding, SB_CAUSE_HYPERPARAMETER,
+                    by_schedule ? "the schedules give different learning rates" : "the learning rates differ", advice);
 }
 
 bool sb_blame_optimizer(sb_verdict *verdict, const sb_step_record record[2], sb_finding *finding) {

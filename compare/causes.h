@@ -16,8 +16,15 @@ bool sb_blame_samples(sb_verdict *verdict, const sb_step_record record[2], sb_fi
 // Other values for the samples.
 bool sb_blame_content(sb_verdict *verdict, sb_finding *finding);
 bool sb_blame_shards(sb_verdict *verdict, sb_finding *finding);
-// Another model. With a layer's name, only that layer's arguments.
-bool sb_blame_model(sb_verdict *verdict, const char *layer, sb_finding *finding);
+// Of the layer with this name in the first run; of any, for NULL.
+bool sb_blame_arguments(sb_verdict *verdict, const char *layer, sb_finding *finding);
+// Layers that only one run has, or other connections.
+bool sb_blame_layers(sb_verdict *verdict, sb_finding *finding);
+// Either of those, when the ops or the shapes are seen to differ.
+bool sb_blame_model(sb_verdict *verdict, sb_finding *finding);
+bool sb_blame_names(sb_verdict *verdict, sb_finding *finding);
+// Any of the above, when only the configs are there to go by.
+bool sb_blame_config_of_model(sb_verdict *verdict, sb_finding *finding);
 bool sb_blame_rate(sb_verdict *verdict, const sb_step_record record[2], sb_finding *finding);
 bool sb_blame_optimizer(sb_verdict *verdict, const sb_step_record record[2], sb_finding *finding);
 // The last resort, when inputs and settings are the same: the kernel, a race or the hardware. `op` may be NULL.

@@ -1,6 +1,7 @@
 #include "compare/differences.h"
 
 #include "base/text.h"
+#include "compare/layers.h"
 
 void sb_differences_add(sb_arena *arena, sb_differences *list, sb_difference difference) {
     difference.role = difference.role ? difference.role : "";
@@ -24,57 +25,21 @@ typedef struct {
 static void add_pair(listing *self, int side, const sb_entry *mine, const sb_entry *theirs) {
     if (theirs && (side == 1 || sb_equal(mine->value, theirs->value)))
         return;
-    sb_difference difference = {self->section, mine->key, .role = mine->role, .owner = mine->owner};
+    bool idle_here = theirs && sb_equal(mine->role, SB_ROLE_IDLE);
+    sb_difference difference = {self->section, mine->key, .role = idle_here ? theirs->role : mine->role};
     difference.value[side] = mine->value;
     difference.value[!side] = theirs ? theirs->value : NULL;
     sb_differences_add(self->arena, &self->list, difference);
 }
 
-static const char *last_part(const char *key) {
-    const char *dot = strrchr(key, '.');
-    return dot ? dot + 1 : key;
-}
-
-// A layer's settings go by its name, not its place in the list, so that one inserted layer is one difference. With a
-// NULL key, any setting of that layer will do.
-static const sb_entry *find_owned(const sb_entries *entries, const char *owner, const char *key) {
-    for (int64_t i = 0; i < entries->count; i++)
-        if (sb_equal(entries->items[i].owner, owner) &&
-            (!key || sb_equal(last_part(entries->items[i].key), last_part(key))))
-            return &entries->items[i];
-    return NULL;
-}
-
-static bool is_layer_of_one(const sb_entries *const entries[2], const char *name) {
-    return *name && !find_owned(entries[0], name, NULL) != !find_owned(entries[1], name, NULL);
-}
-
-static void add_owned(listing *self, const sb_entries *const entries[2], int side, const sb_entry *mine) {
-    if (!find_owned(entries[!side], mine->owner, NULL)) {
-        if (find_owned(entries[side], mine->owner, NULL) != mine)
-            return;
-        int length = (int)(last_part(mine->key) - mine->key) - 1;
-        sb_entry layer = {sb_arena_format(self->arena, "%.*s", length, mine->key), mine->owner, mine->role,
-                          mine->owner};
-        add_pair(self, side, &layer, NULL);
-        return;
-    }
-    const sb_entry *theirs = find_owned(entries[!side], mine->owner, mine->key);
-    bool follows_from_layer = theirs && !sb_equal(mine->value, theirs->value) &&
-                              (is_layer_of_one(entries, mine->value) || is_layer_of_one(entries, theirs->value));
-    if (!follows_from_layer)
-        add_pair(self, side, mine, theirs);
-}
-
+// Entries that belong to a layer are left to compare/layers.c.
 static void add_entries(listing *self, const char *section, const sb_entries *a, const sb_entries *b) {
     const sb_entries *const entries[2] = {a, b};
     self->section = section;
     for (int side = 0; side < 2; side++) {
         for (int64_t i = 0; i < entries[side]->count; i++) {
             const sb_entry *mine = &entries[side]->items[i];
-            if (*mine->owner)
-                add_owned(self, entries, side, mine);
-            else
+            if (!*mine->owner)
                 add_pair(self, side, mine, sb_entries_find(entries[!side], mine->key));
         }
     }
@@ -112,28 +77,28 @@ static sb_entries describe_run(sb_arena *arena, const sb_run_header *header) {
     return entries;
 }
 
-sb_differences sb_list_differences(sb_arena *arena, sb_run *const run[2]) {
+sb_differences sb_list_differences(sb_arena *arena, sb_run *const run[2], const sb_layer_list layers[2]) {
     const sb_run_header *a = &run[0]->header, *b = &run[1]->header;
     const sb_entries facts[2] = {describe_run(arena, a), describe_run(arena, b)};
     const sb_entries data[2] = {describe_data(arena, a, b), describe_data(arena, b, a)};
     listing self = {.arena = arena};
     add_entries(&self, "config", &a->config, &b->config);
+    sb_add_layer_differences(arena, layers, &self.list);
     add_entries(&self, "data", &data[0], &data[1]);
     add_entries(&self, "run", &facts[0], &facts[1]);
     add_entries(&self, "environment", &a->environment, &b->environment);
     return self.list;
 }
 
-// The role of an idle setting is "idle".
 static sb_entries split_words(sb_arena *arena, const char *text) {
     sb_entries entries = {0};
     for (; *text; text += strspn(text, " ")) {
-        bool idle = *text == SB_IDLE_MARK;
+        bool idle = sb_starts_with(text, SB_IDLE_MARK);
         const char *key = text + idle, *key_end = key + strcspn(key, "= "), *value = key_end + (*key_end == '=');
         text = value + strcspn(value, " ");
         sb_entries_add(arena, &entries,
                        (sb_entry){sb_arena_format(arena, "%.*s", (int)(key_end - key), key),
-                                  sb_arena_format(arena, "%.*s", (int)(text - value), value), idle ? "idle" : "",
+                                  sb_arena_format(arena, "%.*s", (int)(text - value), value), idle ? SB_ROLE_IDLE : "",
                                   NULL});
     }
     return entries;

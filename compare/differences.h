@@ -13,7 +13,7 @@
 void sb_differences_add(sb_arena *arena, sb_differences *list, sb_difference difference);
 void sb_lines_add(sb_arena *arena, sb_lines *lines, const char *line);
 
-sb_differences sb_list_differences(sb_arena *arena, sb_run *const run[2]);
+sb_differences sb_list_differences(sb_arena *arena, sb_run *const run[2], const sb_layer_list layers[2]);
 
 // Between two texts of the form "key=value key=value". A setting that is idle or absent in both does not differ.
 sb_differences sb_differing_words(sb_arena *arena, const char *a, const char *b);

@@ -17,8 +17,9 @@ static sb_phase coarse_phase(const sb_step_record record[2]) {
     return sb_part_differs(record, SB_PART_GRADIENTS) ? SB_PHASE_BACKWARD : SB_PHASE_OPTIMIZER;
 }
 
-static const char *capture_command(sb_verdict *verdict, long long step) {
-    return sb_arena_format(&verdict->arena, "samebits train CONFIG --steps %lld --detail ops:%lld:%lld", step + 1, step,
+static const char *capture_command(sb_verdict *verdict, const sb_scene *at) {
+    long long step = at->step, steps = at->effect_step + 1;
+    return sb_arena_format(&verdict->arena, "samebits train CONFIG --steps %lld --detail ops:%lld:%lld", steps, step,
                            step + 1);
 }
 
@@ -29,7 +30,7 @@ static const char *describe_output(sb_verdict *verdict, const sb_root *root, dou
         return "The op has other outputs.";
     const char *name = sb_equal(output[0]->name, sb_root_op(root)->place)
                            ? "The output"
-                           : sb_arena_format(arena, "The output %s", output[0]->name);
+                           : sb_arena_format(arena, "The tensor '%s'", output[0]->name);
     if (!sb_equal(output[0]->shape, output[1]->shape))
         return sb_arena_format(arena, "%s is %s in one run and %s in the other.", name, output[0]->shape,
                                output[1]->shape);
@@ -63,7 +64,7 @@ static sb_finding locate(sb_verdict *verdict, const sb_scene *at) {
         if (output[0]->fingerprint.non_finite == output[1]->fingerprint.non_finite)
             finding.size = sb_sketch_distance(&output[0]->fingerprint.sketch, &output[1]->fingerprint.sketch);
     } else if (comparable) {
-        finding.capture = capture_command(verdict, at->step);
+        finding.capture = capture_command(verdict, at);
     }
     finding.observed = describe_output(verdict, root, finding.size);
     return finding;
@@ -94,14 +95,40 @@ static void blame_data(sb_verdict *verdict, const sb_scene *at, sb_finding *find
 static bool blame_update(sb_verdict *verdict, const sb_scene *at, sb_finding *finding) {
     bool rate = sb_blame_rate(verdict, at->record, finding),
          settings = sb_blame_optimizer(verdict, at->record, finding);
-    if (rate && settings && finding->cause == SB_CAUSE_HYPERPARAMETER)
+    if (rate && settings && finding->cause == SB_CAUSE_HYPERPARAMETER) {
         finding->reason = "the learning rates and the optimizer's settings differ";
+        finding->advice = "give both runs the same rate and optimizer settings";
+    }
     if ((rate || settings) && !sb_part_differs(at->record, SB_PART_GRADIENTS))
         preface(verdict, finding, "The gradients are the same bits.");
     return rate || settings;
 }
 
-static void blame_op(sb_verdict *verdict, const sb_scene *at, bool same_state, sb_finding *finding) {
+// Whether the op draws from a stream that has another name in the other run.
+static bool is_renamed_draw(const sb_verdict *verdict, const sb_root *root) {
+    return !sb_equal(root->op[0]->place, root->op[1]->place) &&
+           sb_entries_find(&verdict->run[0]->header.seeds, root->op[0]->place);
+}
+
+// The runs have the same op here, with the same inputs, arguments and shape.
+static void blame_same_op(sb_verdict *verdict, const sb_root *root, sb_finding *finding) {
+    if (root->op[0]->phase == SB_PHASE_SETUP && sb_blame_seed(verdict, finding))
+        return;
+    if (is_renamed_draw(verdict, root)) {
+        preface(verdict, finding,
+                sb_arena_format(&verdict->arena, "In %s this is %s, and draws from that stream.", verdict->run[1]->path,
+                                root->op[1]->place));
+        if (sb_blame_layers(verdict, finding))
+            finding->advice = "give both runs the same layers; a new layer with a name of its own renumbers no other";
+        else if (!sb_blame_names(verdict, finding))
+            give_up(finding, "the layer has two names, though the configs give it one");
+        return;
+    }
+    preface(verdict, finding, "The inputs and arguments are the same bits.");
+    sb_blame_machine(verdict, root->op[0], finding);
+}
+
+static void blame_op(sb_verdict *verdict, const sb_scene *at, sb_finding *finding) {
     const sb_root *root = &at->root;
     const sb_op_record *op = sb_root_op(root);
     if (op->phase == SB_PHASE_DATA) {
@@ -114,47 +141,33 @@ static void blame_op(sb_verdict *verdict, const sb_scene *at, bool same_state, s
     bool same_op = root->op[0] && root->op[1] && sb_equal(root->op[0]->op, root->op[1]->op) && root->same_inputs;
     bool same_arguments = same_op && sb_equal(root->op[0]->arguments, root->op[1]->arguments);
     bool same_shape = root->output[0] && root->output[1] && sb_equal(root->output[0]->shape, root->output[1]->shape);
-    if (same_op && !same_arguments && op->phase != SB_PHASE_SETUP && sb_blame_model(verdict, op->place, finding)) {
+    if (same_arguments && same_shape)
+        blame_same_op(verdict, root, finding);
+    else if (same_op && op->phase != SB_PHASE_SETUP && sb_blame_arguments(verdict, op->place, finding))
         preface(verdict, finding, "The inputs are the same bits, and the arguments are not.");
-    } else if (!same_arguments || !same_shape) {
-        if (!sb_blame_model(verdict, NULL, finding))
-            give_up(finding, "the ops differ, though the configs describe the same model");
-    } else if (op->phase != SB_PHASE_SETUP || !sb_blame_seed(verdict, finding)) {
-        if (same_state) {
-            preface(verdict, finding, "The inputs and arguments are the same bits.");
-            sb_blame_machine(verdict, op, finding);
-        } else {
-            give_up(finding, "the optimizer's state already differed, and the records do not show why");
-        }
-    }
+    // A weight's shape follows from the layers before it, and from the shape of the images.
+    else if (!sb_blame_model(verdict, finding) && (op->phase != SB_PHASE_SETUP || !sb_blame_content(verdict, finding)))
+        give_up(finding, "the ops differ, though the configs describe the same model");
 }
 
-// Without the step's ops, the phase is known, and the cause is whatever differs that can reach that phase.
+// With no op to point at, the phase is known, and the cause is whatever differs that can reach that phase.
 static sb_finding blame_phase(sb_verdict *verdict, const sb_scene *at) {
     sb_finding finding = sb_finding_at(at->step, coarse_phase(at->record));
-    if (!at->has_ops) {
-        finding.capture = capture_command(verdict, at->step);
-        finding.observed = "The ops of this step are not on record in both runs.";
-    }
+    finding.observed = at->has_ops ? "Both runs make the same tensors, in other places or another order."
+                                   : "The ops of this step are not on record in both runs.";
+    finding.capture = at->has_ops ? NULL : capture_command(verdict, at);
     if (finding.phase == SB_PHASE_DATA) {
         blame_data(verdict, at, &finding);
     } else if (finding.phase == SB_PHASE_OPTIMIZER) {
-        if (!blame_update(verdict, at, &finding))
+        if (!blame_update(verdict, at, &finding) && !sb_blame_config_of_model(verdict, &finding))
             give_up(&finding, "the gradients and the optimizer's settings are the same in both");
     } else if (sb_blame_shards(verdict, &finding)) {
         finding.confidence = SB_MEDIUM;
-    } else if (sb_blame_model(verdict, NULL, &finding)) {
-        const sb_differences *evidence = &finding.evidence;
-        bool only_arguments = true; // a layer, or a connection, that one run lacks has a name for its value
-        for (int64_t i = 0; i < evidence->count; i++)
-            only_arguments &= evidence->items[i].value[0] && evidence->items[i].value[1] &&
-                              !sb_ends_with(evidence->items[i].key, ".input") &&
-                              !sb_ends_with(evidence->items[i].key, ".from");
-        if (only_arguments)
-            finding.cause = SB_CAUSE_HYPERPARAMETER;
-        finding.confidence = SB_MEDIUM;
-    } else {
-        sb_blame_machine(verdict, NULL, &finding);
+    } else if (!sb_blame_config_of_model(verdict, &finding)) {
+        if (at->has_ops)
+            give_up(&finding, "the step's own hashes differ, though those of its ops do not");
+        else
+            sb_blame_machine(verdict, NULL, &finding);
     }
     return finding;
 }
@@ -172,26 +185,22 @@ static bool blame_sharding(sb_verdict *verdict, const sb_scene *at, sb_finding *
     return sb_blame_shards(verdict, finding);
 }
 
-static sb_finding explain_root(sb_verdict *verdict, const sb_scene *at, bool same_state) {
+static sb_finding explain_root(sb_verdict *verdict, const sb_scene *at) {
     sb_finding finding;
     if (blame_sharding(verdict, at, &finding))
         return finding;
     if (!sb_root_op(&at->root))
         return blame_phase(verdict, at);
     finding = locate(verdict, at);
-    blame_op(verdict, at, same_state, &finding);
+    blame_op(verdict, at, &finding);
     return finding;
 }
 
 sb_status sb_explain_divergence(sb_verdict *verdict, const sb_alignment *alignment) {
     sb_scene at;
     SB_TRY(sb_read_scene(verdict, alignment->first_state, false, &at));
-    // New state may equal a tensor that both runs have, as the first momentum does the gradient. Then it shows later.
-    bool same_state = !at.has_ops || sb_root_op(&at.root) || alignment->first_effect == at.step;
-    if (!same_state)
-        SB_TRY(sb_read_scene(verdict, alignment->first_effect, false, &at));
-
-    SB_TRY(sb_add_finding(verdict, explain_root(verdict, &at, same_state)));
+    at.effect_step = alignment->first_effect;
+    SB_TRY(sb_add_finding(verdict, explain_root(verdict, &at)));
     return sb_find_later_causes(verdict, alignment, &at);
 }
 
@@ -202,9 +211,7 @@ sb_status sb_explain_metric(sb_verdict *verdict, const sb_alignment *alignment) 
     finding.where = metric[0]->name;
     finding.size = fabs(metric[0]->value - metric[1]->value) / fabs(metric[0]->value);
     finding.observed = "The weights and the test data are the same bits, and the metric is not.";
-    if (sb_blame_model(verdict, NULL, &finding))
-        finding.confidence = SB_MEDIUM;
-    else
+    if (!sb_blame_config_of_model(verdict, &finding))
         sb_blame_machine(verdict, NULL, &finding);
     sb_cite_values(verdict, &finding, metric[0]->name,
                    sb_arena_copy(&verdict->arena, sb_format_real(metric[0]->value).text),

@@ -15,8 +15,9 @@ static bool is_cited(const sb_verdict *verdict, const sb_difference *difference)
 // A later finding must rest on something new; else it is the same cause, seen again.
 static sb_status add_if_new(sb_verdict *verdict, sb_finding finding) {
     const sb_finding *root = verdict->findings;
-    // What differed for more than a step before the root, and changed no bit, is harmless.
-    if (finding.step + 1 < root->step)
+    // What differed before the root changed no bit. Only an optimizer's setting may take a step to show.
+    int64_t shows_by = finding.step + (finding.phase == SB_PHASE_OPTIMIZER);
+    if (shows_by < root->step || (shows_by == root->step && finding.phase < root->phase))
         return SB_OK;
     finding.step = sb_max(finding.step, root->step);
     for (int64_t i = 0; i < finding.evidence.count; i++)
@@ -35,7 +36,11 @@ static const sb_op_record *next_effective_layer(const sb_trace *trace, int64_t *
 }
 
 static sb_status find_other_layers(sb_verdict *verdict, const sb_scene *at) {
-    for (int64_t index[2] = {0, 0}; at->has_ops;) {
+    if (!at->has_ops) {
+        sb_finding finding = sb_finding_at(0, SB_PHASE_FORWARD);
+        return sb_blame_config_of_model(verdict, &finding) ? add_if_new(verdict, finding) : SB_OK;
+    }
+    for (int64_t index[2] = {0, 0};;) {
         const sb_op_record *a = next_effective_layer(&at->trace[0], &index[0]),
                            *b = next_effective_layer(&at->trace[1], &index[1]);
         if (!a && !b)
@@ -48,7 +53,7 @@ static sb_status find_other_layers(sb_verdict *verdict, const sb_scene *at) {
             finding.op = a->op;
             finding.where = a->place;
         }
-        if (sb_blame_model(verdict, finding.where, &finding))
+        if (same_op ? sb_blame_arguments(verdict, a->place, &finding) : sb_blame_layers(verdict, &finding))
             SB_TRY(add_if_new(verdict, finding));
         if (!same_op)
             break;
@@ -85,5 +90,6 @@ sb_status sb_find_later_causes(sb_verdict *verdict, const sb_alignment *alignmen
         SB_TRY(add_if_new(verdict, shards));
     SB_TRY(find_other_layers(verdict, at));
     SB_TRY(find_at_step(verdict, alignment->first_lr, SB_PHASE_OPTIMIZER, sb_blame_rate));
+    SB_TRY(find_at_step(verdict, alignment->first_schedule, SB_PHASE_OPTIMIZER, sb_blame_rate));
     return find_at_step(verdict, alignment->first_settings, SB_PHASE_OPTIMIZER, sb_blame_optimizer);
 }

@@ -25,16 +25,13 @@ bool sb_changes_nothing(const sb_trace *trace, const sb_op_record *op) {
            trace->outputs[input].fingerprint.hash == trace->outputs[op->first_output].fingerprint.hash;
 }
 
-// A hash of all that an op read. State from before the step goes by its name.
+// A hash of all that an op read. State from before the step is the same in both runs.
 static uint64_t hash_inputs(const sb_trace *trace, const sb_op_record *op) {
     uint64_t hash = 0;
     const char *name = op->inputs;
     for (size_t length = next_name(&name, 0); length > 0; length = next_name(&name, length)) {
         int64_t slot = resolve(trace, op, name, length);
-        if (slot >= 0)
-            hash = sb_hash_append(hash, trace->outputs[slot].fingerprint.hash);
-        for (size_t i = 0; slot < 0 && i < length; i++)
-            hash = sb_hash_append(hash, (uint8_t)name[i]);
+        hash = sb_hash_append(hash, slot >= 0 ? trace->outputs[slot].fingerprint.hash : 0);
     }
     return hash;
 }
@@ -85,24 +82,27 @@ static const sb_op_record *first_live_op(const sb_trace *trace, mark *marks, boo
     return first;
 }
 
-static bool same_place(const sb_op_record *a, const sb_op_record *b) {
-    return a->stage == b->stage && a->shard == b->shard && a->phase == b->phase && sb_equal(a->place, b->place);
+static bool same_stretch(const sb_op_record *a, const sb_op_record *b) {
+    return a->stage == b->stage && a->shard == b->shard && a->phase == b->phase;
 }
 
 // The op that the other run has in the same place, counting those that share one.
-static const sb_op_record *counterpart(const sb_trace *mine, const sb_op_record *op, const sb_trace *theirs) {
+static const sb_op_record *counterpart(const sb_trace trace[2], const char **const places[2], int side,
+                                       const sb_op_record *op) {
+    const sb_trace *mine = &trace[side], *theirs = &trace[!side];
+    const char *place = places[side][op - mine->ops];
     int64_t earlier = 0;
-    for (const sb_op_record *other = mine->ops; other < op; other++)
-        earlier += same_place(other, op);
+    for (int64_t i = 0; &mine->ops[i] < op; i++)
+        earlier += same_stretch(&mine->ops[i], op) && sb_equal(places[side][i], place);
     for (int64_t i = 0; i < theirs->op_count; i++)
-        if (same_place(&theirs->ops[i], op) && earlier-- == 0)
+        if (same_stretch(&theirs->ops[i], op) && sb_equal(places[!side][i], place) && earlier-- == 0)
             return &theirs->ops[i];
     return NULL;
 }
 
-static sb_root root_at(const sb_trace trace[2], int side, const sb_op_record *op) {
+static sb_root root_at(const sb_trace trace[2], const char **const places[2], int side, const sb_op_record *op) {
     sb_root root = {0};
-    const sb_op_record *other = root.op[!side] = counterpart(&trace[side], op, &trace[!side]);
+    const sb_op_record *other = root.op[!side] = counterpart(trace, places, side, op);
     root.op[side] = op;
     root.same_inputs = other && hash_inputs(&trace[side], op) == hash_inputs(&trace[!side], other);
     for (int64_t i = 0; i < op->output_count; i++) {
@@ -122,7 +122,8 @@ static int merit(const sb_root *root) {
     return root->same_inputs ? 2 : !paired;
 }
 
-sb_status sb_localize(sb_arena *arena, const sb_trace trace[2], bool even_dead, sb_root *root) {
+sb_status sb_localize(sb_arena *arena, const sb_trace trace[2], const char **const places[2], bool even_dead,
+                      sb_root *root) {
     *root = (sb_root){0};
     const sb_op_record *best = NULL;
     for (int side = 0; side < 2; side++) {
@@ -132,7 +133,7 @@ sb_status sb_localize(sb_arena *arena, const sb_trace trace[2], bool even_dead, 
         const sb_op_record *op = first_live_op(&trace[side], marks, even_dead);
         if (!op)
             continue;
-        sb_root proposed = root_at(trace, side, op);
+        sb_root proposed = root_at(trace, places, side, op);
         // Across stages, the earlier one is the root whatever its merit.
         if (!best || op->stage < best->stage || (op->stage == best->stage && merit(&proposed) > merit(root))) {
             *root = proposed;

@@ -17,8 +17,9 @@ static inline const sb_op_record *sb_root_op(const sb_root *root) {
     return root->op[0] ? root->op[0] : root->op[1];
 }
 
-// With `even_dead`, any foreign output counts.
-sb_status sb_localize(sb_arena *arena, const sb_trace trace[2], bool even_dead, sb_root *root) SB_MUST_USE;
+// `places` has each op's place under a name that the runs share. With `even_dead`, any foreign output counts.
+sb_status sb_localize(sb_arena *arena, const sb_trace trace[2], const char **const places[2], bool even_dead,
+                      sb_root *root) SB_MUST_USE;
 
 // Whether the op's first output is the very bits of its first input, as after dropout with p = 0.
 bool sb_changes_nothing(const sb_trace *trace, const sb_op_record *op);

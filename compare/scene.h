@@ -6,6 +6,7 @@
 
 typedef struct {
     int64_t step;
+    int64_t effect_step; // when what differs here first reaches the run digest, if the caller knows
     sb_step_record record[2];
     sb_trace trace[2]; // only what both have
     sb_trace_summary summary[2];

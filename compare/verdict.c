@@ -5,6 +5,7 @@
 #include "compare/causes.h"
 #include "compare/differences.h"
 #include "compare/explain.h"
+#include "compare/layers.h"
 
 const char *const sb_outcome_names[] = {"identical", "diverged", "incomplete"};
 const char *const sb_confidence_names[] = {"high", "medium", "low"};
@@ -30,6 +31,8 @@ static bool ended_alike(sb_run *const run[2]) {
 }
 
 static void describe_coverage(sb_verdict *verdict, const sb_alignment *alignment) {
+    bool both_stopped =
+        ended_alike(verdict->run) && verdict->run[0]->header.planned_steps == verdict->run[1]->header.planned_steps;
     for (int side = 0; side < 2; side++) {
         const sb_run *run = verdict->run[side];
         long long steps = run->steps, planned = run->header.planned_steps;
@@ -43,7 +46,9 @@ static void describe_coverage(sb_verdict *verdict, const sb_alignment *alignment
         else if (steps < verdict->run[!side]->steps)
             ADD_LINE(coverage, "%s ends after %lld steps, and %s has %lld", run->path, steps, verdict->run[!side]->path,
                      (long long)verdict->run[!side]->steps);
-        else if (side == 0 && steps < planned && ended_alike(verdict->run))
+        else if (steps < planned && !both_stopped)
+            ADD_LINE(coverage, "%s was told to stop after %lld of %lld steps", run->path, steps, planned);
+        else if (steps < planned && side == 0)
             ADD_LINE(coverage, "both runs were told to stop after %lld of %lld steps", steps, planned);
     }
     if (alignment->metrics_apart > 0)
@@ -57,8 +62,7 @@ static void describe_coverage(sb_verdict *verdict, const sb_alignment *alignment
         ADD_LINE(coverage, "the runs had parted before step %lld, where the range begins",
                  (long long)verdict->first_step);
     if (verdict->findings[0].phase != SB_PHASE_EVALUATION)
-        ADD_LINE(coverage,
-                 "behind the first finding all tensors differ; only samples, settings and layers were compared there");
+        ADD_LINE(coverage, "behind the first finding, only samples, settings and layers were searched for causes");
 }
 
 static bool has_difference(const sb_verdict *verdict, const char *section) {
@@ -118,7 +122,8 @@ sb_status sb_compare(sb_run *a, sb_run *b, int64_t first, int64_t end, sb_verdic
     bool to_the_end = ended_alike(verdict->run) && end >= common;
     verdict->steps_compared = sb_max(sb_min(end, common) - first, 0);
     verdict->whole_runs = first == 0 && (end == INT64_MAX || to_the_end);
-    verdict->differences = sb_list_differences(&verdict->arena, verdict->run);
+    sb_pair_layers(&verdict->arena, verdict->run, verdict->layers);
+    verdict->differences = sb_list_differences(&verdict->arena, verdict->run, verdict->layers);
 
     sb_alignment alignment;
     SB_TRY(sb_align(verdict->run, first, sb_min(end, common), &alignment));

@@ -36,6 +36,20 @@ typedef struct {
     int64_t count, capacity;
 } sb_differences;
 
+// A layer as a run's config has it.
+typedef struct sb_config_layer {
+    const char *name, *path; // "conv2", "model.layers.4.conv"
+    const sb_entry *entries;
+    int64_t entry_count;
+    bool draws;                            // from a stream that is named after it
+    const struct sb_config_layer *partner; // in the other run, or NULL
+} sb_config_layer;
+
+typedef struct {
+    sb_config_layer *items;
+    int64_t count;
+} sb_layer_list;
+
 typedef struct {
     const char **items;
     int64_t count, capacity;
@@ -66,6 +80,7 @@ typedef struct {
 typedef struct {
     sb_arena arena; // holds everything below but the runs
     sb_run *run[2];
+    sb_layer_list layers[2];
     sb_outcome outcome;
     int64_t first_step, steps_compared, metrics_compared;
     bool whole_runs;      // no range was asked for, or it covers both

@@ -1,6 +1,7 @@
 // The verdict on one screen, with the answer first.
 #include <math.h>
 
+#include "base/integers.h"
 #include "compare/page.h"
 #include "compare/report.h"
 
@@ -46,8 +47,9 @@ static const char *describe_growth(sb_page *page, const sb_growth *growth) {
 
 static void write_root(sb_page *page, const sb_verdict *verdict) {
     const sb_finding *root = verdict->findings;
-    sb_page_line(page, SB_PIECE(page, "DIVERGED at step %lld of %lld, %s", (long long)root->step,
-                                (long long)verdict->first_step + verdict->steps_compared, place_of(page, root)));
+    sb_page_line(page,
+                 SB_PIECE(page, "DIVERGED at step %lld of %lld, %s", (long long)root->step,
+                          (long long)sb_max(verdict->run[0]->steps, verdict->run[1]->steps), place_of(page, root)));
     sb_page_paragraph(page, "  ", root->observed);
     sb_page_paragraph(page, "  Cause    ", SB_PIECE(page, "%s: %s", cause_of(page, root), root->reason));
     for (int64_t i = 0; i < root->evidence.count && i < MOST_EVIDENCE; i++) {
@@ -89,7 +91,7 @@ static void write_agreement(sb_page *page, const sb_verdict *verdict) {
     }
     sb_page_line(page, SB_PIECE(page, "IDENTICAL over %s", steps));
     const char *metrics = verdict->metrics_compared
-                              ? SB_PIECE(page, ", and so are all %lld metrics", (long long)verdict->metrics_compared)
+                              ? SB_PIECE(page, ", and so are the %lld metrics", (long long)verdict->metrics_compared)
                               : "";
     sb_page_paragraph(page, "  ",
                       SB_PIECE(page, "Every step's inputs, loss and weights are the same bits%s.", metrics));
@@ -105,10 +107,12 @@ static void write_other_differences(sb_page *page, const sb_verdict *verdict) {
             list = sb_page_join(page, list, ", ", in_brief(page, &verdict->differences.items[i]));
     if (count > MOST_DIFFERENCES)
         list = SB_PIECE(page, "%s and %lld more (see --json)", list, count - MOST_DIFFERENCES);
+    bool harmless = verdict->outcome == SB_IDENTICAL && verdict->whole_runs;
+    const char *label = harmless                          ? "Differences that changed no bit: "
+                        : verdict->outcome == SB_DIVERGED ? "Other differences: "
+                                                          : "Differences: ";
     if (count > 0)
-        sb_page_paragraph(page,
-                          verdict->outcome == SB_DIVERGED ? "Other differences: " : "Differences that changed no bit: ",
-                          SB_PIECE(page, "%s.", list));
+        sb_page_paragraph(page, label, SB_PIECE(page, "%s.", list));
 }
 
 sb_status sb_verdict_text(const sb_verdict *verdict, sb_text *out) {

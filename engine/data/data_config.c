@@ -44,7 +44,7 @@ static const sb_field idx_fields[] = {
 static const sb_field shapes_fields[] = {
     {"path", SB_FIELD_PATH, AT(path), "null", .role = SB_ROLE_PLACEMENT},
     {"samples", SB_FIELD_INTEGER, AT(samples), "8192", .least = 1, .most = 1 << 24},
-    {"test_samples", SB_FIELD_INTEGER, AT(test_samples), "1024", .least = 1, .most = 1 << 24},
+    {"test_samples", SB_FIELD_INTEGER, AT(test_samples), "1024", .least = 1, .most = 1 << 24, .role = SB_ROLE_IDLE},
     {"size", SB_FIELD_INTEGER, AT(size), "28", .least = 8, .most = 1024},
     {"channels", SB_FIELD_INTEGER, AT(channels), "1", .least = 1, .most = SB_MAX_REALS},
     {0},
@@ -73,9 +73,12 @@ static sb_status read_augment(sb_schema *schema, const sb_yaml *list, sb_data_co
         sb_augment *augment = &config->augment[config->augment_count++];
         augment->kind = kind;
         SB_TRY(sb_schema_read(schema, settings, path, &(sb_section){augment_fields[kind], augment, SB_ROLE_INPUTS}, 1));
+        if (augment->p == 0 && augment->padding == 0)
+            sb_schema_set_role(schema, sb_arena_format(schema->arena, "%s.%s", path, augment_fields[kind]->key),
+                               SB_ROLE_IDLE);
     }
     if (list->count == 0)
-        sb_entries_add(schema->arena, &schema->resolved, (sb_entry){"data.augment", "[]", SB_ROLE_INPUTS, NULL});
+        sb_entries_add(schema->arena, &schema->resolved, (sb_entry){"data.augment", "[]", SB_ROLE_IDLE, NULL});
     return SB_OK;
 }
 

@@ -54,13 +54,13 @@ static sb_status connect(const reader *self, sb_node *node, const char *key, con
                       "no earlier layer is called '%s'; %s", name, sb_suggest(name, names).text);
 }
 
-// Marks the entries from `first` as the node's, and makes those before `wiring_first` its arguments.
-static void claim_entries(sb_schema *schema, sb_node *node, int64_t first, int64_t wiring_first) {
+// Marks the entries from `first` as the node's, and gathers its arguments from them.
+static void claim_entries(sb_schema *schema, sb_node *node, int64_t first) {
     node->arguments = "";
     for (int64_t i = first; i < schema->resolved.count; i++) {
         sb_entry *entry = &schema->resolved.items[i];
         entry->owner = node->name;
-        if (i < wiring_first)
+        if (sb_equal(entry->role, SB_ROLE_MODEL))
             node->arguments = sb_arena_format(schema->arena, "%s%s%s=%s", node->arguments, i > first ? " " : "",
                                               strrchr(entry->key, '.') + 1, entry->value);
     }
@@ -80,14 +80,15 @@ static sb_status read_layer(reader *self, const sb_yaml *list, const char *path,
     const char *default_name = sb_arena_format(arena, "%s%lld", node.op->name, (long long)self->unnamed[choice] + 1);
     const char *previous = self->graph->nodes[index == 0 ? SB_INPUT_NODE : self->graph->node_count - 1].name;
     const sb_field wiring_fields[] = {
-        {"name", SB_FIELD_TEXT, offsetof(wiring, name), .fallback = default_name},
+        {"name", SB_FIELD_TEXT, offsetof(wiring, name), .fallback = default_name, .role = SB_ROLE_NAME},
         {"input", SB_FIELD_TEXT, offsetof(wiring, inputs[0]), .fallback = sb_arena_format(arena, "'%s'", previous)},
         {node.op->second_key, SB_FIELD_TEXT, offsetof(wiring, inputs[1]), .fallback = NULL},
         {0},
     };
     wiring wires = {0};
     int64_t first_entry = self->schema->resolved.count;
-    const sb_section sections[] = {{node.op->fields, settings, SB_ROLE_MODEL}, {wiring_fields, &wires, SB_ROLE_MODEL}};
+    const sb_section sections[] = {{node.op->fields, settings, SB_ROLE_MODEL},
+                                   {wiring_fields, &wires, SB_ROLE_CONNECTION}};
     SB_TRY(sb_schema_read(self->schema, node.origin, node.path, sections, SB_COUNT(sections)));
     node.name = wires.name;
     self->unnamed[choice] += sb_equal(node.name, default_name);
@@ -96,7 +97,7 @@ static sb_status read_layer(reader *self, const sb_yaml *list, const char *path,
     SB_TRY(connect(self, &node, "input", wires.inputs[0]));
     if (node.op->second_key)
         SB_TRY(connect(self, &node, node.op->second_key, wires.inputs[1]));
-    claim_entries(self->schema, &node, first_entry, self->schema->resolved.count - 1 - node.input_count);
+    claim_entries(self->schema, &node, first_entry);
     return sb_graph_add(arena, self->graph, node);
 }
 

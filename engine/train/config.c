@@ -27,7 +27,7 @@ static const sb_field top_parts[] = {
 static const sb_field model_parts[] = {{"layers", SB_FIELD_NESTED, offsetof(outline, layers), .fallback = NULL}, {0}};
 
 static const sb_field train_fields[] = {
-    {"steps", SB_FIELD_INTEGER, AT(steps), NULL, .least = 1, .most = 1e12, .role = SB_ROLE_LENGTH},
+    {"steps", SB_FIELD_INTEGER, AT(steps), NULL, .least = 1, .most = 1e12, .role = SB_ROLE_IDLE},
     {"batch_size", SB_FIELD_INTEGER, AT(batch_size), "64", .least = 1, .most = 1 << 20, .role = SB_ROLE_BATCH},
     {"shards", SB_FIELD_INTEGER, AT(shards), "1", .least = 1, .most = 4096, .role = SB_ROLE_SHARDS},
     {"clip_norm", SB_FIELD_REAL, AT(clip_norm), "null", .least = 0, .most = FLT_MAX, .above_least = true},
@@ -80,11 +80,28 @@ static sb_status read_train(sb_schema *schema, outline *parts, sb_config *config
                           "a batch of %lld samples cannot be cut into %lld shards", (long long)config->batch_size,
                           (long long)config->shards);
     SB_TRY(sb_read_optimizer(schema, parts->optimizer, &config->optimizer));
-    return sb_read_schedule(schema, parts->schedule, &config->schedule);
+    SB_TRY(sb_read_schedule(schema, parts->schedule, &config->schedule));
+    if (config->schedule.type == SB_COSINE)
+        sb_schema_set_role(schema, "train.steps", SB_ROLE_SCHEDULE);
+    return SB_OK;
 }
 
 static sb_status read_config(const char *path, const char *const *overrides, int override_count, sb_config *config) {
-    sb_schema schema = {.arena = &config->arena};
+    static const char *const often_misplaced[] = {"seed",
+                                                  "train.steps",
+                                                  "train.batch_size",
+                                                  "train.clip_norm",
+                                                  "train.optimizer",
+                                                  "train.optimizer.lr",
+                                                  "train.optimizer.momentum",
+                                                  "train.optimizer.weight_decay",
+                                                  "train.schedule",
+                                                  "train.schedule.warmup",
+                                                  "data.path",
+                                                  "data.augment",
+                                                  "model.layers",
+                                                  NULL};
+    sb_schema schema = {.arena = &config->arena, .often_misplaced = often_misplaced};
     sb_yaml *root;
     SB_TRY(sb_yaml_load(schema.arena, path, &root));
     SB_TRY(expand_short_forms(schema.arena, root));

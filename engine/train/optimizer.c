@@ -28,22 +28,30 @@ static const sb_field adam_fields[] = {
     {0},
 };
 
+// What is in effect, from the entries after the type. With no decay, AdamW is Adam.
+static void describe(sb_schema *schema, int64_t first_entry, sb_optimizer *optimizer) {
+    bool is_adam = optimizer->type == SB_ADAMW && optimizer->weight_decay == 0;
+    const char *text = sb_arena_format(schema->arena, "type=%s", type_names[is_adam ? SB_ADAM : optimizer->type]);
+    for (int64_t i = first_entry; i < schema->resolved.count; i++) {
+        const sb_entry *entry = &schema->resolved.items[i];
+        if (!sb_equal(entry->role, SB_ROLE_RATE))
+            text = sb_arena_format(schema->arena, "%s %s%s=%s", text,
+                                   sb_equal(entry->role, SB_ROLE_IDLE) ? SB_IDLE_MARK : "", entry->key + sizeof path,
+                                   entry->value);
+    }
+    optimizer->settings = text;
+}
+
 sb_status sb_read_optimizer(sb_schema *schema, const sb_yaml *map, sb_optimizer *optimizer) {
     int type;
     SB_TRY(sb_schema_choose(schema, map, path, "type", type_names, "sgd", &type));
-    *optimizer = (sb_optimizer){.type = type, .settings = ""};
+    *optimizer = (sb_optimizer){.type = type};
     const sb_field common_fields[] = {
-        {"lr", SB_FIELD_REAL, AT(lr), "0.001", .least = 0, .most = FLT_MAX, .role = SB_ROLE_SCHEDULE},
+        {"lr", SB_FIELD_REAL, AT(lr), "0.001", .least = 0, .most = FLT_MAX, .role = SB_ROLE_RATE},
         {"weight_decay", SB_FIELD_REAL, AT(weight_decay), type == SB_ADAMW ? "0.01" : "0", .least = 0, .most = FLT_MAX},
         {0},
     };
-    for (const sb_field *other = type == SB_SGD ? adam_fields : sgd_fields; other->key; other++) {
-        const sb_yaml *stray = sb_yaml_get(map, other->key);
-        if (stray && stray->type != SB_YAML_NULL)
-            return SB_FAIL_AT(stray, sb_arena_format(schema->arena, "%s.%s", path, other->key),
-                              "%s has no such setting; remove it, as by --set %s.%s=null", type_names[type], path,
-                              other->key);
-    }
+    SB_TRY(sb_schema_refuse(schema, map, path, type == SB_SGD ? adam_fields : sgd_fields, type_names[type]));
 
     const char *name;
     int64_t first_entry = schema->resolved.count;
@@ -58,12 +66,9 @@ sb_status sb_read_optimizer(sb_schema *schema, const sb_yaml *map, sb_optimizer 
         return SB_FAIL_AT(sb_schema_place(map, "betas"), "train.optimizer.betas",
                           "expected two numbers, such as [0.9, 0.999]");
 
-    for (int64_t i = first_entry; i < schema->resolved.count; i++) {
-        const sb_entry *entry = &schema->resolved.items[i];
-        if (sb_equal(entry->role, SB_ROLE_OPTIMIZER))
-            optimizer->settings = sb_arena_format(schema->arena, "%s%s%s=%s", optimizer->settings,
-                                                  i > first_entry ? " " : "", entry->key + sizeof path, entry->value);
-    }
+    if (optimizer->momentum == 0)
+        sb_schema_set_role(schema, "train.optimizer.dampening", SB_ROLE_IDLE);
+    describe(schema, first_entry + 1, optimizer);
     return sb_arena_status(schema->arena);
 }
 

@@ -26,11 +26,17 @@ sb_status sb_read_schedule(sb_schema *schema, const sb_yaml *map, sb_schedule *s
     int type;
     SB_TRY(sb_schema_choose(schema, map, "train.schedule", "type", type_names, "constant", &type));
     *schedule = (sb_schedule){.type = type};
+    for (int other = 0; other < SB_COUNT(own_fields); other++)
+        if (other != type)
+            SB_TRY(sb_schema_refuse(schema, map, "train.schedule", own_fields[other], type_names[type]));
     const char *name;
     const sb_section sections[] = {{type_field, &name, SB_ROLE_SCHEDULE},
                                    {own_fields[type], schedule, SB_ROLE_SCHEDULE},
                                    {warmup_fields, schedule, SB_ROLE_SCHEDULE}};
-    return sb_schema_read(schema, map, "train.schedule", sections, SB_COUNT(sections));
+    SB_TRY(sb_schema_read(schema, map, "train.schedule", sections, SB_COUNT(sections)));
+    if (schedule->warmup == 0)
+        sb_schema_set_role(schema, "train.schedule.warmup_factor", SB_ROLE_IDLE);
+    return SB_OK;
 }
 
 double sb_learning_rate(const sb_schedule *schedule, double base_lr, int64_t step, int64_t steps) {

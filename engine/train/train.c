@@ -90,6 +90,9 @@ static sb_status prepare(run *self) {
     SB_TRY(check_classes(self));
     SB_TRY(check_smallest_shard(self));
     SB_TRY(check_dumps(self));
+    if (options->detail.first >= self->steps)
+        return SB_FAIL(SB_INVALID, "--detail: there is no step %lld; the last is %lld",
+                       (long long)options->detail.first, (long long)self->steps - 1);
 
     sb_digest subject;
     SB_TRY(sb_test_digest(&self->sampler, &subject));
@@ -128,7 +131,10 @@ static sb_status open_run_file(run *self) {
     sb_sampler_list_streams(&self->sampler, (uint64_t)config->seed, &config->arena, &header.seeds);
     SB_TRY(sb_arena_status(&config->arena));
     sb_writer_options how = {.replace = options->replace, .small = options->detail.level == SB_DETAIL_STEPS};
-    return sb_writer_create(options->run_path, how, &header, &self->witness.writer);
+    SB_TRY(sb_writer_create(options->run_path, how, &header, &self->witness.writer));
+    if (options->replace && options->stem) // should this run fail, the last one's weights must not pass for its own
+        remove(sb_safetensors_path(&config->arena, options->stem, true));
+    return SB_OK;
 }
 
 static sb_status evaluate(run *self, int64_t step) {

@@ -53,7 +53,7 @@ static void describe_settings(sb_trainer *trainer) {
     sb_number_text bound = sb_format_real(config->clip_norm);
     trainer->settings[0] = sb_arena_format(&trainer->arena, "%s clip_norm=%s", config->optimizer.settings, bound.text);
     trainer->settings[1] =
-        sb_arena_format(&trainer->arena, "%s %cclip_norm=%s", config->optimizer.settings, SB_IDLE_MARK, bound.text);
+        sb_arena_format(&trainer->arena, "%s %sclip_norm=%s", config->optimizer.settings, SB_IDLE_MARK, bound.text);
 }
 
 sb_status sb_trainer_start(sb_trainer *trainer, const sb_config *config, const sb_backend *backend,

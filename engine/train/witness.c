@@ -70,7 +70,7 @@ static bool is_dumped(const sb_witness *witness, const sb_program_op *op) {
 static void note_non_finite(sb_witness *witness, const sb_program_op *op, const sb_op_output *output, int64_t count) {
     if (output->part == SB_PART_GRADIENTS || output->part == SB_PART_WEIGHTS)
         witness->state_is_finite = false;
-    if (witness->non_finite.op)
+    if (witness->non_finite.op || output->part == SB_PART_BUFFERS) // running statistics reach no training loss
         return;
     witness->non_finite.op = op;
     witness->non_finite.output = output;

@@ -119,6 +119,11 @@ def test_other_spellings_give_the_same_run(content):
     [
         ("train.step=3", "--set train.step=3: train.step: unknown key; did you mean 'steps'?"),
         ("trian.steps=3", "--set trian.steps=3: trian: unknown key; did you mean 'train'?"),
+        ("train.learning_rate=1", "did you mean 'train.optimizer.lr'?"),
+        ("batch_size=8", "did you mean 'train.batch_size'?"),
+        ("train.schedule.type=cosine", "small.yaml:20: train.schedule.step_size: cosine has no such setting"),
+        ("--detail ops:50:60", "there is no step 50"),
+        ("-o .", "is a folder"),
         ("train.step=null", "unknown key; did you mean 'steps'?"),
         ("train.steps=x", "--set train.steps=x: train.steps: expected a whole number"),
         ("train.steps", "expected KEY=VALUE"),

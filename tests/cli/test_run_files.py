@@ -149,10 +149,19 @@ def test_nothing_is_overwritten_without_force():
     assert show("a.db")["run_digest"] == show("kept.db")["run_digest"]
 
 
+def test_force_spares_the_config_and_leaves_no_weights_beside_the_wrong_run():
+    shutil.copy(SMALL, "c.yaml")
+    assert "is the config" in refusal("train", "c.yaml", "-o", "./c.yaml", "--force")
+    train("a.db")
+    assert "a.2.safetensors" in train("a.db", "--force", "--no-record", "seed=9").stdout
+    train("a.db", "--force", "train.optimizer.lr=1e30", status=2)
+    assert not Path("a.safetensors").exists()
+
+
 @pytest.mark.parametrize("detail", ["auto", "steps"])
 def test_a_non_finite_loss_names_the_first_op(detail):
     done = train("a.db", "train.optimizer.lr=1e30", f"--detail {detail}", status=2)
-    first = r"step 1: the loss is not finite. The first op to make a NaN or Inf was batch_norm1 \(batch_norm, forward\)"
+    first = r"step 1: the loss is not finite. The first op to make a NaN or Inf was conv2 \(conv, forward\)"
     assert re.search(first, done.stderr)
     run = show("a.db")
     assert (run["status"], run["steps"], run["metrics"]["loss"]) == ("failed", 2, None)

@@ -24,6 +24,7 @@ CHANGES = [
     ("data.mean=0.1", "data-content", 0, "data", "batch"),
     ("data.augment.0.flip.p=0.9", "data-content", 0, "data", "batch"),
     ("data.samples=90", "data-content", 0, "data", "batch"),
+    ("data.channels=3", "data-content", 0, "setup", "conv1.weight"),
     ("train.batch_size=8", "hyperparameter", 0, "data", "batch"),
     ("train.optimizer.lr=0.0500001", "hyperparameter", 0, "optimizer", "conv1.weight"),
     ("train.optimizer.momentum=0.8", "hyperparameter", 0, "optimizer", "conv1.weight"),
@@ -113,6 +114,75 @@ def test_a_replaced_or_moved_layer_is_another_program(changes):
     assert places(diff("diverged")) == [("program", 0, "forward")]
 
 
+CONV = "{conv: {channels: 4, kernel: 3, padding: 1}}"
+
+
+def layers(*middle):
+    return f"{LAYERS}=[{CONV}, {', '.join(middle)}, flatten, {{dropout: 0.5}}, {{linear: 10}}]"
+
+
+@pytest.mark.parametrize(("inserted", "where"), [("{dropout: 0.1}", "dropout1"), ("batch_norm", "batch_norm1")])
+def test_an_unnamed_layer_that_renumbers_others_is_still_one_difference(inserted, where):
+    train("a.db", layers("relu", CONV, "batch_norm"))
+    train("b.db", layers(inserted, "relu", CONV, "batch_norm"))
+    (finding,) = diff("diverged")["findings"]
+    assert (finding["cause"], finding["where"], finding["step"]) == ("program", where, 0)
+    assert [key for key in evidence(finding) if not key.endswith(".name")] == [f"{LAYERS}.1.{where[:-1]}"]
+
+
+def test_a_renamed_layer_draws_from_another_stream():
+    train("a.db")
+    train("b.db", f"{LAYERS}.8.dropout.name=other")
+    (finding,) = diff("diverged")["findings"]
+    assert (finding["cause"], evidence(finding)) == ("seed", {f"{LAYERS}.8.dropout.name": ("dropout1", "other")})
+
+
+def branch(name):
+    return f"{{conv: {{channels: 4, kernel: 1, name: {name}, input: conv1}}}}, {{batch_norm: {{name: {name}b}}}}"
+
+
+@pytest.mark.parametrize("detail", ["auto", "steps"])
+@pytest.mark.parametrize(
+    ("a", "b"),
+    [
+        (layers("{relu: {name: p}}"), layers("{flatten: {name: p}}")),
+        (layers(branch("u"), branch("v"), "{add: ub}"), layers(branch("v"), branch("u"), "{add: vb}")),
+        (layers("relu", "batch_norm", "{add: relu1}"), layers("relu", "batch_norm", "{add: conv1}")),
+    ],
+    ids=["same name", "branches in another order", "rewired"],
+)
+def test_a_model_with_the_same_names_may_still_be_another_program(a, b, detail):
+    train("a.db", a, f"--detail {detail}")
+    train("b.db", b, f"--detail {detail}")
+    assert [finding["cause"] for finding in diff("diverged")["findings"]] == ["program"]
+
+
+@pytest.mark.parametrize(
+    ("common", "harmless", "real"),
+    [
+        ("train.schedule=cosine", ["train.schedule.warmup_factor=0.5"], "train.steps=20"),
+        ("train.optimizer=adam", ["train.optimizer={type: adamw, weight_decay: 0}"], "train.optimizer.lr=0.01"),
+        ("train.optimizer=sgd", ["train.optimizer.dampening=0.5"], "train.optimizer.lr=0.01"),
+        ("seed=5", ["data.test_samples=31"], "data.mean=0.1"),
+        ("data.augment=[]", ["data.augment=[{crop: 0}]"], "data.mean=0.1"),
+        ("seed=5", [f"{LAYERS}.2={{max_pool: 2}}", f"{LAYERS}.3=relu"], "train.optimizer.lr=0.01"),
+    ],
+)
+def test_a_setting_without_effect_is_not_cited_beside_a_real_one(common, harmless, real):
+    train("a.db", common)
+    train("b.db", common, *harmless, real)
+    (finding,) = diff("diverged")["findings"]
+    assert evidence(finding).keys() - {"lr"} == {real.split("=")[0]}
+
+
+def test_a_schedule_is_cited_from_when_it_acts():
+    train("a.db")
+    train("b.db", "train.optimizer.lr=0.01", "train.schedule.gamma=0.1")
+    first, second = diff("diverged")["findings"]
+    assert "train.schedule.gamma" not in evidence(first)
+    assert (second["step"], evidence(second)["train.schedule.gamma"]) == (5, ("0.5", "0.1"))
+
+
 def test_another_optimizer_is_another_program():
     train("a.db")
     train("b.db", "train.optimizer=adam")
@@ -121,9 +191,10 @@ def test_another_optimizer_is_another_program():
     assert evidence(finding)["train.optimizer.type"] == ("sgd", "adam")
 
 
+@pytest.mark.parametrize("detail", ["auto", "steps"])
 @pytest.mark.parametrize("momentum", [0, 0.5])
-def test_plain_momentum_first_acts_in_the_second_step(momentum):
-    train("a.db", "train.optimizer={momentum: 0.9}")
+def test_plain_momentum_first_acts_in_the_second_step(momentum, detail):
+    train("a.db", "train.optimizer={momentum: 0.9}", f"--detail {detail}")
     train("b.db", f"train.optimizer={{momentum: {momentum}}}")
     assert places(diff("diverged")) == [("hyperparameter", 1, "optimizer")]
 
@@ -135,8 +206,9 @@ def test_a_cosine_over_another_length_cites_the_length():
     assert (finding["step"], evidence(finding)["train.steps"]) == (1, ("12", "20"))
 
 
-def test_independent_causes_are_listed_earliest_first():
-    train("a.db")
+@pytest.mark.parametrize("detail", ["auto", "steps"])
+def test_independent_causes_are_listed_earliest_first(detail):
+    train("a.db", f"--detail {detail}")
     train("b.db", "train.schedule.gamma=0.1", "data.drop_last=true", "seed=6", f"{LAYERS}.8.dropout=0.5")
     assert places(diff("diverged")) == [
         ("seed", 0, "setup"),
