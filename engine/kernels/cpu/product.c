@@ -1,8 +1,8 @@
 // The loops round the register tile. None of the sizes chosen here reaches a result: a chain that is interrupted goes
 // on from its stored value, and threads share out only outputs and the contract's blocks.
 //
-// A task packs a block of B to stay in cache, and streams it past strips of A, which it reads in place
-// wherever the terms of a row lie together.
+// A task packs a block of B to stay in cache, and streams it past strips of A, which it reads in place wherever the
+// terms of a row lie together.
 #include <stdalign.h>
 #include <string.h>
 
@@ -66,8 +66,7 @@ static int64_t even_step(int64_t total, int64_t most, int64_t unit) {
     return sb_round_up(sb_divide_up(total, sb_divide_up(total, most)), unit);
 }
 
-// Every task packs its own B and reads its own A, so cutting the rows repeats the one and cutting the columns the
-// other.
+// Every task packs its own B and reads its own A: cutting the rows repeats the one, cutting the columns the other.
 static void choose_parts(plan *self) {
     const sb_contraction *problem = &self->problem;
     const sb_inner_product *inner = self->cpu->inner->product;
