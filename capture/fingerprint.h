@@ -23,8 +23,7 @@ typedef struct {
     sb_sketch sketch;
 } sb_fingerprint;
 
-// Without `sketched`, and for integers, the sketch is zero and the pass is quicker. Neither `isa` nor `pool` changes
-// the result.
+// Without `sketched`, and for integers, the sketch is zero. Neither `isa` nor `pool` changes the result.
 sb_fingerprint sb_fingerprint_of(const sb_tensor *tensor, bool sketched, sb_isa isa, sb_pool *pool);
 
 // An estimate of |a - b| / |a|; NaN if it cannot be told, as when a is zero.

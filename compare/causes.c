@@ -198,8 +198,7 @@ bool sb_blame_optimizer(sb_verdict *verdict, const sb_step_record record[2], sb_
                                           "give both runs the same optimizer settings");
 }
 
-// The kernels that an op ran on, joined. Those of ours all give the same bits, so they are named only if it had no
-// other.
+// The kernels that an op ran on, joined. Ours all give the same bits, so they are named only if it had no other.
 static const char *kernels_of(sb_verdict *verdict, const sb_run *run, const sb_op_record *op, bool *all_exact) {
     const char *names[2] = {"", ""}; // exact, vendor
     for (int64_t i = 0; i < run->kernel_count; i++) {

@@ -1,5 +1,4 @@
-// From a data set to batches. A step's batch is a function of the config and the step number, so any thread may make
-// it.
+// From a data set to batches. A step's batch follows from the config and its number, so any thread may make it.
 #pragma once
 
 #include "engine/data/dataset.h"

@@ -109,8 +109,7 @@ void sb_reduce_into(sb_program *program, sb_combine combine, sb_formula formula,
                     const sb_values *outputs);
 // The same, into a new value with the first input's last axis.
 sb_value sb_reduce(sb_program *program, sb_combine combine, sb_formula formula, const sb_values *inputs);
-// Draws from [0, 1). With `by_sample`, the first axis is the shard's samples, and a draw goes by its place in the whole
-// batch.
+// Draws from [0, 1). With `by_sample`, the first axis is samples, and a draw goes by its place in the whole batch.
 sb_value sb_draw(sb_program *program, sb_stream stream, sb_shape shape, bool by_sample);
 
 // Checks the launches, chooses their kernels, and gives each temporary a place that it shares with those dead by then.

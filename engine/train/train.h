@@ -36,7 +36,6 @@ typedef struct {
     char weights_path[PATH_MAX];
 } sb_train_result;
 
-// Everything that can be checked is checked before a file is touched. Builds the config's graph, so it can be used
-// once.
+// Checks all that it can before it touches a file. It builds the config's graph, so a config serves one run.
 sb_status sb_train(sb_config *config, const sb_backend *backend, const sb_train_options *options,
                    sb_train_result *result) SB_MUST_USE;

@@ -12,8 +12,7 @@ static int64_t positions(const oracle_case *c, int axis) {
     return (size + 2 * c->padding[axis] - c->dilation[axis] * (c->kernel[axis] - 1) - 1) / c->stride[axis] + 1;
 }
 
-// The pixel under tap `tap` of the window at `position`, which counts over samples, rows and columns; NULL in the
-// padding.
+// The pixel under tap `tap` of the window at `position`, counted over all samples; NULL in the padding.
 static const double *under(const oracle_case *c, int64_t position, int64_t tap) {
     int64_t down = positions(c, 0), across = positions(c, 1);
     int64_t row = position / across % down * c->stride[0] + tap / c->kernel[1] * c->dilation[0] - c->padding[0];
