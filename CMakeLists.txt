@@ -15,9 +15,11 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 
 include(cmake/numerics.cmake)
 include(cmake/variants.cmake)
-add_compile_definitions(_GNU_SOURCE)
-add_compile_options(-Wall -Wextra -Wshadow -Wstrict-prototypes -Wvla -fvisibility=hidden
-                    -Wno-missing-field-initializers $<$<BOOL:${SAMEBITS_WERROR}>:-Werror>)
+include(cmake/cuda.cmake)
+add_compile_definitions(_GNU_SOURCE SB_VERSION="${PROJECT_VERSION}")
+set(flags -Wall -Wextra -Wshadow -Wvla -Wno-missing-field-initializers $<$<COMPILE_LANGUAGE:C>:-Wstrict-prototypes>
+          $<$<BOOL:${SAMEBITS_WERROR}>:-Werror> -fvisibility=hidden)
+add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:${flags}>")
 include_directories(${PROJECT_SOURCE_DIR})
 
 find_package(Threads REQUIRED)

@@ -18,6 +18,10 @@ enum { SB_ERROR_CAPACITY = 2048 };
 // The text of this thread's last failure. The next failure replaces it.
 const char *sb_last_error(void);
 
+// Where that text is kept. A loaded module has its own copy of this file, and points it at its loader's.
+typedef char *sb_error_buffer(void);
+extern sb_error_buffer *sb_errors;
+
 // Arguments may include sb_last_error(), which is how a caller adds context.
 void sb_set_error(const char *format, ...) SB_PRINTF(1, 2);
 // The same, followed by what errno means.

@@ -69,6 +69,22 @@ sb_tensor sb_broadcast(sb_tensor tensor, sb_shape shape) {
     return wide;
 }
 
+int64_t sb_span_of(const sb_tensor *tensor) {
+    int64_t span = 1;
+    for (int axis = 0; axis < tensor->shape.rank; axis++)
+        span += (tensor->shape.size[axis] - 1) * tensor->stride[axis];
+    return span;
+}
+
+void sb_memory_order(const sb_tensor *tensor, int axes[SB_MAX_RANK]) {
+    for (int axis = 0; axis < tensor->shape.rank; axis++) {
+        int at = axis;
+        for (; at > 0 && tensor->stride[axes[at - 1]] < tensor->stride[axis]; at--)
+            axes[at] = axes[at - 1];
+        axes[at] = axis;
+    }
+}
+
 int64_t sb_offset_of(const sb_tensor *tensor, int64_t index) {
     int64_t offset = 0;
     for (int axis = tensor->shape.rank - 1; axis >= 0 && index > 0; axis--) {

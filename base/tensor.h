@@ -43,6 +43,10 @@ sb_tensor sb_permute(sb_tensor tensor, const int *order);
 // Repeats the tensor along new leading axes and axes of size 1, as NumPy does.
 sb_tensor sb_broadcast(sb_tensor tensor, sb_shape shape);
 
+// The elements from the first in memory to the last, gaps included.
+int64_t sb_span_of(const sb_tensor *tensor);
+// The axes from the largest stride to the smallest.
+void sb_memory_order(const sb_tensor *tensor, int axes[SB_MAX_RANK]);
 // The offset, in elements, of the element with this logical index.
 int64_t sb_offset_of(const sb_tensor *tensor, int64_t index);
 // Copies `count` elements in logical order, from index `first`, into dense memory.

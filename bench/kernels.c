@@ -53,9 +53,15 @@ static sb_tensor matrix(int64_t rows, int64_t columns, bool transposed) {
     return sb_dense(values, SB_F32, SB_SHAPE(rows, columns));
 }
 
+static sb_kernel kernel_for(const sb_backend *backend, const sb_launch *launch) {
+    sb_kernel kernel;
+    require(backend->choose(backend, launch, NULL, &kernel));
+    return kernel;
+}
+
 // GFLOP/s over a short burst. On plain matrices the OpenBLAS backend is one call of sgemm, and nothing else.
 static double time_burst(const sb_backend *backend, const sb_launch *launch, double flops, bool threaded) {
-    sb_kernel kernel = backend->choose(backend, launch);
+    sb_kernel kernel = kernel_for(backend, launch);
     sb_call call = {.workspace = allocate(kernel.workspace_bytes, 1)};
     if (threaded) // until the other side's idle threads have stopped spinning
         nanosleep(&(struct timespec){.tv_nsec = 130000000}, NULL);
@@ -79,7 +85,7 @@ static void time_product(const product *shape, sb_backend *const sides[2], int t
     require(sb_launch_check(&launch));
     double flops = 2.0 * (double)(shape->m * shape->n * shape->k);
     printf("{\"product\": \"%s\", \"peer\": \"%s\", \"pairs\": [", shape->name,
-           sides[1]->choose(sides[1], &launch).name);
+           kernel_for(sides[1], &launch).choice.name);
     for (int round = 0; round < ROUNDS; round++) {
         double rate[2];
         for (int turn = 0; turn < 2; turn++) // who goes first alternates
@@ -97,7 +103,7 @@ static void time_fingerprint(const sb_backend *backend, bool sketched) {
     sb_tensor tensor = matrix(1024, 1024, false);
     double start = sb_now(), calls = 0;
     while (sb_now() - start < 0.5) {
-        backend->fingerprint(backend, &tensor, sketched);
+        require(backend->fingerprint(backend, &tensor, sketched, &(sb_fingerprint_sums){0}, (sb_call){0}));
         calls++;
     }
     printf("{\"fingerprint\": \"%s\", \"gb_per_second\": %.1f}\n", sketched ? "hash and sketch" : "hash",

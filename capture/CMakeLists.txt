@@ -8,4 +8,4 @@ list(JOIN SAMEBITS_NUMERIC_FLAGS " " numeric_flags)
 string(STRIP "${SAMEBITS_USER_FLAGS} ${numeric_flags}" flags)
 string(REGEX REPLACE "[\"\\;]" "" flags "${flags}")
 set_source_files_properties(environment.c PROPERTIES
-    COMPILE_DEFINITIONS "SB_VERSION=\"${PROJECT_VERSION}\";SB_COMPILER_FLAGS=\"${flags}\"")
+    COMPILE_DEFINITIONS "SB_COMPILER_FLAGS=\"${flags}\"")

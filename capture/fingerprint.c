@@ -10,19 +10,13 @@
 #include "base/memory.h"
 #include "capture/fingerprint_row.h"
 
-// Rows are added up in segments whose bounds follow from the tensor's size, so the sketch's rounding is the same on any
-// number of threads. The hash would be in any case.
-enum { MAX_SEGMENTS = 16, LEAST_SEGMENT_ROWS = 16 };
-enum { EXPONENT = 0x7F800000, FRACTION = 0x007FFFFF, CANONICAL_NAN = 0x7FC00000 };
-
 static alignas(SB_ALIGNMENT) sb_row_keys keys;
 
 static void make_keys(void) {
     for (int i = 0; i < SB_ROW_LENGTH; i++) {
-        uint64_t pair = sb_hash_append(1, (uint64_t)i);
-        keys.hash[0][i] = (uint32_t)pair;
-        keys.hash[1][i] = (uint32_t)(pair >> 32);
-        keys.sign[i] = sb_hash_append(2, (uint64_t)i) & 1 ? -1.0 : 1.0;
+        keys.hash[0][i] = sb_column_key(0, i);
+        keys.hash[1][i] = sb_column_key(1, i);
+        keys.sign[i] = sb_column_sign(i);
     }
 }
 
@@ -34,8 +28,8 @@ static int sum_row_plainly(const void *row, int length, sb_dtype dtype, sb_row_s
     int non_finite = 0;
     for (int i = 0; i < length; i++) {
         double value = 0;
-        if (dtype == SB_F32 && (words[i] & EXPONENT) == EXPONENT) {
-            words[i] = words[i] & FRACTION ? CANONICAL_NAN : words[i];
+        if (dtype == SB_F32 && (words[i] & SB_FLOAT_EXPONENT) == SB_FLOAT_EXPONENT) {
+            words[i] = words[i] & SB_FLOAT_FRACTION ? SB_CANONICAL_NAN : words[i];
             non_finite++;
         } else if (dtype == SB_F32) {
             float real;
@@ -70,7 +64,7 @@ typedef struct {
     sb_row_kernel *kernel;
     bool sketched, dense;
     int64_t count, rows, segment_count;
-    segment segments[MAX_SEGMENTS];
+    segment segments[SB_MOST_SEGMENTS];
 } job;
 
 static void add_row(const job *self, int64_t index, segment *total) {
@@ -89,14 +83,12 @@ static void add_row(const job *self, int64_t index, segment *total) {
     if (!self->kernel || !self->kernel(row, padded, &keys, self->sketched, &sums))
         total->non_finite += sum_row_plainly(row, padded, self->tensor->dtype, &sums);
 
-    uint64_t row_key = sb_hash_append(3, (uint64_t)index);
-    total->hash += sb_hash_mix(sb_hash_mix(sums.hash[0] + row_key) ^ sums.hash[1]);
+    uint64_t row_key = sb_row_key(index);
+    total->hash += sb_row_hash(row_key, sums.hash[0], sums.hash[1]);
     if (!self->sketched)
         return;
-    // Each row turns the sums round, or a difference in one channel would always land in the same one.
-    double sign = row_key & SB_SKETCH_SUMS ? -1.0 : 1.0;
-    for (unsigned i = 0; i < SB_SKETCH_SUMS; i++)
-        total->sum[(i + row_key) % SB_SKETCH_SUMS] += sign * (sums.sum[i] + sums.sum[i + SB_SKETCH_SUMS]);
+    for (int i = 0; i < SB_SKETCH_SUMS; i++)
+        total->sum[sb_row_turn(row_key, i)] += sb_row_sign(row_key) * (sums.sum[i] + sums.sum[i + SB_SKETCH_SUMS]);
     for (int i = 0; i < SB_ROW_LANES; i++)
         total->squares[i] += sums.squares[i];
 }
@@ -111,27 +103,20 @@ static void sum_segment(void *context, int64_t task, int thread) {
     self->segments[task] = total;
 }
 
-static sb_fingerprint add_segments(const job *self) {
-    sb_fingerprint result = {0};
-    uint64_t values = 0;
-    double squares = 0;
+static sb_fingerprint_sums add_segments(const job *self) {
+    sb_fingerprint_sums total = {0};
     for (const segment *part = self->segments; part < self->segments + self->segment_count; part++) {
-        values += part->hash;
-        result.non_finite += part->non_finite;
+        total.values += part->hash;
+        total.non_finite += (uint64_t)part->non_finite;
         for (int i = 0; i < SB_SKETCH_SUMS; i++)
-            result.sketch.sum[i] += part->sum[i];
+            total.sum[i] += part->sum[i];
         for (int i = 0; i < SB_ROW_LANES; i++)
-            squares += part->squares[i];
+            total.squares += part->squares[i];
     }
-    result.sketch.norm = sqrt(squares);
-    result.hash = sb_hash_append(0, self->tensor->dtype);
-    for (int axis = 0; axis < self->tensor->shape.rank; axis++)
-        result.hash = sb_hash_append(result.hash, (uint64_t)self->tensor->shape.size[axis]);
-    result.hash = sb_hash_append(result.hash, values);
-    return result;
+    return total;
 }
 
-sb_fingerprint sb_fingerprint_of(const sb_tensor *tensor, bool sketched, sb_isa isa, sb_pool *pool) {
+sb_fingerprint_sums sb_fingerprint_sums_of(const sb_tensor *tensor, bool sketched, sb_isa isa, sb_pool *pool) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, make_keys);
 
@@ -139,13 +124,31 @@ sb_fingerprint sb_fingerprint_of(const sb_tensor *tensor, bool sketched, sb_isa 
     self.sketched = sketched && tensor->dtype == SB_F32;
     self.count = sb_shape_count(&tensor->shape);
     self.rows = sb_divide_up(self.count, SB_ROW_LENGTH);
-    self.segment_count = sb_min(MAX_SEGMENTS, sb_divide_up(self.rows, LEAST_SEGMENT_ROWS));
+    self.segment_count = sb_segment_count(self.rows);
 
     sb_fpu_state found = sb_fpu_enter();
     sb_pool_run(pool, self.segment_count, sum_segment, &self);
-    sb_fingerprint result = add_segments(&self);
+    sb_fingerprint_sums sums = add_segments(&self);
     sb_fpu_leave(found);
+    return sums;
+}
+
+sb_fingerprint sb_fingerprint_finish(const sb_tensor *tensor, const sb_fingerprint_sums *sums) {
+    sb_fingerprint result = {.hash = sb_hash_append(0, tensor->dtype), .non_finite = (int64_t)sums->non_finite};
+    for (int axis = 0; axis < tensor->shape.rank; axis++)
+        result.hash = sb_hash_append(result.hash, (uint64_t)tensor->shape.size[axis]);
+    result.hash = sb_hash_append(result.hash, sums->values);
+    memcpy(result.sketch.sum, sums->sum, sizeof sums->sum);
+    sb_fpu_state found = sb_fpu_enter();
+    volatile double squares = sums->squares, norm = sqrt(squares); // or the compiler may take the root outside
+    sb_fpu_leave(found);
+    result.sketch.norm = norm;
     return result;
+}
+
+sb_fingerprint sb_fingerprint_of(const sb_tensor *tensor, bool sketched, sb_isa isa, sb_pool *pool) {
+    sb_fingerprint_sums sums = sb_fingerprint_sums_of(tensor, sketched, isa, pool);
+    return sb_fingerprint_finish(tensor, &sums);
 }
 
 double sb_sketch_distance(const sb_sketch *a, const sb_sketch *b) {

@@ -5,6 +5,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "base/inline.h"
 #include "base/isa.h"
 #include "base/pool.h"
 #include "base/tensor.h"
@@ -26,17 +27,26 @@ typedef struct {
 // Without `sketched`, and for integers, the sketch is zero. Neither `isa` nor `pool` changes the result.
 sb_fingerprint sb_fingerprint_of(const sb_tensor *tensor, bool sketched, sb_isa isa, sb_pool *pool);
 
+// The same in two parts, so that a GPU can do the first: the pass over the elements, and what needs only the shape.
+typedef struct {
+    uint64_t values, non_finite;
+    double sum[SB_SKETCH_SUMS], squares;
+} sb_fingerprint_sums;
+
+sb_fingerprint_sums sb_fingerprint_sums_of(const sb_tensor *tensor, bool sketched, sb_isa isa, sb_pool *pool);
+sb_fingerprint sb_fingerprint_finish(const sb_tensor *tensor, const sb_fingerprint_sums *sums);
+
 // An estimate of |a - b| / |a|; NaN if it cannot be told, as when a is zero.
 double sb_sketch_distance(const sb_sketch *a, const sb_sketch *b);
 
 // A bijection that spreads every bit over the word: SplitMix64's output function.
-static inline uint64_t sb_hash_mix(uint64_t value) {
+SB_INLINE uint64_t sb_hash_mix(uint64_t value) {
     value = (value ^ value >> 30) * 0xBF58476D1CE4E5B9U;
     value = (value ^ value >> 27) * 0x94D049BB133111EBU;
     return value ^ value >> 31;
 }
 
 // The hash of a sequence, given that of the sequence so far (0 at the start) and the next item.
-static inline uint64_t sb_hash_append(uint64_t hash, uint64_t item) {
+SB_INLINE uint64_t sb_hash_append(uint64_t hash, uint64_t item) {
     return sb_hash_mix(sb_hash_mix(hash + 0x9E3779B97F4A7C15U) ^ item);
 }

@@ -3,7 +3,7 @@
 
 #include "base/vector/vector.h"
 
-enum { DOUBLES = SB_LANES / 2, SUM_VECTORS = SB_ROW_LANES / DOUBLES, EXPONENT = 0x7F800000 };
+enum { DOUBLES = SB_LANES / 2, SUM_VECTORS = SB_ROW_LANES / DOUBLES };
 
 SB_TEMPLATE bool sum_row(const float *row, int length, const sb_row_keys *keys, bool sketched, sb_row_sums *sums) {
     sb_longs first = {0}, second = {0};
@@ -16,7 +16,7 @@ SB_TEMPLATE bool sum_row(const float *row, int length, const sb_row_keys *keys, 
             first += sb_multiply_pairs(words + sb_load_words(keys->hash[0] + i + lane));
             second += sb_multiply_pairs(words + sb_load_words(keys->hash[1] + i + lane));
             if (!sketched) // with a sketch, the squares tell
-                probe |= (sb_words)((words & EXPONENT) == EXPONENT);
+                probe |= (sb_words)((words & SB_FLOAT_EXPONENT) == SB_FLOAT_EXPONENT);
         }
         SB_UNROLL
         for (int64_t v = 0; v < SUM_VECTORS; v++) {

@@ -1,13 +1,7 @@
 // The inner loop of the fingerprint, which each instruction set has its own build of. Private to capture/.
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
-
-enum {
-    SB_ROW_LENGTH = 1024, // elements; the keys of a row stay in the first-level cache
-    SB_ROW_LANES = 16,    // running sums, the same number for every vector width
-};
+#include "capture/fingerprint_rule.h"
 
 typedef struct {
     uint32_t hash[2][SB_ROW_LENGTH];

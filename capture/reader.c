@@ -71,8 +71,17 @@ static sb_status take_kernel(void *context, sqlite3_stmt *row) {
     int phase = sb_word_index(sb_column_text(row, 0), sb_phase_names);
     if (phase < 0)
         return SB_FAIL_DAMAGED(&run->snapshot->database, "'%s' is not a phase", sb_column_text(row, 0));
-    sb_kernel_record kernel = {
-        phase, keep(run, row, 1), keep(run, row, 2), keep(run, row, 3), keep(run, row, 4), keep(run, row, 5)};
+    sb_kernel_record kernel = {.phase = phase,
+                               .op = keep(run, row, 1),
+                               .place = keep(run, row, 2),
+                               .shape = keep(run, row, 3),
+                               .primitive = keep(run, row, 4),
+                               .kernel = keep(run, row, 5),
+                               .settings = keep(run, row, 6),
+                               .problem = keep(run, row, 7),
+                               .output = keep(run, row, 8),
+                               .samples = sqlite3_column_int64(row, 9),
+                               .workspace = sqlite3_column_int64(row, 10)};
     return append(context, &kernel, sizeof kernel);
 }
 
@@ -148,8 +157,11 @@ static sb_status read_run(sb_run *run) {
                       take_data, &header->data, &header->data_count));
     SB_TRY(read_table(run, "SELECT step, name, bits, subject, value FROM metrics ORDER BY step, name", take_metric,
                       &run->metrics, &run->metric_count));
-    return read_table(run, "SELECT phase, op, place, shape, primitive, kernel FROM kernels", take_kernel, &run->kernels,
-                      &run->kernel_count);
+    return read_table(
+        run,
+        "SELECT phase, op, place, shape, primitive, kernel, settings, problem, output, samples, workspace "
+        "FROM kernels",
+        take_kernel, &run->kernels, &run->kernel_count);
 }
 
 sb_status sb_run_open(const char *path, sb_run **run) {

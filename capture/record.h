@@ -22,7 +22,7 @@
 #define SB_ROLE_IDLE "idle"           // none, given the other settings: a warm-up factor with no warm-up
 #define SB_ROLE_PLACEMENT "placement" // none, in exact mode
 // Roles of environment entries.
-#define SB_ROLE_KERNELS "kernels" // steers a vendor's kernels
+#define SB_ROLE_KERNELS "kernels" // steers vendors' kernels; as "kernels cuDNN", only those whose names start so
 #define SB_ROLE_MACHINE "machine" // should reach no bit
 
 typedef enum {
@@ -118,12 +118,22 @@ typedef struct {
     const char *unordered;   // a digest of the split's samples that does not depend on their order
 } sb_data_record;
 
+// Words among a kernel's settings that a verdict acts on.
+#define SB_TF32_SETTING "math=tf32"
+#define SB_FP32_SETTING "math=fp32"
+#define SB_RACY_NOTE "nondeterministic"
 // How the name of a kernel begins that follows the numerics of exact mode.
 #define SB_EXACT_KERNEL "exact "
 
 typedef struct {
     sb_phase phase;
     const char *op, *place, *shape, *primitive, *kernel;
+    // The rest are for products and convolutions, and otherwise "" or 0.
+    const char *settings; // "key=value key=value"
+    const char *problem;  // what the choice was made for
+    const char *output;   // the name of the tensor that it writes
+    int64_t samples;      // in the shard
+    int64_t workspace;    // bytes
 } sb_kernel_record;
 
 // Known before the first step.

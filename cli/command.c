@@ -29,13 +29,14 @@ bool cli_is_set(const cli_arguments *arguments, int option) {
 
 static int print_help(const cli_command *command) {
     sb_text help = {0};
-    sb_text_format(&help, "Usage: samebits %s %s [OPTION]...\n%s.\n\n", command->name, command->operands,
-                   command->summary);
-    for (const cli_option *option = command->options; option < command->options + command->option_count; option++) {
+    sb_text_format(&help, "Usage: samebits %s%s%s%s\n%s.\n", command->name, *command->operands ? " " : "",
+                   command->operands, command->option_count ? " [OPTION]..." : "", command->summary);
+    for (int i = 0; i < command->option_count; i++) {
+        const cli_option *option = &command->options[i];
         char spelling[64];
         snprintf(spelling, sizeof spelling, "%s%s%s %s", option->short_name ? option->short_name : "",
                  option->short_name ? ", " : "", option->name, option->value ? option->value : "");
-        sb_text_format(&help, "  %-24s%s\n", spelling, option->help);
+        sb_text_format(&help, "%s  %-24s%s\n", i == 0 ? "\n" : "", spelling, option->help);
     }
     sb_text_format(&help, "\nExample: %s\n", command->example);
     return cli_finish(sb_text_status(&help), &help, EXIT_SUCCESS);
@@ -51,6 +52,8 @@ static sb_status find_option(const cli_command *command, sb_arena *arena, const 
             return SB_OK;
         names[*index] = option->name;
     }
+    if (command->option_count == 0)
+        return SB_FAIL(SB_INVALID, "%s has no options", command->name);
     return SB_FAIL(SB_INVALID, "%s has no option %s; %s", command->name, name, sb_suggest(name, names).text);
 }
 
@@ -92,8 +95,8 @@ static sb_status parse(const cli_command *command, int count, char **words, cli_
     }
     if (arguments->operands.count != command->operand_count)
         return SB_FAIL(SB_INVALID, "%s takes %s, and was given %d name%s; see samebits %s --help", command->name,
-                       command->operands, arguments->operands.count, arguments->operands.count == 1 ? "" : "s",
-                       command->name);
+                       *command->operands ? command->operands : "nothing", arguments->operands.count,
+                       arguments->operands.count == 1 ? "" : "s", command->name);
     return SB_OK;
 }
 

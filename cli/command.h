@@ -36,7 +36,7 @@ typedef struct {
     int (*run)(cli_arguments *arguments); // returns the exit status
 } cli_command;
 
-extern const cli_command cli_train, cli_show, cli_diff;
+extern const cli_command cli_train, cli_show, cli_diff, cli_doctor;
 
 // Parses the words after the command's name, and runs it or prints its help.
 int cli_run(const cli_command *command, int count, char **words);

@@ -5,14 +5,14 @@
 #include "capture/environment.h"
 #include "cli/command.h"
 
-static const cli_command *const commands[] = {&cli_train, &cli_show, &cli_diff};
+static const cli_command *const commands[] = {&cli_train, &cli_show, &cli_diff, &cli_doctor};
 
 static void print_usage(FILE *stream) {
     fputs("Usage: samebits COMMAND [ARGUMENT]...\n"
           "Trains with the same bits on every machine, and says where and why two runs part.\n\n",
           stream);
     for (int i = 0; i < SB_COUNT(commands); i++)
-        fprintf(stream, "  %-7s%s\n", commands[i]->name, commands[i]->summary);
+        fprintf(stream, "  %-8s%s\n", commands[i]->name, commands[i]->summary);
     fputs("\nsamebits COMMAND --help lists a command's options.\n", stream);
 }
 

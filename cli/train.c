@@ -6,15 +6,17 @@
 #include "base/numbers.h"
 #include "cli/command.h"
 #include "cli/progress.h"
+#include "engine/kernels/known_answers.h"
 
-enum { OUTPUT, SET, MODE, DEVICE, THREADS, ISA, STEPS, DETAIL, DUMP, NO_RECORD, FORCE, OPTION_COUNT };
+enum { OUTPUT, SET, MODE, KERNELS_FROM, DEVICE, THREADS, ISA, STEPS, DETAIL, DUMP, NO_RECORD, FORCE, OPTION_COUNT };
 
 static const cli_option options[] = {
     [OUTPUT] = {"--output", "RUN.db", "the run file (run.db); the weights go beside it, as safetensors", "-o"},
     [SET] = {"--set", "KEY=VALUE", "change a config key; may be repeated", NULL},
-    [MODE] = {"--mode", "MODE", "exact (the default), or vendor or fast for OpenBLAS", NULL},
-    [DEVICE] = {"--device", "DEVICE", "cpu", NULL},
-    [THREADS] = {"--threads", "N", "compute threads (every core)", NULL},
+    [MODE] = {"--mode", "MODE", "exact (the default); vendor or fast for OpenBLAS, or cuBLAS and cuDNN", NULL},
+    [KERNELS_FROM] = {"--kernels-from", "RUN.db", "choose the kernels that this run chose, and take its mode", NULL},
+    [DEVICE] = {"--device", "DEVICE", "cpu (the default), cuda, or cuda:N", NULL},
+    [THREADS] = {"--threads", "N", "compute threads on the CPU (every core)", NULL},
     [ISA] = {"--isa", "ISA", "scalar, avx2, avx512 or neon (the best that the CPU has)", NULL},
     [STEPS] = {"--steps", "N", "stop after N steps; the schedule stays that of train.steps", NULL},
     [DETAIL] = {"--detail", "LEVEL", "auto (within a size budget), steps, ops, or ops:A:B for steps A to B-1", NULL},
@@ -42,6 +44,14 @@ static bool on_progress(void *context, const sb_progress *progress) {
     return !asked_to_stop;
 }
 
+static void on_notice(void *context, const char *notice) {
+    (void)context;
+    sb_text line = {0};
+    sb_text_append_printable(&line, notice);
+    fprintf(stderr, "%s\n", sb_text_string(&line));
+    sb_text_release(&line);
+}
+
 static sb_status read_count(const cli_arguments *arguments, int option, int64_t most, int64_t *count) {
     const char *text = cli_value(arguments, option, NULL);
     if (!text || (sb_parse_integer(text, count) && *count >= 1 && *count <= most))
@@ -58,18 +68,61 @@ static sb_status read_word(const cli_arguments *arguments, int option, const cha
                                   sb_suggest(word, words).text);
 }
 
-static sb_status open_backend(const cli_arguments *arguments, const char **mode_name, sb_backend **backend) {
-    static const char *const modes[] = {"exact", "vendor", "fast", NULL}, *const devices[] = {"cpu", NULL};
-    int mode = 0, device = 0, isa = (int)sb_isa_best();
-    int64_t threads = sb_usable_cores();
-    if (sb_starts_with(cli_value(arguments, DEVICE, ""), "cuda"))
-        return SB_FAIL(SB_UNSUPPORTED, "--device: this samebits has no CUDA backend; use --device cpu");
-    SB_TRY(read_word(arguments, DEVICE, devices, &device));
-    SB_TRY(read_word(arguments, MODE, modes, &mode));
+static sb_status read_mode(const cli_arguments *arguments, sb_train_options *how) {
+    const sb_run *pinned = how->pinned;
+    int theirs = pinned ? sb_word_index(pinned->header.mode, sb_mode_names) : SB_MODE_EXACT, mode = theirs;
+    if (theirs < 0)
+        return SB_FAIL(SB_INVALID, "--kernels-from: %s has a mode that this samebits does not know", pinned->path);
+    SB_TRY(read_word(arguments, MODE, sb_mode_names, &mode));
+    if (mode == SB_MODE_EXACT && theirs != SB_MODE_EXACT)
+        return SB_FAIL(SB_INVALID, "--kernels-from: %s ran in %s mode, whose kernels --mode exact rules out",
+                       pinned->path, pinned->header.mode);
+    how->mode = mode;
+    return SB_OK;
+}
+
+// -1 for the CPU.
+static sb_status read_gpu(const cli_arguments *arguments, int64_t *gpu) {
+    const char *device = cli_value(arguments, DEVICE, "cpu");
+    *gpu = sb_equal(device, "cuda") ? 0 : -1;
+    if (sb_equal(device, "cpu") || sb_equal(device, "cuda") ||
+        (sb_starts_with(device, "cuda:") && sb_parse_integer(device + strlen("cuda:"), gpu) && *gpu >= 0 &&
+         *gpu <= INT_MAX))
+        return SB_OK;
+    return SB_FAIL(SB_INVALID, "--device takes cpu, cuda or cuda:N, not '%s'", device);
+}
+
+static sb_status open_gpu(int gpu, sb_mode mode, sb_backend **backend) {
+    sb_status status = sb_cuda_backend(gpu, mode, backend);
+    if (status != SB_OK)
+        return SB_FAIL(status, "--device cuda: %s", sb_last_error());
+    status = mode == SB_MODE_EXACT ? sb_check_known_answers(*backend) : SB_OK;
+    if (status != SB_SYSTEM)
+        return status;
+    return SB_FAIL(status,
+                   "cuda:%d failed the known-answer test, so it cannot be trusted with an exact run: %s. Use "
+                   "--device cpu, and report what 'samebits doctor' prints",
+                   gpu, sb_last_error());
+}
+
+// OpenBLAS's threads are part of its choice.
+static int64_t usual_threads(const sb_run *pinned) {
+    int64_t threads;
+    bool is_pinned =
+        pinned && sb_parse_integer(sb_entries_value(&pinned->header.environment, "openblas.threads"), &threads);
+    return is_pinned && threads >= 1 && threads <= SB_MAX_THREADS ? threads : sb_usable_cores();
+}
+
+static sb_status open_backend(const cli_arguments *arguments, const sb_train_options *how, sb_backend **backend) {
+    int isa = (int)sb_isa_best();
+    int64_t gpu, threads = usual_threads(how->pinned);
+    SB_TRY(read_gpu(arguments, &gpu));
     SB_TRY(read_word(arguments, ISA, sb_isa_names, &isa));
     SB_TRY(read_count(arguments, THREADS, SB_MAX_THREADS, &threads));
-    *mode_name = modes[mode];
-    return mode == 0 ? sb_cpu_backend(isa, (int)threads, backend) : sb_openblas_backend(isa, (int)threads, backend);
+    if (gpu >= 0)
+        return open_gpu((int)gpu, how->mode, backend);
+    return how->mode == SB_MODE_EXACT ? sb_cpu_backend(isa, (int)threads, backend)
+                                      : sb_openblas_backend(isa, (int)threads, backend);
 }
 
 static sb_status read_dumps(cli_arguments *arguments, sb_train_options *how) {
@@ -99,12 +152,16 @@ static sb_status read_options(cli_arguments *arguments, sb_train_options *how) {
     how->replace = cli_is_set(arguments, FORCE) && (how->run_path || !sb_path_exists(path));
     if (sb_is_same_file(path, arguments->operands.items[0]))
         return SB_FAIL(SB_INVALID, "%s is the config; give the run file another name", path);
+    if (how->pinned && sb_is_same_file(path, how->pinned->path))
+        return SB_FAIL(SB_INVALID, "%s is the run that --kernels-from reads; give the new one another name with -o",
+                       path);
     if (!sb_is_folder(folder))
         return SB_FAIL(SB_INVALID, "cannot create %s: there is no folder %s", path, folder);
     SB_TRY(read_count(arguments, STEPS, 1000000000000, &how->stop_at));
     if (sb_detail_parse(cli_value(arguments, DETAIL, "auto"), &how->detail) != SB_OK)
         return SB_FAIL(SB_INVALID, "--detail: %s", sb_last_error());
     SB_TRY(read_dumps(arguments, how));
+    SB_TRY(read_mode(arguments, how));
     return sb_arena_status(&arguments->arena);
 }
 
@@ -118,13 +175,17 @@ static void describe_result(const sb_train_options *how, const sb_train_result *
     sb_text_format(out, "weights     %s\n", result->weights_path);
 }
 
-static sb_status train(cli_arguments *arguments, sb_config *config, sb_backend **backend, sb_text *out) {
+static sb_status train(cli_arguments *arguments, sb_config *config, sb_run **pinned, sb_backend **backend,
+                       sb_text *out) {
+    if (cli_is_set(arguments, KERNELS_FROM))
+        SB_TRY(sb_run_open(cli_value(arguments, KERNELS_FROM, NULL), pinned));
     cli_progress progress = cli_progress_start();
-    sb_train_options how = {.on_progress = on_progress, .context = &progress};
+    sb_train_options how = {
+        .pinned = *pinned, .on_progress = on_progress, .on_notice = on_notice, .context = &progress};
     SB_TRY(read_options(arguments, &how));
     SB_TRY(sb_config_load(arguments->operands.items[0], arguments->options[SET].items, arguments->options[SET].count,
                           config));
-    SB_TRY(open_backend(arguments, &how.mode, backend));
+    SB_TRY(open_backend(arguments, &how, backend));
 
     catch_signals();
     sb_train_result result;
@@ -140,10 +201,12 @@ static sb_status train(cli_arguments *arguments, sb_config *config, sb_backend *
 
 static int run(cli_arguments *arguments) {
     sb_config config = {0};
+    sb_run *pinned = NULL;
     sb_backend *backend = NULL;
     sb_text out = {0};
-    int exit_status = cli_finish(train(arguments, &config, &backend, &out), &out, EXIT_SUCCESS);
+    int exit_status = cli_finish(train(arguments, &config, &pinned, &backend, &out), &out, EXIT_SUCCESS);
     sb_backend_destroy(backend);
+    sb_run_close(pinned);
     sb_config_release(&config);
     return exit_status;
 }

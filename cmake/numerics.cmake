@@ -2,7 +2,9 @@
 #
 # GCC and Clang fuse a*b+c by default, even across intrinsics. -fno-math-errno lets sqrt be one instruction.
 set(SAMEBITS_NUMERIC_FLAGS -fno-fast-math -ffp-contract=off -fno-math-errno)
-add_compile_options(${SAMEBITS_NUMERIC_FLAGS})
+add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:${SAMEBITS_NUMERIC_FLAGS}>")
+# So does nvcc. The rest are its defaults.
+set(SAMEBITS_CUDA_NUMERIC_FLAGS -fmad=false -ftz=false -prec-div=true -prec-sqrt=true)
 
 # These also link in start-up code that flushes denormals in every thread.
 string(TOUPPER "${CMAKE_BUILD_TYPE}" build_type)

@@ -27,8 +27,12 @@ bool sb_blame_names(sb_verdict *verdict, sb_finding *finding);
 bool sb_blame_config_of_model(sb_verdict *verdict, sb_finding *finding);
 bool sb_blame_rate(sb_verdict *verdict, const sb_step_record record[2], sb_finding *finding);
 bool sb_blame_optimizer(sb_verdict *verdict, const sb_step_record record[2], sb_finding *finding);
-// The last resort, when inputs and settings are the same: the kernel, a race or the hardware. `op` may be NULL.
-void sb_blame_machine(sb_verdict *verdict, const sb_op_record *op, sb_finding *finding);
 
+// Returns true.
+bool sb_conclude(sb_finding *finding, sb_cause cause, const char *reason, const char *advice);
+// Cite the differences of one role, or those of them that belong to `owner` or whose key ends in `suffix`, and say
+// whether there were any.
+bool sb_cite(sb_verdict *verdict, sb_finding *finding, const char *role);
+bool sb_cite_some(sb_verdict *verdict, sb_finding *finding, const char *role, const char *owner, const char *suffix);
 // Adds a difference that is not among the verdict's, such as a value at one step.
 void sb_cite_values(sb_verdict *verdict, sb_finding *finding, const char *key, const char *a, const char *b);

@@ -7,6 +7,7 @@
 #include "compare/causes.h"
 #include "compare/differences.h"
 #include "compare/later.h"
+#include "compare/machine.h"
 
 // The first phase that the step's own hashes show to differ.
 static sb_phase coarse_phase(const sb_step_record record[2]) {
@@ -111,7 +112,8 @@ static bool is_renamed_draw(const sb_verdict *verdict, const sb_root *root) {
 }
 
 // The runs have the same op here, with the same inputs, arguments and shape.
-static void blame_same_op(sb_verdict *verdict, const sb_root *root, sb_finding *finding) {
+static void blame_same_op(sb_verdict *verdict, const sb_scene *at, sb_finding *finding) {
+    const sb_root *root = &at->root;
     if (root->op[0]->phase == SB_PHASE_SETUP && sb_blame_seed(verdict, finding))
         return;
     if (is_renamed_draw(verdict, root)) {
@@ -125,7 +127,7 @@ static void blame_same_op(sb_verdict *verdict, const sb_root *root, sb_finding *
         return;
     }
     preface(verdict, finding, "The inputs and arguments are the same bits.");
-    sb_blame_machine(verdict, root->op[0], finding);
+    sb_blame_machine_at_root(verdict, at, finding);
 }
 
 static void blame_op(sb_verdict *verdict, const sb_scene *at, sb_finding *finding) {
@@ -142,7 +144,7 @@ static void blame_op(sb_verdict *verdict, const sb_scene *at, sb_finding *findin
     bool same_arguments = same_op && sb_equal(root->op[0]->arguments, root->op[1]->arguments);
     bool same_shape = root->output[0] && root->output[1] && sb_equal(root->output[0]->shape, root->output[1]->shape);
     if (same_arguments && same_shape)
-        blame_same_op(verdict, root, finding);
+        blame_same_op(verdict, at, finding);
     else if (same_op && op->phase != SB_PHASE_SETUP && sb_blame_arguments(verdict, op->place, finding))
         preface(verdict, finding, "The inputs are the same bits, and the arguments are not.");
     // A weight's shape follows from the layers before it, and from the shape of the images.
@@ -167,7 +169,7 @@ static sb_finding blame_phase(sb_verdict *verdict, const sb_scene *at) {
         if (at->has_ops)
             give_up(&finding, "the step's own hashes differ, though those of its ops do not");
         else
-            sb_blame_machine(verdict, NULL, &finding);
+            sb_blame_machine_in_phase(verdict, at, &finding);
     }
     return finding;
 }
@@ -212,7 +214,7 @@ sb_status sb_explain_metric(sb_verdict *verdict, const sb_alignment *alignment) 
     finding.size = fabs(metric[0]->value - metric[1]->value) / fabs(metric[0]->value);
     finding.observed = "The weights and the test data are the same bits, and the metric is not.";
     if (!sb_blame_config_of_model(verdict, &finding))
-        sb_blame_machine(verdict, NULL, &finding);
+        sb_blame_machine_in_phase(verdict, NULL, &finding);
     sb_cite_values(verdict, &finding, metric[0]->name,
                    sb_arena_copy(&verdict->arena, sb_format_real(metric[0]->value).text),
                    sb_arena_copy(&verdict->arena, sb_format_real(metric[1]->value).text));

@@ -1,6 +1,6 @@
 // What `show` says of one run.
 #include "base/json.h"
-#include "compare/page.h"
+#include "base/page.h"
 #include "compare/report.h"
 
 // Metrics come by step, so going backwards a name is first met at its last value. Evaluations repeat a few names.
@@ -40,9 +40,16 @@ static const char *describe_metrics(sb_page *page, const sb_run *run) {
 
 static const char *distinct_kernels(sb_page *page, const sb_run *run) {
     const char *list = "";
-    for (int64_t i = 0; i < run->kernel_count; i++)
-        if (!strstr(list, run->kernels[i].kernel))
-            list = sb_page_join(page, list, "; ", run->kernels[i].kernel);
+    sb_entries listed = {0};
+    for (const sb_kernel_record *kernel = run->kernels; kernel < run->kernels + run->kernel_count; kernel++) {
+        const char *name =
+            SB_PIECE(page, "%s%s%s", kernel->kernel, strstr(kernel->settings, SB_TF32_SETTING) ? ", TF32" : "",
+                     strstr(kernel->settings, SB_RACY_NOTE) ? ", " SB_RACY_NOTE : "");
+        if (sb_entries_find(&listed, name))
+            continue;
+        sb_entries_add(&page->arena, &listed, (sb_entry){name, ""});
+        list = sb_page_join(page, list, "; ", name);
+    }
     return list;
 }
 
@@ -125,11 +132,14 @@ static json_t *kernels_json(const sb_run *run) {
     json_t *array = json_array();
     for (int64_t i = 0; i < run->kernel_count; i++) {
         const sb_kernel_record *kernel = &run->kernels[i];
-        array =
-            sb_json_append(array, json_pack("{s:s, s:o, s:o, s:o, s:o, s:o}", "phase", sb_phase_names[kernel->phase],
-                                            "op", sb_json_text(kernel->op), "where", sb_json_text(kernel->place),
-                                            "shape", sb_json_text(kernel->shape), "primitive",
-                                            sb_json_text(kernel->primitive), "kernel", sb_json_text(kernel->kernel)));
+        array = sb_json_append(
+            array,
+            json_pack("{s:s, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:I, s:I}", "phase", sb_phase_names[kernel->phase],
+                      "op", sb_json_text(kernel->op), "where", sb_json_text(kernel->place), "shape",
+                      sb_json_text(kernel->shape), "primitive", sb_json_text(kernel->primitive), "kernel",
+                      sb_json_text(kernel->kernel), "settings", text_or_null(kernel->settings), "problem",
+                      text_or_null(kernel->problem), "output", text_or_null(kernel->output), "samples",
+                      (json_int_t)kernel->samples, "workspace", (json_int_t)kernel->workspace));
     }
     return array;
 }

@@ -15,6 +15,7 @@ const char *const sb_cause_names[] = {
     [SB_CAUSE_DATA_CONTENT] = "data-content",
     [SB_CAUSE_HYPERPARAMETER] = "hyperparameter",
     [SB_CAUSE_PROGRAM] = "program",
+    [SB_CAUSE_PRECISION] = "precision",
     [SB_CAUSE_KERNEL] = "kernel",
     [SB_CAUSE_RACE] = "race",
     [SB_CAUSE_DISTRIBUTION] = "distribution",

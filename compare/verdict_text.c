@@ -2,7 +2,7 @@
 #include <math.h>
 
 #include "base/integers.h"
-#include "compare/page.h"
+#include "base/page.h"
 #include "compare/report.h"
 
 enum { MOST_EVIDENCE = 6, MOST_DIFFERENCES = 6, DIGEST_DIGITS = 12, LONGEST_VALUE = 60 };

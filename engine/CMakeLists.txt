@@ -1,6 +1,11 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 file(GLOB inner CONFIGURE_DEPENDS kernels/cpu/inner/*.c)
 list(REMOVE_ITEM sources ${inner})
+list(FILTER sources EXCLUDE REGEX "/engine/kernels/cuda/")
 add_library(sb_engine STATIC ${sources})
 samebits_add_variants(sb_engine VARIANTS ${SAMEBITS_SCALAR_VARIANTS} ${SAMEBITS_VECTOR_VARIANTS} SOURCES ${inner})
-target_link_libraries(sb_engine PUBLIC sb_seeds sb_capture ${CMAKE_DL_LIBS})
+target_link_libraries(sb_engine PUBLIC sb_seeds sb_capture)
+
+if(SAMEBITS_DEVICE_SOURCES)
+    add_subdirectory(kernels/cuda)
+endif()

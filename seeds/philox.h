@@ -3,11 +3,13 @@
 
 #include <stdint.h>
 
+#include "base/inline.h"
+
 typedef struct {
     uint32_t word[4];
 } sb_philox_block;
 
-static inline sb_philox_block sb_philox(uint64_t key, sb_philox_block counter) {
+SB_INLINE sb_philox_block sb_philox(uint64_t key, sb_philox_block counter) {
     uint32_t key0 = (uint32_t)key, key1 = (uint32_t)(key >> 32);
     for (int round = 0; round < 10; round++) {
         uint64_t first = (uint64_t)0xD2511F53U * counter.word[0], second = (uint64_t)0xCD9E8D57U * counter.word[2];

@@ -12,17 +12,17 @@ typedef struct {
 sb_status sb_stream_open(uint64_t seed, const char *name, sb_stream *stream) SB_MUST_USE;
 
 // Words 4 * block to 4 * block + 3 of the stream at `time`, which is a step or an epoch.
-static inline sb_philox_block sb_stream_block(sb_stream stream, uint64_t time, uint64_t block) {
+SB_INLINE sb_philox_block sb_stream_block(sb_stream stream, uint64_t time, uint64_t block) {
     sb_philox_block counter = {{(uint32_t)block, (uint32_t)(block >> 32), (uint32_t)time, (uint32_t)(time >> 32)}};
     return sb_philox(stream.key, counter);
 }
 
-static inline uint32_t sb_stream_word(sb_stream stream, uint64_t time, uint64_t index) {
+SB_INLINE uint32_t sb_stream_word(sb_stream stream, uint64_t time, uint64_t index) {
     return sb_stream_block(stream, time, index / 4).word[index % 4];
 }
 
 // A multiple of 2^-24 in [0, 1). Nothing rounds.
-static inline float sb_unit_from_word(uint32_t word) {
+SB_INLINE float sb_unit_from_word(uint32_t word) {
     return (float)(int32_t)(word >> 8) * 0x1p-24F;
 }
 

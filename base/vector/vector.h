@@ -6,6 +6,8 @@
 // says, so the number of lanes cannot reach a result. scalar.h documents the rest.
 #pragma once
 
+#include "base/inline.h"
+
 #if defined(SB_VARIANT_avx2)
 #include "base/vector/avx2.h"
 #elif defined(SB_VARIANT_avx512)
@@ -16,7 +18,7 @@
 #include "base/vector/scalar.h"
 #endif
 
-static inline sb_mask sb_is_nan(sb_floats value) {
+SB_INLINE sb_mask sb_is_nan(sb_floats value) {
     return value != value; // NOLINT(misc-redundant-expression)
 }
 
@@ -26,5 +28,5 @@ static inline sb_mask sb_is_nan(sb_floats value) {
 #define SB_OF_VARIANT(name) SB_JOIN(name, SB_VARIANT)
 
 // For a kernel's template: each caller passes constants, and gets its own unrolled copy.
-#define SB_TEMPLATE static inline __attribute__((always_inline))
+#define SB_TEMPLATE SB_INLINE __attribute__((always_inline))
 #define SB_UNROLL _Pragma("GCC unroll 16")

@@ -2,16 +2,62 @@
 #include <string.h>
 
 #include "base/integers.h"
+#include "base/text.h"
 #include "engine/graph/program.h"
 
-static sb_status choose_kernels(sb_program *program, sb_program_op *op, const sb_backend *backend) {
-    for (int64_t i = 0; i < op->instruction_count; i++) {
-        sb_instruction *instruction = &op->instructions[i];
-        if (sb_launch_check(&instruction->launch) != SB_OK)
-            return SB_FAIL(SB_INVALID, "%s (%s): %s", op->place, op->op, sb_last_error());
-        instruction->kernel = backend->choose(backend, &instruction->launch);
-        program->workspace_bytes = sb_max(program->workspace_bytes, instruction->kernel.workspace_bytes);
+// Buffers start aligned, but for a shard's part of the batch, which starts at any sample.
+static uintptr_t address_bits(const sb_tensor *tensor, sb_address address) {
+    int64_t bits = address.offset;
+    if (address.buffer == SB_REGION_IMAGES || address.buffer == SB_REGION_LABELS) {
+        int axes[SB_MAX_RANK] = {0};
+        sb_memory_order(tensor, axes);
+        bits |= tensor->stride[axes[0]];
     }
+    return (uintptr_t)bits * SB_ELEMENT_BYTES;
+}
+
+static int promised_alignment(const sb_instruction *instruction) {
+    uintptr_t bits = 0;
+    for (int i = 0; i < instruction->launch.input_count; i++)
+        bits |= address_bits(&instruction->launch.in[i], instruction->in[i]);
+    for (int i = 0; i < instruction->launch.output_count; i++)
+        bits |= address_bits(&instruction->launch.out[i], instruction->out[i]);
+    return sb_alignment_of(bits);
+}
+
+static const sb_choice *find_wish(sb_arena *arena, const sb_run *pinned, const char *problem) {
+    for (int64_t i = 0; pinned && *problem && i < pinned->kernel_count; i++) {
+        if (!sb_equal(pinned->kernels[i].problem, problem))
+            continue;
+        sb_choice *wish = sb_arena_allocate(arena, 1, sizeof *wish);
+        if (wish)
+            *wish = (sb_choice){pinned->kernels[i].kernel, pinned->kernels[i].settings};
+        return wish;
+    }
+    return NULL;
+}
+
+static sb_status choose_kernel(sb_arena *arena, sb_instruction *instruction, const sb_backend *backend,
+                               const sb_run *pinned) {
+    sb_launch *launch = &instruction->launch;
+    SB_TRY(sb_launch_check(launch));
+    launch->alignment = promised_alignment(instruction);
+    instruction->problem = sb_is_contraction(launch) ? sb_problem_text(arena, launch) : "";
+    instruction->wish = find_wish(arena, pinned, instruction->problem);
+    SB_TRY(sb_arena_status(arena));
+    return backend->choose(backend, launch, instruction->wish, &instruction->kernel);
+}
+
+static sb_status plan_op(sb_program *program, sb_program_op *op, const sb_backend *backend, const sb_run *pinned) {
+    for (int64_t i = 0; i < op->instruction_count; i++) {
+        sb_status status = choose_kernel(&program->arena, &op->instructions[i], backend, pinned);
+        if (status != SB_OK)
+            return SB_FAIL(status, "%s (%s): %s", op->place, op->op, sb_last_error());
+        program->workspace_bytes = sb_max(program->workspace_bytes, op->instructions[i].kernel.workspace_bytes);
+    }
+    for (int64_t i = 0; backend->fingerprint_workspace_bytes && i < op->output_count; i++)
+        program->workspace_bytes =
+            sb_max(program->workspace_bytes, backend->fingerprint_workspace_bytes(&op->outputs[i].value.tensor));
     return SB_OK;
 }
 
@@ -38,9 +84,9 @@ static sb_status place_temporaries(sb_program *program) {
     return SB_OK;
 }
 
-sb_status sb_program_plan(sb_program *program, const sb_backend *backend) {
+sb_status sb_program_plan(sb_program *program, const sb_backend *backend, const sb_run *pinned) {
     SB_TRY(sb_arena_status(&program->arena));
     for (int64_t i = 0; i < program->op_count; i++)
-        SB_TRY(choose_kernels(program, &program->ops[i], backend));
+        SB_TRY(plan_op(program, &program->ops[i], backend, pinned));
     return place_temporaries(program);
 }

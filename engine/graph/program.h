@@ -4,7 +4,7 @@
 // Writing cannot fail on the spot. The first failure is kept, and sb_program_plan returns it.
 #pragma once
 
-#include "capture/record.h"
+#include "capture/reader.h"
 #include "engine/kernels/backend.h"
 
 // Memory that outlives a run of a program. The runner says where each region is.
@@ -42,7 +42,10 @@ typedef struct {
     sb_address in[SB_MAX_INPUTS], out[SB_MAX_OUTPUTS];
     const float *live_constants; // if set, the constants are read from here at each run
     int64_t draws_per_sample;
+    // Known once planned.
     sb_kernel kernel;
+    const char *problem;   // for a contraction; else ""
+    const sb_choice *wish; // the choice of the pinned run, if that has the problem
 } sb_instruction;
 
 typedef struct {
@@ -113,4 +116,5 @@ sb_value sb_reduce(sb_program *program, sb_combine combine, sb_formula formula, 
 sb_value sb_draw(sb_program *program, sb_stream stream, sb_shape shape, bool by_sample);
 
 // Checks the launches, chooses their kernels, and gives each temporary a place that it shares with those dead by then.
-sb_status sb_program_plan(sb_program *program, const sb_backend *backend) SB_MUST_USE;
+// `pinned`, which may be NULL, is a run whose kernels are wished for; it must outlive the program.
+sb_status sb_program_plan(sb_program *program, const sb_backend *backend, const sb_run *pinned) SB_MUST_USE;

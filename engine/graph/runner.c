@@ -2,24 +2,20 @@
 
 #include <string.h>
 
+#include "base/integers.h"
+
 sb_status sb_runner_prepare(sb_runner *runner, sb_program *program) {
-    SB_TRY(sb_program_plan(program, runner->backend));
+    SB_TRY(sb_program_plan(program, runner->backend, runner->pinned));
     int64_t needed = program->temporary_bytes + program->workspace_bytes;
-    if (runner->memory && needed <= runner->memory_bytes)
-        return SB_OK;
-    sb_runner_release(runner);
-    runner->memory = sb_allocate(needed, 1);
-    if (!runner->memory)
-        return SB_FAIL(SB_NO_MEMORY, "a pass needs %.0f MB of memory; lower train.batch_size, or raise train.shards",
-                       (double)needed / 1e6);
-    runner->memory_bytes = needed;
+    if (runner->memory && needed > runner->memory_bytes)
+        return SB_FAIL(SB_INVALID, "a program needs %lld bytes, where %lld were planned", (long long)needed,
+                       (long long)runner->memory_bytes);
+    runner->memory_bytes = sb_max(runner->memory_bytes, needed);
     return SB_OK;
 }
 
-void sb_runner_release(sb_runner *runner) {
-    sb_free(runner->memory);
-    runner->memory = NULL;
-    runner->memory_bytes = 0;
+static void *workspace_of(const sb_runner *runner, const sb_program *program) {
+    return runner->memory + program->temporary_bytes;
 }
 
 static void *resolve(const sb_runner *runner, const sb_program *program, sb_address address) {
@@ -44,8 +40,7 @@ static sb_status run_instruction(const sb_runner *runner, const sb_program *prog
         memcpy(launch->constant, instruction->live_constants, sizeof launch->constant);
     launch->draws.time = (uint64_t)runner->step;
     launch->draws.first_index = (uint64_t)(runner->first_sample * instruction->draws_per_sample);
-    return instruction->kernel.run(runner->backend, launch,
-                                   (sb_call){.workspace = runner->memory + program->temporary_bytes});
+    return sb_kernel_run(runner->backend, &instruction->kernel, launch, workspace_of(runner, program));
 }
 
 static sb_status report(const sb_runner *runner, const sb_program *program, sb_program_op *op) {
@@ -53,7 +48,7 @@ static sb_status report(const sb_runner *runner, const sb_program *program, sb_p
         op->inputs[i].tensor = sb_runner_tensor(runner, program, op->inputs[i]);
     for (int64_t i = 0; i < op->output_count; i++)
         op->outputs[i].value.tensor = sb_runner_tensor(runner, program, op->outputs[i].value);
-    return runner->observe(runner->observer_context, program, op);
+    return runner->observe(runner->observer_context, program, op, workspace_of(runner, program));
 }
 
 sb_status sb_runner_run(sb_runner *runner, sb_program *program) {

@@ -1,10 +1,6 @@
 #include "engine/kernels/contraction.h"
 
-#include <string.h>
-
-#include "base/fpu.h"
 #include "base/integers.h"
-#include "base/memory.h"
 
 void sb_index_offsets(const sb_index *index, int64_t first, int64_t count, int64_t *offsets) {
     int last = index->rank - 1;
@@ -27,8 +23,14 @@ void sb_index_offsets(const sb_index *index, int64_t first, int64_t count, int64
 }
 
 typedef struct {
-    int64_t size, stride;
+    int64_t size, stride, step[2];
 } axis;
+
+static bool continues(const sb_index *index, const axis *inner) {
+    int last = index->rank - 1;
+    return last >= 0 && index->stride[last] == inner->size * inner->stride &&
+           index->step[last][0] == inner->size * inner->step[0] && index->step[last][1] == inner->size * inner->step[1];
+}
 
 static sb_index nest(axis outer, axis middle, axis inner) {
     const axis axes[] = {outer, middle, inner};
@@ -36,10 +38,12 @@ static sb_index nest(axis outer, axis middle, axis inner) {
     for (int i = 0; i < SB_COUNT(axes); i++) {
         if (axes[i].size == 1)
             continue;
-        bool merges = index.rank > 0 && index.stride[index.rank - 1] == axes[i].size * axes[i].stride;
+        bool merges = continues(&index, &axes[i]);
         int to = merges ? index.rank - 1 : index.rank++;
         index.size[to] = axes[i].size * (merges ? index.size[to] : 1);
         index.stride[to] = axes[i].stride;
+        index.step[to][0] = axes[i].step[0];
+        index.step[to][1] = axes[i].step[1];
     }
     index.rank = (int)sb_max(index.rank, 1);
     return index;
@@ -57,7 +61,10 @@ static int64_t length(const sb_index *index) {
 }
 
 static sb_matrix transposed(sb_matrix matrix) {
-    return (sb_matrix){matrix.data, matrix.origin, matrix.group_stride, matrix.columns, matrix.rows};
+    sb_index rows = matrix.rows;
+    matrix.rows = matrix.columns;
+    matrix.columns = rows;
+    return matrix;
 }
 
 static sb_contraction problem_of(int64_t groups, sb_matrix a, sb_matrix b, sb_matrix c) {
@@ -86,70 +93,50 @@ static sb_matrix filter_matrix(const sb_tensor *filter, int64_t groups) {
                        nest((axis){size[1], stride[1]}, (axis){size[2], stride[2]}, (axis){size[3], stride[3]})};
 }
 
-// A padded image as output pixels by taps.
-static sb_matrix patch_matrix(const sb_tensor *padded, const sb_geometry *geometry, const sb_shape *result) {
-    const int64_t *stride = padded->stride, channels = padded->shape.size[3] / geometry->groups;
-    return (sb_matrix){padded->data, 0, channels * stride[3],
-                       nest((axis){result->size[0], stride[0]},
-                            (axis){result->size[1], geometry->stride[0] * stride[1]},
-                            (axis){result->size[2], geometry->stride[1] * stride[2]}),
-                       nest((axis){geometry->size[0], geometry->dilation[0] * stride[1]},
-                            (axis){geometry->size[1], geometry->dilation[1] * stride[2]}, (axis){channels, stride[3]})};
-}
-
-// The image that a launch reads through windows, with zeros round it.
-typedef struct {
-    const sb_tensor *source;
-    sb_tensor padded; // the source itself if it needs none
-    int64_t before[2];
-    int64_t bytes, tasks;
-} padding;
-
-static padding padding_of(const sb_launch *launch, void *memory) {
+sb_margins sb_margins_of(const sb_launch *launch) {
     if (launch->primitive == SB_PRODUCT)
-        return (padding){0};
+        return (sb_margins){0};
     const sb_geometry *geometry = &launch->geometry;
     sb_convolution_roles roles = sb_roles_of(launch);
     bool backward = launch->primitive == SB_CONVOLUTION_INPUT_GRADIENT;
-    padding pad = {.source = backward ? roles.result : roles.image};
-    sb_shape shape = pad.source->shape;
+    sb_margins margins = {.source = backward ? roles.result : roles.image};
     for (int i = 0; i < 2; i++) {
-        int64_t after = pad.before[i] = geometry->padding[i];
+        margins.before[i] = margins.after[i] = geometry->padding[i];
         if (backward) { // as far as the outputs reach that would read the image's first and last position
             int64_t reach = (geometry->size[i] - 1) * geometry->dilation[i] - geometry->padding[i];
             int64_t last = (roles.image->shape.size[i + 1] - 1 + geometry->padding[i]) / geometry->stride[i];
-            pad.before[i] = sb_max(reach, 0) / geometry->stride[i];
-            after = sb_max(last + 1 - shape.size[i + 1], 0);
+            margins.before[i] = sb_max(reach, 0) / geometry->stride[i];
+            margins.after[i] = sb_max(last + 1 - roles.result->shape.size[i + 1], 0);
         }
-        shape.size[i + 1] += pad.before[i] + after;
+        margins.any |= margins.before[i] > 0 || margins.after[i] > 0;
     }
-    bool needed = !sb_shape_equal(&shape, &pad.source->shape);
-    pad.padded = needed ? sb_dense(memory, SB_F32, shape) : *pad.source;
-    pad.bytes = needed ? sb_round_up(sb_shape_count(&shape) * SB_ELEMENT_BYTES, SB_ALIGNMENT) : 0;
-    return pad;
+    return margins;
 }
 
-static void pad_rows(void *context, int64_t task, int thread) {
-    (void)thread;
-    const padding *pad = context;
-    const int64_t *inner = pad->source->shape.size, *outer = pad->padded.shape.size;
-    int64_t lines = outer[0] * outer[1], width = outer[2] * outer[3], copied = inner[2] * inner[3];
-    int64_t left = pad->before[1] * outer[3], end = sb_part_start(lines, pad->tasks, task + 1);
-    bool dense = sb_is_dense(pad->source);
-    for (int64_t line = sb_part_start(lines, pad->tasks, task); line < end; line++) {
-        float *to = (float *)pad->padded.data + line * width;
-        int64_t row = line % outer[1] - pad->before[0], first = (line / outer[1] * inner[1] + row) * copied;
-        if (row < 0 || row >= inner[1]) {
-            memset(to, 0, (size_t)width * sizeof(float));
-            continue;
-        }
-        memset(to, 0, (size_t)left * sizeof(float));
-        if (dense)
-            memcpy(to + left, (const float *)pad->source->data + first, (size_t)copied * sizeof(float));
-        else
-            sb_read_elements(pad->source, first, copied, to + left);
-        memset(to + left + copied, 0, (size_t)(width - left - copied) * sizeof(float));
+// Windows over an image. Each pair is by rows, then by columns, and in the image's own positions.
+typedef struct {
+    int64_t start[2], positions[2], position_step[2], taps[2], tap_step[2];
+} sweep;
+
+// The image as windows by taps.
+static sb_matrix patch_matrix(const sb_launch *launch, const sb_tensor *padded, sweep by) {
+    sb_margins margins = sb_margins_of(launch);
+    const sb_tensor *image = padded ? padded : margins.source;
+    const int64_t *size = image->shape.size, *stride = image->stride, channels = size[3] / launch->geometry.groups;
+    sb_matrix matrix = {.data = image->data, .group_stride = channels * stride[3], .bounded = margins.any && !padded};
+    axis positions[2], taps[2];
+    for (int i = 0; i < 2; i++) {
+        positions[i] = (axis){by.positions[i], by.position_step[i] * stride[i + 1]};
+        taps[i] = (axis){by.taps[i], by.tap_step[i] * stride[i + 1]};
+        positions[i].step[i] = matrix.bounded ? by.position_step[i] : 0;
+        taps[i].step[i] = matrix.bounded ? by.tap_step[i] : 0;
+        matrix.start[i] = by.start[i] + (padded ? margins.before[i] : 0);
+        matrix.extent[i] = size[i + 1];
+        matrix.origin += matrix.start[i] * stride[i + 1];
     }
+    matrix.rows = nest((axis){size[0], stride[0]}, positions[0], positions[1]);
+    matrix.columns = nest(taps[0], taps[1], (axis){channels, stride[3]});
+    return matrix;
 }
 
 // With a stride, input positions fall into phases: those of one phase are all read by the same evenly spaced taps, and
@@ -184,20 +171,21 @@ static int64_t phase_count(const sb_launch *launch, int i) {
     return phased ? sb_min(launch->geometry.stride[i], launch->out[0].shape.size[i + 1]) : 1;
 }
 
-static sb_contraction input_gradient_problem(const sb_launch *launch, const padding *pad, int64_t part) {
+static sb_contraction input_gradient_problem(const sb_launch *launch, const sb_tensor *padded, int64_t part) {
     const sb_geometry *geometry = &launch->geometry;
     const sb_tensor *image = &launch->out[0], *filter = &launch->in[1];
-    const int64_t *from = pad->padded.stride, *by = filter->stride, *to = image->stride;
+    const int64_t *by = filter->stride, *to = image->stride;
     int64_t samples = image->shape.size[0], inputs = filter->shape.size[3];
     int64_t outputs = filter->shape.size[0] / geometry->groups;
     phase y = phase_of(geometry, 0, part / phase_count(launch, 1), image->shape.size[1]);
     phase x = phase_of(geometry, 1, part % phase_count(launch, 1), image->shape.size[2]);
 
-    sb_matrix a = {
-        pad->padded.data, (y.first_output + pad->before[0]) * from[1] + (x.first_output + pad->before[1]) * from[2],
-        outputs * from[3], nest((axis){samples, from[0]}, (axis){y.positions, from[1]}, (axis){x.positions, from[2]}),
-        nest((axis){y.taps, y.output_step * from[1]}, (axis){x.taps, x.output_step * from[2]},
-             (axis){outputs, from[3]})};
+    sb_matrix a = patch_matrix(launch, padded,
+                               (sweep){.start = {y.first_output, x.first_output},
+                                       .positions = {y.positions, x.positions},
+                                       .position_step = {1, 1},
+                                       .taps = {y.taps, x.taps},
+                                       .tap_step = {y.output_step, x.output_step}});
     sb_matrix b = {filter->data, y.first_tap * by[1] + x.first_tap * by[2], outputs * by[0],
                    nest((axis){y.taps, y.tap_step * by[1]}, (axis){x.taps, x.tap_step * by[2]}, (axis){outputs, by[0]}),
                    single(inputs, by[3])};
@@ -217,7 +205,11 @@ static sb_contraction with_bias(sb_contraction problem, const sb_launch *launch)
     return problem;
 }
 
-static sb_contraction lower(const sb_launch *launch, const padding *pad, int64_t part) {
+int64_t sb_contraction_count(const sb_launch *launch) {
+    return phase_count(launch, 0) * phase_count(launch, 1);
+}
+
+sb_contraction sb_lower(const sb_launch *launch, const sb_tensor *padded, int64_t part) {
     if (launch->primitive == SB_PRODUCT) {
         int64_t batch = launch->out[0].shape.rank == 3 ? launch->out[0].shape.size[0] : 1;
         return with_bias(problem_of(batch, plain_matrix(&launch->in[0]), plain_matrix(&launch->in[1]),
@@ -225,11 +217,19 @@ static sb_contraction lower(const sb_launch *launch, const padding *pad, int64_t
                          launch);
     }
     if (launch->primitive == SB_CONVOLUTION_INPUT_GRADIENT)
-        return input_gradient_problem(launch, pad, part);
+        return input_gradient_problem(launch, padded, part);
 
     int64_t groups = launch->geometry.groups;
     sb_convolution_roles roles = sb_roles_of(launch);
-    sb_matrix patches = patch_matrix(&pad->padded, &launch->geometry, &roles.result->shape);
+    sweep windows;
+    for (int i = 0; i < 2; i++) {
+        windows.start[i] = -launch->geometry.padding[i];
+        windows.positions[i] = roles.result->shape.size[i + 1];
+        windows.position_step[i] = launch->geometry.stride[i];
+        windows.taps[i] = launch->geometry.size[i];
+        windows.tap_step[i] = launch->geometry.dilation[i];
+    }
+    sb_matrix patches = patch_matrix(launch, padded, windows);
     sb_matrix filter = filter_matrix(roles.filter, groups), result = pixel_matrix(roles.result, groups);
     if (launch->primitive == SB_CONVOLUTION)
         return with_bias(problem_of(groups, patches, transposed(filter), result), launch);
@@ -239,32 +239,4 @@ static sb_contraction lower(const sb_launch *launch, const padding *pad, int64_t
     if (outputs == 1 || (taps < 32 && outputs > taps))
         return problem_of(groups, transposed(patches), result, transposed(filter));
     return problem_of(groups, transposed(result), patches, filter);
-}
-
-bool sb_is_contraction(const sb_launch *launch) {
-    return launch->primitive <= SB_CONVOLUTION_FILTER_GRADIENT;
-}
-
-int64_t sb_contraction_workspace_bytes(const sb_launch *launch, const sb_contractor *contractor) {
-    padding pad = padding_of(launch, NULL);
-    int64_t most = 0;
-    for (int64_t part = 0; part < phase_count(launch, 0) * phase_count(launch, 1); part++) {
-        sb_contraction problem = lower(launch, &pad, part);
-        most = sb_max(most, contractor->workspace_bytes(contractor->context, &problem));
-    }
-    return pad.bytes + most;
-}
-
-void sb_contract_launch(const sb_launch *launch, const sb_contractor *contractor, void *workspace) {
-    sb_fpu_state found = sb_fpu_enter();
-    padding pad = padding_of(launch, workspace);
-    if (pad.bytes > 0) {
-        pad.tasks = sb_pool_task_count(contractor->pool, pad.bytes, 65536);
-        sb_pool_run(contractor->pool, pad.tasks, pad_rows, &pad);
-    }
-    for (int64_t part = 0; part < phase_count(launch, 0) * phase_count(launch, 1); part++) {
-        sb_contraction problem = lower(launch, &pad, part);
-        contractor->run(contractor->context, &problem, (char *)workspace + pad.bytes);
-    }
-    sb_fpu_leave(found);
 }

@@ -1,14 +1,14 @@
 // Products and convolutions as one thing: C = A B, where each index of a matrix runs over nested strided axes. A
-// convolution's A is then the padded image itself, with rows over (sample, row, column) and columns over (tap row, tap
-// column, channel), and no im2col buffer is needed. The CPU backends implement only this.
+// convolution's A is then the image itself, with rows over (sample, row, column) and columns over (tap row, tap
+// column, channel), and no im2col buffer is needed. The tuned backends implement only this.
 #pragma once
 
-#include "base/pool.h"
 #include "engine/kernels/launch.h"
 
 typedef struct {
     int rank; // at least 1; neighbours that are contiguous have been merged
     int64_t size[3], stride[3];
+    int64_t step[3][2]; // in a bounded matrix, the rows and columns of the image that each axis moves by
 } sb_index;
 
 // Element (i, j) of group g is at data[origin + g * group_stride + offset of i in rows + offset of j in columns].
@@ -16,6 +16,9 @@ typedef struct {
     float *data;
     int64_t origin, group_stride;
     sb_index rows, columns;
+    // In a bounded matrix an element is +0, and has no address, unless `start` plus the steps lies inside `extent`.
+    bool bounded;
+    int64_t start[2], extent[2];
 } sb_matrix;
 
 typedef struct {
@@ -38,14 +41,16 @@ static inline float sb_contraction_addend(const sb_contraction *problem, int64_t
                          : 0.0F;
 }
 
+// The image that a convolution reads through windows, and how far beyond its rows and columns they reach.
 typedef struct {
-    const void *context;
-    int64_t (*workspace_bytes)(const void *context, const sb_contraction *problem);
-    void (*run)(const void *context, const sb_contraction *problem, void *workspace);
-    sb_pool *pool; // for the padding
-} sb_contractor;
+    const sb_tensor *source;
+    int64_t before[2], after[2];
+    bool any;
+} sb_margins;
 
-bool sb_is_contraction(const sb_launch *launch);
-int64_t sb_contraction_workspace_bytes(const sb_launch *launch, const sb_contractor *contractor);
-// Pads what needs it, and hands the contractor one problem, or for a strided input gradient several.
-void sb_contract_launch(const sb_launch *launch, const sb_contractor *contractor, void *workspace);
+sb_margins sb_margins_of(const sb_launch *launch);
+
+// A launch is one problem, or for a strided input gradient several, which write different elements.
+int64_t sb_contraction_count(const sb_launch *launch);
+// `padded` is a copy of the source with margins of zeros. With NULL the source is read in place, as a bounded matrix.
+sb_contraction sb_lower(const sb_launch *launch, const sb_tensor *padded, int64_t part);

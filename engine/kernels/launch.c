@@ -1,5 +1,7 @@
 #include "engine/kernels/launch.h"
 
+#include <string.h>
+
 const sb_formula_info sb_formulas[] = {
 #define X(name, inputs, outputs) {#name, inputs, outputs},
     SB_FORMULAS(X)
@@ -150,4 +152,28 @@ sb_status sb_launch_check(const sb_launch *launch) {
             return SB_FAIL(SB_INVALID, "an operand of a %s is empty: %s", name, sb_shape_format(&tensor->shape).text);
     }
     return SB_OK;
+}
+
+static const char *append_layout(sb_arena *arena, const char *text, const sb_tensor *tensor) {
+    text = sb_arena_format(arena, "%s %s", text, sb_shape_format(&tensor->shape).text);
+    if (sb_is_dense(tensor))
+        return text;
+    sb_shape strides = {.rank = tensor->shape.rank};
+    memcpy(strides.size, tensor->stride, sizeof strides.size);
+    return sb_arena_format(arena, "%s:%s", text, sb_shape_format(&strides).text);
+}
+
+const char *sb_problem_text(sb_arena *arena, const sb_launch *launch) {
+    const char *text = sb_primitive_names[launch->primitive];
+    for (int i = 0; i < launch->input_count; i++)
+        text = append_layout(arena, text, &launch->in[i]);
+    text = append_layout(arena, sb_arena_format(arena, "%s ->", text), &launch->out[0]);
+    const sb_geometry *geometry = &launch->geometry;
+    if (launch->primitive != SB_PRODUCT)
+        text = sb_arena_format(arena, "%s stride=%lld,%lld padding=%lld,%lld dilation=%lld,%lld groups=%lld", text,
+                               (long long)geometry->stride[0], (long long)geometry->stride[1],
+                               (long long)geometry->padding[0], (long long)geometry->padding[1],
+                               (long long)geometry->dilation[0], (long long)geometry->dilation[1],
+                               (long long)geometry->groups);
+    return sb_arena_format(arena, "%s alignment=%d", text, launch->alignment);
 }

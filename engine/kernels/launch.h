@@ -3,7 +3,7 @@
 // logical axes, in any layout. Outputs do not overlap inputs, except that a map may work in place.
 #pragma once
 
-#include "base/error.h"
+#include "base/memory.h"
 #include "base/tensor.h"
 #include "engine/math/formula_list.h"
 #include "seeds/stream.h"
@@ -45,6 +45,7 @@ typedef struct {
     sb_primitive primitive;
     int input_count, output_count;
     sb_tensor in[SB_MAX_INPUTS], out[SB_MAX_OUTPUTS];
+    int alignment; // a promise, for choosing a kernel before there are addresses: sb_alignment_of them all; or 0
 
     sb_formula formula;               // map, reduce
     float constant[SB_MAX_CONSTANTS]; // map, reduce
@@ -63,6 +64,20 @@ extern const char *const sb_primitive_names[SB_PRIMITIVE_COUNT];
 
 // Whether the operands fit the primitive and each other. Kernels rely on this having passed.
 sb_status sb_launch_check(const sb_launch *launch) SB_MUST_USE;
+
+// The largest power of two that divides an address, or all of several that were or-ed, as far as any kernel cares.
+enum { SB_VECTOR_ALIGNMENT = 16 };
+static inline int sb_alignment_of(uintptr_t addresses) {
+    return 1 << __builtin_ctzll(addresses | SB_VECTOR_ALIGNMENT);
+}
+
+// Whether it is a product or one of the convolutions, which are what vendors' libraries take over.
+static inline bool sb_is_contraction(const sb_launch *launch) {
+    return launch->primitive <= SB_CONVOLUTION_FILTER_GRADIENT;
+}
+
+// All that the choice of a contraction's kernel may depend on: shapes, strides unless dense, geometry and alignment.
+const char *sb_problem_text(sb_arena *arena, const sb_launch *launch);
 
 // How many positions a window takes along `axis` (0 or 1) of an input of that size; 0 if it does not fit.
 int64_t sb_window_positions(const sb_geometry *geometry, int axis, int64_t input_size);

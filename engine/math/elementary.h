@@ -4,11 +4,11 @@
 #include "base/vector/vector.h"
 
 // 2^n, for the n that adding 1.5 * 2^23 has left in the low bits of a float.
-static inline sb_floats sb_power_of_two(sb_floats shifted) {
+SB_INLINE sb_floats sb_power_of_two(sb_floats shifted) {
     return sb_from_bits((sb_bits(shifted) + 127U) << 23);
 }
 
-static inline sb_floats sb_exp(sb_floats x) {
+SB_INLINE sb_floats sb_exp(sb_floats x) {
     const float shift = 0x1.8p23F; // adding it rounds to a whole number
     // Beyond these the result is 0 or infinite anyway. A NaN fails both comparisons and passes through.
     x = sb_select(x < -104.0F, sb_splat(-104.0F), sb_select(x > 89.0F, sb_splat(89.0F), x));
@@ -30,7 +30,7 @@ static inline sb_floats sb_exp(sb_floats x) {
     return result * sb_power_of_two(half) * sb_power_of_two(n - (half - shift) + shift);
 }
 
-static inline sb_floats sb_log(sb_floats x) {
+SB_INLINE sb_floats sb_log(sb_floats x) {
     const uint32_t root_half = 0x3F3504F3U, one = 0x3F800000U;
     sb_mask denormal = x < 0x1p-126F;
 

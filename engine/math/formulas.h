@@ -10,7 +10,7 @@
                                        const sb_floats *c __attribute__((unused)), sb_floats *out)
 
 // How a reduction takes in one more term. The maximum keeps the first of equals, and any NaN.
-static inline sb_floats sb_larger(sb_floats so_far, sb_floats term) {
+SB_INLINE sb_floats sb_larger(sb_floats so_far, sb_floats term) {
     return sb_select((term > so_far) | sb_is_nan(term), term, so_far);
 }
 

@@ -1,6 +1,7 @@
 // Accuracy and loss on the test split. In exact mode a sample's scores do not depend on the batch round it, and the
 // losses are added one by one in float64, so neither does the result.
 #include "base/integers.h"
+#include "engine/kernels/transfer.h"
 #include "engine/train/trainer.h"
 
 // The lowest class wins a tie, and a NaN is never right.
@@ -11,25 +12,46 @@ static bool is_right(const float *scores, int64_t classes, int32_t label) {
     return true;
 }
 
-sb_status sb_evaluate(sb_trainer *trainer, const sb_sampler *sampler, sb_batch *batch, sb_evaluation *result) {
-    // No more at a time than a shard has, so that evaluating takes no more memory than training.
-    int64_t total = sampler->dataset->split[SB_TEST_SPLIT].count,
-            most = sb_divide_up(sampler->batch_size, trainer->config->shards);
-    int64_t right = 0;
-    double loss = 0;
-    for (int64_t first = 0; first < total; first += most) {
-        sb_make_test_batch(sampler, first, sb_min(most, total - first), batch);
-        sb_pass *pass;
-        SB_TRY(sb_trainer_pass(trainer, (sb_pass_kind){.samples = batch->count}, &pass));
-        SB_TRY(sb_trainer_run_pass(trainer, pass, batch, 0));
-        sb_tensor scores = sb_runner_tensor(&trainer->runner, &pass->program, pass->scores);
-        const float *losses = sb_runner_tensor(&trainer->runner, &pass->program, pass->sample_losses).data;
-        for (int64_t i = 0; i < batch->count; i++) {
-            right +=
-                is_right((const float *)scores.data + i * scores.stride[0], scores.shape.size[1], batch->labels[i]);
-            loss += losses[i];
-        }
+// No more at a time than a shard has, so that evaluating takes no more memory than training.
+static int64_t samples_from(const sb_trainer *trainer, const sb_sampler *sampler, int64_t first) {
+    return sb_min(sb_divide_up(sampler->batch_size, trainer->config->shards),
+                  sampler->dataset->split[SB_TEST_SPLIT].count - first);
+}
+
+sb_status sb_plan_evaluation(sb_trainer *trainer, const sb_sampler *sampler) {
+    int64_t most = samples_from(trainer, sampler, 0), rest = sampler->dataset->split[SB_TEST_SPLIT].count % most;
+    sb_pass *pass;
+    SB_TRY(sb_trainer_pass(trainer, (sb_pass_kind){.samples = most}, &pass));
+    return rest > 0 ? sb_trainer_pass(trainer, (sb_pass_kind){.samples = rest}, &pass) : SB_OK;
+}
+
+static sb_status add_batch(sb_trainer *trainer, const sb_batch *batch, sb_arena *arena, sb_evaluation *sums) {
+    sb_pass *pass;
+    SB_TRY(sb_trainer_take_batch(trainer, batch));
+    SB_TRY(sb_trainer_pass(trainer, (sb_pass_kind){.samples = batch->count}, &pass));
+    SB_TRY(sb_trainer_run_pass(trainer, pass, 0));
+    sb_tensor scores = sb_runner_tensor(&trainer->runner, &pass->program, pass->scores);
+    sb_tensor losses = sb_runner_tensor(&trainer->runner, &pass->program, pass->sample_losses);
+    SB_TRY(sb_fetch_tensor(trainer->runner.backend, arena, &scores));
+    SB_TRY(sb_fetch_tensor(trainer->runner.backend, arena, &losses));
+    for (int64_t i = 0; i < batch->count; i++) {
+        sums->accuracy +=
+            is_right((const float *)scores.data + i * scores.stride[0], scores.shape.size[1], batch->labels[i]);
+        sums->loss += ((const float *)losses.data)[i];
     }
-    *result = (sb_evaluation){(double)right / (double)total, loss / (double)total};
+    return SB_OK;
+}
+
+sb_status sb_evaluate(sb_trainer *trainer, const sb_sampler *sampler, sb_batch *batch, sb_evaluation *result) {
+    int64_t total = sampler->dataset->split[SB_TEST_SPLIT].count;
+    sb_evaluation sums = {0};
+    for (int64_t first = 0; first < total; first += batch->count) {
+        sb_make_test_batch(sampler, first, samples_from(trainer, sampler, first), batch);
+        sb_arena arena = {0};
+        sb_status status = add_batch(trainer, batch, &arena, &sums);
+        sb_arena_release(&arena);
+        SB_TRY(status);
+    }
+    *result = (sb_evaluation){sums.accuracy / (double)total, sums.loss / (double)total};
     return SB_OK;
 }

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "base/integers.h"
+#include "engine/kernels/transfer.h"
 #include "engine/train/trainer.h"
 
 static void enter(sb_trainer *trainer, sb_stage stage, int64_t shard) {
@@ -10,69 +11,126 @@ static void enter(sb_trainer *trainer, sb_stage stage, int64_t shard) {
     trainer->witness->shard = (int)shard;
 }
 
-static float read_scalar(const sb_trainer *trainer, const sb_program *program, sb_value value) {
-    return *(const float *)sb_runner_tensor(&trainer->runner, program, value).data;
+static sb_status post_value(sb_trainer *trainer, const sb_program *program, sb_value value, int64_t *ticket) {
+    return sb_post_value(&trainer->witness->mailbox, sb_runner_tensor(&trainer->runner, program, value).data, ticket);
+}
+
+static float read_value(const sb_trainer *trainer, int64_t ticket) {
+    return trainer->witness->mailbox.letters[ticket].value;
 }
 
 // A short batch may have fewer samples than there are shards; then it has as many shards as samples.
-static int64_t shard_count(const sb_trainer *trainer, const sb_batch *batch) {
-    return sb_min(trainer->config->shards, batch->count);
+static int64_t shard_count(const sb_trainer *trainer, int64_t batch_samples) {
+    return sb_min(trainer->config->shards, batch_samples);
 }
 
-// Leaves the shard's gradient in gradients[slot], and its loss in *loss, both weighted by its share of the samples.
-static sb_status run_shard(sb_trainer *trainer, const sb_batch *batch, int64_t shard, int slot, float *loss) {
-    int64_t first = sb_part_start(batch->count, shard_count(trainer, batch), shard);
-    int64_t samples = sb_part_start(batch->count, shard_count(trainer, batch), shard + 1) - first;
+static int64_t shard_start(const sb_trainer *trainer, int64_t batch_samples, int64_t shard) {
+    return sb_part_start(batch_samples, shard_count(trainer, batch_samples), shard);
+}
+
+sb_pass_kind sb_shard_kind(const sb_trainer *trainer, int64_t batch_samples, int64_t shard) {
+    int64_t samples = shard_start(trainer, batch_samples, shard + 1) - shard_start(trainer, batch_samples, shard);
+    return (sb_pass_kind){samples, batch_samples, .training = true, .keeps_statistics = shard == 0};
+}
+
+sb_status sb_plan_step(sb_trainer *trainer, int64_t batch_samples) {
     sb_pass *pass;
-    SB_TRY(sb_trainer_pass(
-        trainer, (sb_pass_kind){samples, batch->count, .training = true, .keeps_statistics = shard == 0}, &pass));
-    enter(trainer, SB_STAGE_SHARD, shard);
-    trainer->runner.region[SB_REGION_GRADIENTS] = trainer->gradients[slot];
-    SB_TRY(sb_trainer_run_pass(trainer, pass, batch, first));
-    *loss = read_scalar(trainer, &pass->program, pass->loss) * ((float)samples / (float)batch->count);
-    return SB_OK;
+    for (int64_t shard = 0; shard < shard_count(trainer, batch_samples); shard++)
+        SB_TRY(sb_trainer_pass(trainer, sb_shard_kind(trainer, batch_samples, shard), &pass));
+    return sb_trainer_pass(trainer, (sb_pass_kind){.batch_samples = batch_samples}, &pass);
 }
 
-// The same for the sum over `count` shards from `first`. The left subtree is the largest power of two that leaves some.
-static sb_status run_shards(sb_trainer *trainer, const sb_batch *batch, int64_t first, int64_t count, int slot,
-                            float *loss) {
-    if (count == 1)
-        return run_shard(trainer, batch, first, slot, loss);
+// Of the tree over that many shards: the largest power of two that leaves some.
+static int64_t left_subtree(int64_t count) {
     int64_t left = 1;
     while (2 * left < count)
         left *= 2;
-    float right_loss;
-    SB_TRY(run_shards(trainer, batch, first, left, slot, loss));
-    SB_TRY(run_shards(trainer, batch, first + left, count - left, slot + 1, &right_loss));
-    *loss += right_loss;
+    return left;
+}
+
+// Leaves the shard's gradient in gradients[slot], weighted by its share of the samples, and posts its loss.
+static sb_status run_shard(sb_trainer *trainer, const sb_batch *batch, int64_t shard, int slot) {
+    sb_pass *pass;
+    SB_TRY(sb_trainer_pass(trainer, sb_shard_kind(trainer, batch->count, shard), &pass));
+    enter(trainer, SB_STAGE_SHARD, shard);
+    trainer->runner.region[SB_REGION_GRADIENTS] = trainer->gradients[slot];
+    SB_TRY(sb_trainer_run_pass(trainer, pass, shard_start(trainer, batch->count, shard)));
+    return post_value(trainer, &pass->program, pass->loss, &trainer->shard_losses[shard]);
+}
+
+// The same for the sum over `count` shards from `first`.
+static sb_status run_shards(sb_trainer *trainer, const sb_batch *batch, int64_t first, int64_t count, int slot) {
+    if (count == 1)
+        return run_shard(trainer, batch, first, slot);
+    int64_t left = left_subtree(count);
+    SB_TRY(run_shards(trainer, batch, first, left, slot));
+    SB_TRY(run_shards(trainer, batch, first + left, count - left, slot + 1));
     trainer->runner.region[SB_REGION_GRADIENTS] = trainer->gradients[slot];
     trainer->runner.region[SB_REGION_OTHER_GRADIENTS] = trainer->gradients[slot + 1];
     return sb_runner_run(&trainer->runner, &trainer->add_gradients);
 }
 
-static sb_status take_gradient(sb_trainer *trainer, const sb_batch *batch, float *loss) {
-    SB_TRY(run_shards(trainer, batch, 0, shard_count(trainer, batch), 0, loss));
+static float add_losses(const sb_trainer *trainer, const sb_batch *batch, int64_t first, int64_t count) {
+    if (count == 1)
+        return read_value(trainer, trainer->shard_losses[first]) *
+               ((float)sb_shard_kind(trainer, batch->count, first).samples / (float)batch->count);
+    int64_t left = left_subtree(count);
+    return add_losses(trainer, batch, first, left) + add_losses(trainer, batch, first + left, count - left);
+}
+
+static sb_status take_gradient(sb_trainer *trainer, const sb_batch *batch) {
+    SB_TRY(run_shards(trainer, batch, 0, shard_count(trainer, batch->count), 0));
     enter(trainer, SB_STAGE_UPDATE, 0);
     return sb_runner_run(&trainer->runner, &trainer->total_gradient);
 }
 
-static sb_status update_weights(sb_trainer *trainer, sb_step_record *record) {
+static sb_status update_weights(sb_trainer *trainer, const sb_step_record *record, int64_t *clip_factor) {
     sb_update *update = &trainer->update;
     sb_set_update_step(&trainer->config->optimizer, record->step, record->lr, update);
     SB_TRY(sb_runner_run(&trainer->runner, &update->program));
-    if (update->clip_factor.name && read_scalar(trainer, &update->program, update->clip_factor) != 1)
-        record->settings = trainer->settings[0];
-    return SB_OK;
+    return update->clip_factor.name ? post_value(trainer, &update->program, update->clip_factor, clip_factor) : SB_OK;
 }
 
-// Unless every op was looked at, the gradient is taken again to find the first. The weights are still as they were.
+// Only a search reads the old weights again, and only a step with no ops on record needs one.
+static sb_status copy_weights(const sb_trainer *trainer, void *to, const void *from) {
+    if (!trainer->old_weights || trainer->witness->keep != SB_KEEP_STEP)
+        return SB_OK;
+    int64_t bytes = trainer->config->graph.weight_floats * SB_ELEMENT_BYTES;
+    return sb_device_copy(trainer->runner.backend, to, from, bytes, SB_ON_DEVICE);
+}
+
+// A gradient that is not finite updates nothing. To learn that first would cost a GPU a second wait in every step, so
+// it goes ahead, and such an update is left off the record.
+static sb_status finish_step(sb_trainer *trainer, const sb_batch *batch, bool *updated) {
+    sb_witness *witness = trainer->witness;
+    sb_step_record *record = &witness->record;
+    int64_t before_update = witness->sighting_count, clip_factor = -1;
+    bool goes_ahead = trainer->runner.backend->memory;
+    if (goes_ahead) {
+        SB_TRY(copy_weights(trainer, trainer->old_weights, trainer->runner.region[SB_REGION_WEIGHTS]));
+        SB_TRY(update_weights(trainer, record, &clip_factor));
+    }
+    SB_TRY(sb_witness_settle(witness, before_update));
+    record->loss = add_losses(trainer, batch, 0, shard_count(trainer, batch->count));
+    *updated = isfinite(record->loss) && witness->state_is_finite;
+    if (*updated) {
+        if (!goes_ahead)
+            SB_TRY(update_weights(trainer, record, &clip_factor));
+        SB_TRY(sb_witness_settle(witness, witness->sighting_count));
+        if (clip_factor >= 0 && read_value(trainer, clip_factor) != 1)
+            record->settings = trainer->settings[0];
+    }
+    return sb_witness_end_step(witness);
+}
+
+// Unless every op was looked at, the gradient is taken again to find the first.
 static sb_status report_non_finite(sb_trainer *trainer, const sb_batch *batch, bool updated) {
     sb_witness *witness = trainer->witness;
     if (!updated && witness->keep == SB_KEEP_STEP) {
-        float loss;
-        witness->searching = true;
-        witness->non_finite.op = NULL;
-        SB_TRY(take_gradient(trainer, batch, &loss));
+        SB_TRY(copy_weights(trainer, trainer->runner.region[SB_REGION_WEIGHTS], trainer->old_weights));
+        sb_witness_begin_search(witness);
+        SB_TRY(take_gradient(trainer, batch));
+        SB_TRY(sb_witness_settle(witness, witness->sighting_count));
     }
     const char *what = updated ? "a weight" : isfinite(witness->record.loss) ? "the gradient" : "the loss";
     const sb_program_op *op = witness->non_finite.op;
@@ -88,14 +146,15 @@ static sb_status report_non_finite(sb_trainer *trainer, const sb_batch *batch, b
         "step %lld: %s is not finite. The first op to make a NaN or Inf was %s (%s, %s%s), in %lld of the %lld "
         "values of %s. Try a lower train.optimizer.lr, a warm-up or train.clip_norm",
         (long long)batch->step, what, op->place, op->op, sb_phase_names[op->phase], shard,
-        (long long)witness->non_finite.count, (long long)sb_shape_count(&output->tensor.shape), output->name);
+        (long long)witness->non_finite_count, (long long)sb_shape_count(&output->tensor.shape), output->name);
 }
 
 static sb_status show_batch(sb_trainer *trainer, const sb_batch *batch) {
     sb_pass *pass;
+    SB_TRY(sb_trainer_take_batch(trainer, batch));
     SB_TRY(sb_trainer_pass(trainer, (sb_pass_kind){.batch_samples = batch->count}, &pass));
     enter(trainer, SB_STAGE_BATCH, 0);
-    return sb_trainer_run_pass(trainer, pass, batch, 0);
+    return sb_trainer_run_pass(trainer, pass, 0);
 }
 
 sb_status sb_train_step(sb_trainer *trainer, const sb_batch *batch) {
@@ -114,14 +173,8 @@ sb_status sb_train_step(sb_trainer *trainer, const sb_batch *batch) {
         SB_TRY(sb_runner_run(&trainer->runner, &trainer->setup));
     }
     SB_TRY(show_batch(trainer, batch));
-
-    float loss;
-    SB_TRY(take_gradient(trainer, batch, &loss));
-    record->loss = loss;
-    bool updates = isfinite(loss) && witness->state_is_finite;
-    if (updates)
-        SB_TRY(update_weights(trainer, record));
-
-    SB_TRY(sb_witness_end_step(witness));
-    return updates && witness->state_is_finite ? SB_OK : report_non_finite(trainer, batch, updates);
+    SB_TRY(take_gradient(trainer, batch));
+    bool updated;
+    SB_TRY(finish_step(trainer, batch, &updated));
+    return updated && witness->state_is_finite ? SB_OK : report_non_finite(trainer, batch, updated);
 }

@@ -80,6 +80,21 @@ static sb_status check_dumps(const run *self) {
     return SB_OK;
 }
 
+// Every kernel is chosen and all memory is taken before the first step.
+static sb_status plan(run *self) {
+    sb_trainer *trainer = &self->trainer;
+    const sb_train_options *options = self->options;
+    int64_t full = sb_batch_samples(&self->sampler, 0);
+    int64_t last = sb_batch_samples(&self->sampler, sb_min(self->steps, self->sampler.steps_per_epoch) - 1);
+    SB_TRY(sb_trainer_start(trainer, self->config, self->backend, options->pinned, &self->witness));
+    SB_TRY(sb_plan_step(trainer, full));
+    SB_TRY(sb_plan_step(trainer, last));
+    SB_TRY(sb_plan_evaluation(trainer, &self->sampler));
+    SB_TRY(sb_trainer_count_tensors(trainer, full, &self->tensors_per_step));
+    SB_TRY(sb_trainer_allocate(trainer, self->sampler.batch_size));
+    return options->on_notice ? sb_report_choices(trainer, options->on_notice, options->context) : SB_OK;
+}
+
 static sb_status prepare(run *self) {
     sb_config *config = self->config;
     const sb_train_options *options = self->options;
@@ -99,14 +114,13 @@ static sb_status prepare(run *self) {
     self->test_subject = sb_arena_format(&config->arena, "%.*s", SUBJECT_DIGITS, sb_digest_hex(&subject).text);
     SB_TRY(sb_batch_allocate(&self->sampler, &self->test_batch));
 
-    self->witness = (sb_witness){.backend = self->backend,
+    self->witness = (sb_witness){.mailbox.backend = self->backend,
                                  .dumps = options->dumps,
                                  .dump_count = options->dump_count,
                                  .dump_stem = options->stem ? options->stem : "run",
                                  .replaces_files = options->replace,
                                  .names_shards = config->shards > 1};
-    SB_TRY(sb_trainer_start(&self->trainer, config, self->backend, &self->witness));
-    SB_TRY(sb_trainer_count_tensors(&self->trainer, self->sampler.batch_size, &self->tensors_per_step));
+    SB_TRY(plan(self));
     return sb_loader_create(&self->sampler, (int)config->data.workers, self->steps, &self->loader);
 }
 
@@ -118,7 +132,7 @@ static sb_status open_run_file(run *self) {
     memcpy(data, self->dataset.records, sizeof data);
     sb_run_header header = {.source = "engine",
                             .step_rule = "one batch and one update of the weights, counted from 0",
-                            .mode = options->mode,
+                            .mode = sb_mode_names[options->mode],
                             .numerics = SB_NUMERICS_VERSION,
                             .detail = detail.text,
                             .planned_steps = config->steps,
@@ -126,6 +140,10 @@ static sb_status open_run_file(run *self) {
                             .data = data,
                             .data_count = SB_COUNT(data)};
     self->backend->describe(self->backend, &config->arena, &header.environment);
+    if (options->pinned)
+        sb_entries_add(
+            &config->arena, &header.environment,
+            (sb_entry){"kernels_from", sb_digest_hex(&options->pinned->digest).text, SB_ROLE_PLACEMENT, NULL});
     sb_describe_machine(&config->arena, &header.environment);
     sb_graph_list_streams(&config->graph, &config->arena, &header.seeds);
     sb_sampler_list_streams(&self->sampler, (uint64_t)config->seed, &config->arena, &header.seeds);

@@ -3,7 +3,7 @@
 
 #include <limits.h>
 
-#include "engine/train/trainer.h"
+#include "engine/train/choices.h"
 
 typedef struct {
     int64_t step, steps; // the step just taken, and how many there will be
@@ -15,7 +15,8 @@ typedef struct {
 typedef bool sb_progress_callback(void *context, const sb_progress *progress);
 
 typedef struct {
-    const char *mode;     // the backend's, for the record
+    sb_mode mode;         // the backend's, for the record
+    const sb_run *pinned; // a run whose kernels to choose again, or NULL
     const char *run_path; // NULL to record nothing
     const char *stem;     // the weights go to STEM.safetensors; NULL to save none
     bool replace;         // files of those names
@@ -24,6 +25,7 @@ typedef struct {
     const sb_dump *dumps;
     int dump_count;
     sb_progress_callback *on_progress; // may be NULL
+    sb_notice_callback *on_notice;     // may be NULL
     void *context;
 } sb_train_options;
 

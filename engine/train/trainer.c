@@ -3,24 +3,7 @@
 #include "base/integers.h"
 #include "base/numbers.h"
 #include "base/safetensors.h"
-
-static sb_status allocate_state(sb_trainer *trainer) {
-    const sb_config *config = trainer->config;
-    int64_t floats = config->graph.weight_floats;
-    trainer->runner.region[SB_REGION_WEIGHTS] = trainer->weights = sb_allocate(floats, sizeof(float));
-    trainer->runner.region[SB_REGION_BUFFERS] = trainer->buffers =
-        sb_allocate(config->graph.buffer_floats, sizeof(float));
-    trainer->runner.region[SB_REGION_OPTIMIZER] = trainer->optimizer_state =
-        sb_allocate(floats * sb_optimizer_state_count(&config->optimizer), sizeof(float));
-    if (!trainer->weights || !trainer->buffers || !trainer->optimizer_state)
-        return SB_NO_MEMORY;
-    for (int depth = 0; config->shards >> depth > 0; depth++) {
-        trainer->gradients[depth] = sb_allocate(floats, sizeof(float));
-        if (!trainer->gradients[depth])
-            return SB_NO_MEMORY;
-    }
-    return SB_OK;
-}
+#include "engine/kernels/transfer.h"
 
 // The sum over shards is on record once, when it is complete, so its partial sums have no names.
 static void write_gradient_sum(sb_trainer *trainer) {
@@ -57,11 +40,12 @@ static void describe_settings(sb_trainer *trainer) {
 }
 
 sb_status sb_trainer_start(sb_trainer *trainer, const sb_config *config, const sb_backend *backend,
-                           sb_witness *witness) {
+                           const sb_run *pinned, sb_witness *witness) {
     trainer->config = config;
     trainer->witness = witness;
-    trainer->runner = (sb_runner){.backend = backend, .observe = sb_witness_observe, .observer_context = witness};
-    SB_TRY(allocate_state(trainer));
+    trainer->runner =
+        (sb_runner){.backend = backend, .pinned = pinned, .observe = sb_witness_observe, .observer_context = witness};
+    trainer->shard_losses = sb_arena_allocate(&trainer->arena, config->shards, sizeof *trainer->shard_losses);
     SB_TRY(sb_write_setup(&config->graph, &trainer->setup));
     write_gradient_sum(trainer);
     sb_write_update(&config->optimizer, config->clip_norm, &config->graph, &trainer->update);
@@ -81,12 +65,7 @@ void sb_trainer_release(sb_trainer *trainer) {
     sb_program_release(&trainer->add_gradients);
     sb_program_release(&trainer->total_gradient);
     sb_program_release(&trainer->update.program);
-    for (int depth = 0; depth < SB_MAX_TREE_DEPTH; depth++)
-        sb_free(trainer->gradients[depth]);
-    sb_free(trainer->weights);
-    sb_free(trainer->buffers);
-    sb_free(trainer->optimizer_state);
-    sb_runner_release(&trainer->runner);
+    sb_device_free(trainer->runner.backend, trainer->memory);
     sb_arena_release(&trainer->arena);
 }
 
@@ -125,12 +104,24 @@ sb_status sb_trainer_pass(sb_trainer *trainer, sb_pass_kind kind, sb_pass **pass
     return SB_OK;
 }
 
-sb_status sb_trainer_run_pass(sb_trainer *trainer, sb_pass *pass, const sb_batch *batch, int64_t first) {
+sb_status sb_trainer_take_batch(sb_trainer *trainer, const sb_batch *batch) {
+    const sb_backend *backend = trainer->runner.backend;
+    if (!backend->memory) {
+        trainer->images = batch->images;
+        trainer->labels = batch->labels;
+        return SB_OK;
+    }
+    int64_t bytes = batch->count * SB_ELEMENT_BYTES;
+    SB_TRY(sb_device_copy(backend, trainer->labels, batch->labels, bytes, SB_TO_DEVICE));
+    return sb_device_copy(backend, trainer->images, batch->images, bytes * sb_sample_floats(trainer), SB_TO_DEVICE);
+}
+
+sb_status sb_trainer_run_pass(sb_trainer *trainer, sb_pass *pass, int64_t first) {
     sb_runner *runner = &trainer->runner;
+    trainer->witness->samples = pass->kind.samples;
     runner->first_sample = first;
-    runner->region[SB_REGION_IMAGES] =
-        batch->images + first * sb_shape_count(&trainer->config->graph.nodes[SB_INPUT_NODE].shape);
-    runner->region[SB_REGION_LABELS] = batch->labels + first;
+    runner->region[SB_REGION_IMAGES] = trainer->images + first * sb_sample_floats(trainer);
+    runner->region[SB_REGION_LABELS] = trainer->labels + first;
     return sb_runner_run(runner, &pass->program);
 }
 
@@ -144,8 +135,7 @@ static int64_t count_outputs(const sb_program *program) {
 sb_status sb_trainer_count_tensors(sb_trainer *trainer, int64_t batch_samples, int64_t *count) {
     int64_t shards = trainer->config->shards;
     sb_pass *pass;
-    SB_TRY(sb_trainer_pass(trainer, (sb_pass_kind){sb_divide_up(batch_samples, shards), batch_samples, true, true},
-                           &pass));
+    SB_TRY(sb_trainer_pass(trainer, sb_shard_kind(trainer, batch_samples, 0), &pass));
     *count = shards * count_outputs(&pass->program) + count_outputs(&trainer->total_gradient) +
              count_outputs(&trainer->update.program);
     return SB_OK;
@@ -161,6 +151,7 @@ sb_status sb_save_weights(sb_trainer *trainer, const char *path, sb_digest *dige
         if (value.tensor.shape.rank == 4)
             value = sb_permuted(value, (const int[]){0, 3, 1, 2});
         tensors[i] = (sb_named_tensor){value.name, sb_runner_tensor(&trainer->runner, &trainer->setup, value)};
+        SB_TRY(sb_fetch_tensor(trainer->runner.backend, &trainer->arena, &tensors[i].tensor));
     }
     return sb_safetensors_write(path, tensors, (int)graph->parameter_count, digest);
 }

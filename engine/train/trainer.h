@@ -19,11 +19,16 @@ typedef struct {
     sb_witness *witness;
     sb_runner runner;
 
-    float *weights, *buffers, *optimizer_state;
+    // The one block of the backend's memory, and the parts of it that the runner's regions do not keep.
+    void *memory;
+    float *images; // of the batch; on the CPU, the batch's own
+    int32_t *labels;
+    float *old_weights;                  // on a GPU, to undo an update
     float *gradients[SB_MAX_TREE_DEPTH]; // sums over subtrees of shards; the first ends up with the whole
 
     sb_program setup, add_gradients, total_gradient;
     sb_update update;
+    int64_t *shard_losses; // tickets
     sb_cached_pass passes[SB_CACHED_PASSES];
     int64_t uses;
     const char *settings[2]; // for the record: when the gradient was clipped, and when not
@@ -31,15 +36,28 @@ typedef struct {
 } sb_trainer;
 
 // The graph must be built. Borrows the rest, and must stay where it is. On failure too, it must be released.
-sb_status sb_trainer_start(sb_trainer *trainer, const sb_config *config, const sb_backend *backend, sb_witness *witness)
-    SB_MUST_USE;
+sb_status sb_trainer_start(sb_trainer *trainer, const sb_config *config, const sb_backend *backend,
+                           const sb_run *pinned, sb_witness *witness) SB_MUST_USE;
 void sb_trainer_release(sb_trainer *trainer);
 
-// Written and planned on first use, so shapes may change from step to step. A step's passes stay until it is over.
+// Plans the passes for a size of batch, or for evaluating. Then takes the memory for all that was planned, and no more
+// is taken after that.
+sb_status sb_plan_step(sb_trainer *trainer, int64_t batch_samples) SB_MUST_USE;
+sb_status sb_plan_evaluation(sb_trainer *trainer, const sb_sampler *sampler) SB_MUST_USE;
+sb_status sb_trainer_allocate(sb_trainer *trainer, int64_t batch_samples) SB_MUST_USE;
+
+static inline int64_t sb_sample_floats(const sb_trainer *trainer) {
+    return sb_shape_count(&trainer->config->graph.nodes[SB_INPUT_NODE].shape);
+}
+
+sb_pass_kind sb_shard_kind(const sb_trainer *trainer, int64_t batch_samples, int64_t shard);
+// Written and planned on first use, and kept. A step's passes stay until it is over.
 sb_status sb_trainer_pass(sb_trainer *trainer, sb_pass_kind kind, sb_pass **pass) SB_MUST_USE;
-// Runs a pass on the samples of the batch from `first`.
-sb_status sb_trainer_run_pass(sb_trainer *trainer, sb_pass *pass, const sb_batch *batch, int64_t first) SB_MUST_USE;
-// How many tensors a step with a batch of that size puts on record. Takes the memory for it, too.
+// Puts the batch where passes read it.
+sb_status sb_trainer_take_batch(sb_trainer *trainer, const sb_batch *batch) SB_MUST_USE;
+// Runs a pass on its samples from `first`.
+sb_status sb_trainer_run_pass(sb_trainer *trainer, sb_pass *pass, int64_t first) SB_MUST_USE;
+// How many tensors a step with a batch of that size puts on record.
 sb_status sb_trainer_count_tensors(sb_trainer *trainer, int64_t batch_samples, int64_t *count) SB_MUST_USE;
 
 // One attempted update, which the witness has begun. SB_NOT_FINITE names the op; the step is on record even then.

@@ -2,6 +2,7 @@
 
 #include "base/files.h"
 #include "base/safetensors.h"
+#include "engine/kernels/transfer.h"
 
 const char *sb_safetensors_path(sb_arena *arena, const char *stem, bool replace) {
     const char *path = sb_arena_format(arena, "%s.safetensors", stem);
@@ -17,15 +18,34 @@ void sb_witness_begin_step(sb_witness *witness, int64_t step, sb_keep keep) {
     witness->record = (sb_step_record){.step = step, .chain = witness->record.chain};
     witness->non_finite.op = NULL;
     witness->state_is_finite = true;
+    witness->sighting_count = witness->settled = 0;
+    sb_mailbox_empty(&witness->mailbox);
+}
+
+static const char *name_written_by(const sb_program_op *op, const sb_instruction *instruction) {
+    for (const sb_op_output *output = op->outputs; output < op->outputs + op->output_count; output++)
+        if (output->value.buffer == instruction->out[0].buffer && output->value.offset == instruction->out[0].offset)
+            return output->value.name;
+    return "";
 }
 
 static sb_status record_kernels(const sb_witness *witness, const sb_program_op *op) {
     for (int64_t i = 0; i < op->instruction_count; i++) {
         const sb_instruction *instruction = &op->instructions[i];
-        SB_TRY(sb_writer_add_kernel(witness->writer,
-                                    &(sb_kernel_record){op->phase, op->op, op->place, op->outputs[0].shape,
-                                                        sb_primitive_names[instruction->launch.primitive],
-                                                        instruction->kernel.name}));
+        const sb_kernel *kernel = &instruction->kernel;
+        bool chosen = sb_is_contraction(&instruction->launch);
+        sb_kernel_record record = {.phase = op->phase,
+                                   .op = op->op,
+                                   .place = op->place,
+                                   .shape = op->outputs[0].shape,
+                                   .primitive = sb_primitive_names[instruction->launch.primitive],
+                                   .kernel = kernel->choice.name,
+                                   .settings = kernel->choice.settings ? kernel->choice.settings : "",
+                                   .problem = instruction->problem,
+                                   .output = chosen ? name_written_by(op, instruction) : "",
+                                   .samples = chosen ? witness->samples : 0,
+                                   .workspace = chosen ? kernel->workspace_bytes : 0};
+        SB_TRY(sb_writer_add_kernel(witness->writer, &record));
     }
     return SB_OK;
 }
@@ -37,8 +57,7 @@ static bool is_overwritten(const sb_program_op *op, const sb_value *input) {
     return false;
 }
 
-static sb_status dump(sb_witness *witness, const sb_program_op *op) {
-    sb_arena *arena = &witness->arena;
+static sb_status write_dump(const sb_witness *witness, sb_arena *arena, const sb_program_op *op) {
     sb_named_tensor *tensors = sb_arena_allocate(arena, op->input_count + op->output_count, sizeof *tensors);
     if (!tensors)
         return SB_NO_MEMORY;
@@ -48,6 +67,8 @@ static sb_status dump(sb_witness *witness, const sb_program_op *op) {
             tensors[count++] = (sb_named_tensor){op->inputs[i].name, op->inputs[i].tensor};
     for (int64_t i = 0; i < op->output_count; i++)
         tensors[count++] = (sb_named_tensor){op->outputs[i].value.name, op->outputs[i].value.tensor};
+    for (int i = 0; i < count; i++)
+        SB_TRY(sb_fetch_tensor(witness->mailbox.backend, arena, &tensors[i].tensor));
 
     const char *stem = sb_arena_format(arena, "%s.step%lld.%s.%s", witness->dump_stem, (long long)witness->record.step,
                                        op->place, sb_phase_names[op->phase]);
@@ -59,6 +80,13 @@ static sb_status dump(sb_witness *witness, const sb_program_op *op) {
     return sb_safetensors_write(path, tensors, count, &unused);
 }
 
+static sb_status dump(const sb_witness *witness, const sb_program_op *op) {
+    sb_arena arena = {0};
+    sb_status status = write_dump(witness, &arena, op);
+    sb_arena_release(&arena);
+    return status;
+}
+
 // A layer's gradient may be accumulated several times; its own backward op reads the result, and has it in its dump.
 static bool is_dumped(const sb_witness *witness, const sb_program_op *op) {
     for (int i = 0; i < witness->dump_count; i++)
@@ -67,48 +95,24 @@ static bool is_dumped(const sb_witness *witness, const sb_program_op *op) {
     return false;
 }
 
-static void note_non_finite(sb_witness *witness, const sb_program_op *op, const sb_op_output *output, int64_t count) {
-    if (output->part == SB_PART_GRADIENTS || output->part == SB_PART_WEIGHTS)
-        witness->state_is_finite = false;
-    if (witness->non_finite.op || output->part == SB_PART_BUFFERS) // running statistics reach no training loss
-        return;
-    witness->non_finite.op = op;
-    witness->non_finite.output = output;
-    witness->non_finite.count = count;
-    witness->non_finite.shard = witness->shard;
-}
-
-static sb_status take_fingerprints(sb_witness *witness, const sb_program_op *op) {
+static sb_status post_fingerprints(sb_witness *witness, const sb_program_op *op, void *workspace) {
     // The starting weights are always on record: they are few, and nothing else tells a seed from a model.
     sb_keep keep = op->phase == SB_PHASE_SETUP && witness->writer ? SB_KEEP_SKETCHES : witness->keep;
-    bool traced = keep != SB_KEEP_STEP && !witness->searching;
-    if (traced)
-        SB_TRY(sb_trace_add_op(&witness->arena, &witness->trace,
-                               (sb_op_record){.stage = witness->stage,
-                                              .shard = witness->shard,
-                                              .phase = op->phase,
-                                              .op = op->op,
-                                              .place = op->place,
-                                              .arguments = op->arguments,
-                                              .inputs = op->input_names,
-                                              .sketched = keep == SB_KEEP_SKETCHES}));
     for (const sb_op_output *output = op->outputs; output < op->outputs + op->output_count; output++) {
-        if (!traced && !witness->searching && output->part == SB_PART_NONE)
+        if (keep == SB_KEEP_STEP && !witness->searching && output->part == SB_PART_NONE)
             continue;
-        sb_fingerprint fingerprint =
-            witness->backend->fingerprint(witness->backend, &output->value.tensor, keep == SB_KEEP_SKETCHES);
-        if (fingerprint.non_finite > 0)
-            note_non_finite(witness, op, output, fingerprint.non_finite);
-        if (output->part != SB_PART_NONE && !witness->searching)
-            witness->record.hash[output->part] = sb_hash_append(witness->record.hash[output->part], fingerprint.hash);
-        if (traced)
-            SB_TRY(sb_trace_add_output(&witness->arena, &witness->trace,
-                                       (sb_output_record){output->value.name, output->shape, fingerprint}));
+        if (!sb_reserve(&witness->sightings, &witness->sighting_capacity, witness->sighting_count + 1,
+                        sizeof(sb_sighting)))
+            return SB_NO_MEMORY;
+        sb_sighting *seen = &witness->sightings[witness->sighting_count++];
+        *seen = (sb_sighting){op, output, witness->stage, witness->shard, keep};
+        SB_TRY(sb_post_fingerprint(&witness->mailbox, &output->value.tensor, keep == SB_KEEP_SKETCHES, workspace,
+                                   &seen->ticket));
     }
     return SB_OK;
 }
 
-sb_status sb_witness_observe(void *context, const sb_program *program, const sb_program_op *op) {
+sb_status sb_witness_observe(void *context, const sb_program *program, const sb_program_op *op, void *workspace) {
     sb_witness *witness = context;
     if (witness->writer && !program->has_run)
         SB_TRY(record_kernels(witness, op));
@@ -116,7 +120,58 @@ sb_status sb_witness_observe(void *context, const sb_program *program, const sb_
         return SB_OK;
     if (!witness->searching && is_dumped(witness, op))
         SB_TRY(dump(witness, op));
-    return take_fingerprints(witness, op);
+    return post_fingerprints(witness, op, workspace);
+}
+
+static void note_non_finite(sb_witness *witness, const sb_sighting *seen, int64_t count) {
+    sb_part part = seen->output->part;
+    if (part == SB_PART_GRADIENTS || part == SB_PART_WEIGHTS)
+        witness->state_is_finite = false;
+    if (witness->non_finite.op || part == SB_PART_BUFFERS) // running statistics reach no training loss
+        return;
+    witness->non_finite = *seen;
+    witness->non_finite_count = count;
+}
+
+static sb_status add_to_trace(sb_witness *witness, const sb_sighting *seen, sb_fingerprint fingerprint) {
+    const sb_program_op *op = seen->op;
+    if (seen->output == op->outputs)
+        SB_TRY(sb_trace_add_op(&witness->arena, &witness->trace,
+                               (sb_op_record){.stage = seen->stage,
+                                              .shard = seen->shard,
+                                              .phase = op->phase,
+                                              .op = op->op,
+                                              .place = op->place,
+                                              .arguments = op->arguments,
+                                              .inputs = op->input_names,
+                                              .sketched = seen->keep == SB_KEEP_SKETCHES}));
+    return sb_trace_add_output(&witness->arena, &witness->trace,
+                               (sb_output_record){seen->output->value.name, seen->output->shape, fingerprint});
+}
+
+sb_status sb_witness_settle(sb_witness *witness, int64_t end) {
+    SB_TRY(sb_mailbox_collect(&witness->mailbox));
+    while (witness->settled < end) {
+        const sb_sighting *seen = &witness->sightings[witness->settled++];
+        sb_fingerprint fingerprint =
+            sb_fingerprint_finish(&seen->output->value.tensor, &witness->mailbox.letters[seen->ticket].sums);
+        if (fingerprint.non_finite > 0)
+            note_non_finite(witness, seen, fingerprint.non_finite);
+        if (witness->searching)
+            continue;
+        sb_part part = seen->output->part;
+        if (part != SB_PART_NONE)
+            witness->record.hash[part] = sb_hash_append(witness->record.hash[part], fingerprint.hash);
+        if (seen->keep != SB_KEEP_STEP)
+            SB_TRY(add_to_trace(witness, seen, fingerprint));
+    }
+    return SB_OK;
+}
+
+void sb_witness_begin_search(sb_witness *witness) {
+    witness->searching = true;
+    witness->non_finite.op = NULL;
+    witness->settled = witness->sighting_count;
 }
 
 sb_status sb_witness_end_step(sb_witness *witness) {
@@ -130,5 +185,7 @@ sb_status sb_witness_end_step(sb_witness *witness) {
 }
 
 void sb_witness_release(sb_witness *witness) {
+    sb_mailbox_release(&witness->mailbox);
+    sb_free(witness->sightings);
     sb_arena_release(&witness->arena);
 }

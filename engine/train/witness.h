@@ -4,6 +4,7 @@
 
 #include "capture/detail.h"
 #include "capture/writer.h"
+#include "engine/graph/mailbox.h"
 #include "engine/graph/runner.h"
 
 // --dump STEP:OP
@@ -12,8 +13,18 @@ typedef struct {
     const char *place;
 } sb_dump;
 
+// An output whose fingerprint is in the mailbox.
 typedef struct {
-    const sb_backend *backend;
+    const sb_program_op *op;
+    const sb_op_output *output;
+    sb_stage stage;
+    int shard;
+    sb_keep keep;
+    int64_t ticket;
+} sb_sighting;
+
+typedef struct {
+    sb_mailbox mailbox;
     sb_writer *writer; // NULL if nothing is recorded
     const sb_dump *dumps;
     int dump_count;
@@ -24,25 +35,29 @@ typedef struct {
     // Where the run is; the trainer keeps these up to date.
     sb_stage stage;
     int shard;
+    int64_t samples; // of the pass
 
     // The step so far.
     sb_keep keep;
     sb_step_record record;
     sb_trace trace;
     sb_arena arena;
-    bool searching; // a step is being repeated only to find its first NaN
-    struct {
-        const sb_program_op *op; // NULL if all that was looked at is finite
-        const sb_op_output *output;
-        int64_t count;
-        int shard;
-    } non_finite;
+    sb_sighting *sightings;
+    int64_t sighting_count, sighting_capacity, settled;
+    bool searching;         // a step is being repeated only to find its first NaN
+    sb_sighting non_finite; // the first; its op is NULL if all that was settled is finite
+    int64_t non_finite_count;
     bool state_is_finite; // gradients and weights
 } sb_witness;
 
 // Forgets the last step, but for its chain.
 void sb_witness_begin_step(sb_witness *witness, int64_t step, sb_keep keep);
 sb_observer sb_witness_observe;
+// Collects the mail, and takes the sightings before `end` into the step. Any others stay off the record until asked
+// for.
+sb_status sb_witness_settle(sb_witness *witness, int64_t end) SB_MUST_USE;
+// From now on every output is looked at, and none is recorded.
+void sb_witness_begin_search(sb_witness *witness);
 // Extends the chain, and writes the step.
 sb_status sb_witness_end_step(sb_witness *witness) SB_MUST_USE;
 void sb_witness_release(sb_witness *witness);

@@ -23,6 +23,15 @@ sb_isa isa_or_skip(void **state) {
     return isa;
 }
 
+sb_backend *gpu_or_skip(sb_mode mode) {
+    sb_backend *backend;
+    sb_status status = sb_cuda_backend(0, mode, &backend);
+    if (status == SB_UNSUPPORTED && !getenv("EXPECT_GPU"))
+        skip();
+    OK(status);
+    return backend;
+}
+
 static uint64_t generator;
 
 void reseed(uint64_t seed) {
@@ -101,11 +110,21 @@ sb_status train_fixture(const char *name, const char *const *overrides, const sb
     int count = 0;
     while (overrides && overrides[count])
         count++;
-    options.mode = options.mode ? options.mode : "exact";
     options.replace = true;
     sb_config config;
     OK(sb_config_load(path, overrides, count, &config));
     sb_status status = sb_train(&config, backend, &options, result);
     sb_config_release(&config);
     return status;
+}
+
+void expect_pinned(const char *name, const sb_backend *backend, const char *const *overrides) {
+    sb_train_result result;
+    OK(train_fixture(name, overrides, backend, (sb_train_options){0}, &result));
+    sb_text pinned = {0};
+    char line[128];
+    OK(sb_read_file(FIXTURES "/digests.txt", 4096, &pinned));
+    snprintf(line, sizeof line, "%s %s.yaml\n", sb_digest_hex(&result.digest).text, name);
+    CHECK(strstr(sb_text_string(&pinned), line), "not pinned: %s", line);
+    sb_text_release(&pinned);
 }

@@ -10,6 +10,7 @@
 
 #include "base/integers.h"
 #include "base/text.h"
+#include "engine/kernels/transfer.h"
 #include "engine/train/train.h"
 
 // cmocka's checks leave by longjmp, which the analyzer cannot see.
@@ -29,6 +30,9 @@ extern sb_isa every_isa[SB_ISA_COUNT];
     ON_ISA(test, SB_ISA_SCALAR, "scalar"), ON_ISA(test, SB_ISA_AVX2, "avx2"), ON_ISA(test, SB_ISA_AVX512, "avx512"),   \
         ON_ISA(test, SB_ISA_NEON, "neon")
 sb_isa isa_or_skip(void **state);
+
+// The first GPU, or its stand-in; with neither, the test is skipped.
+sb_backend *gpu_or_skip(sb_mode mode);
 
 // A seeded generator that owes nothing to seeds/.
 void reseed(uint64_t seed);
@@ -51,3 +55,5 @@ const char *scratch_path(const char *name);
 // Trains fixtures/NAME.yaml with overrides that end with NULL. `run_path` may be NULL.
 sb_status train_fixture(const char *name, const char *const *overrides, const sb_backend *backend,
                         sb_train_options options, sb_train_result *result);
+// The same, which must give the digest in fixtures/digests.txt.
+void expect_pinned(const char *name, const sb_backend *backend, const char *const *overrides);

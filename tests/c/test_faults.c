@@ -18,7 +18,9 @@ static saboteur plot;
 
 static sb_status run_spoiling(const sb_backend *backend, const sb_launch *launch, sb_call call) {
     (void)backend;
-    SB_TRY(plot.honest->choose(plot.honest, launch).run(plot.honest, launch, call));
+    sb_kernel kernel;
+    SB_TRY(plot.honest->choose(plot.honest, launch, NULL, &kernel));
+    SB_TRY(kernel.run(plot.honest, launch, call));
     if (launch->primitive != plot.primitive || plot.countdown-- != 0)
         return SB_OK;
     float *values = launch->out[0].data, *chosen = values;
@@ -29,16 +31,17 @@ static sb_status run_spoiling(const sb_backend *backend, const sb_launch *launch
     return SB_OK;
 }
 
-static sb_kernel choose(const sb_backend *backend, const sb_launch *launch) {
+static sb_status choose(const sb_backend *backend, const sb_launch *launch, const sb_choice *wish, sb_kernel *kernel) {
     (void)backend;
-    sb_kernel kernel = plot.honest->choose(plot.honest, launch);
-    kernel.run = run_spoiling;
-    return kernel;
+    SB_TRY(plot.honest->choose(plot.honest, launch, wish, kernel));
+    kernel->run = run_spoiling;
+    return SB_OK;
 }
 
-static sb_fingerprint fingerprint(const sb_backend *backend, const sb_tensor *tensor, bool sketched) {
+static sb_status fingerprint(const sb_backend *backend, const sb_tensor *tensor, bool sketched,
+                             sb_fingerprint_sums *sums, sb_call call) {
     (void)backend;
-    return plot.honest->fingerprint(plot.honest, tensor, sketched);
+    return plot.honest->fingerprint(plot.honest, tensor, sketched, sums, call);
 }
 
 static void describe(const sb_backend *backend, sb_arena *arena, sb_entries *environment) {
@@ -149,7 +152,8 @@ TEST(a_later_cause_is_found_behind_a_fault) {
 }
 
 TEST(a_vendor_kernel_that_does_not_repeat_is_a_race) {
-    OK(sabotage((saboteur){.primitive = SB_CONVOLUTION, 3, flip_a_bit}, (sb_train_options){.mode = "vendor"}, NULL));
+    OK(sabotage((saboteur){.primitive = SB_CONVOLUTION, 3, flip_a_bit}, (sb_train_options){.mode = SB_MODE_VENDOR},
+                NULL));
     expect_finding(0, 1, SB_PHASE_FORWARD, "conv2", SB_CAUSE_RACE);
 }
 

@@ -106,7 +106,7 @@ TEST(the_compiler_does_not_fuse_what_the_formulas_keep_apart) {
     float *operands[] = {&zero, &c, &x, &weight, &momentum};
     for (int i = 0; i < 5; i++)
         *(i < 3 ? &launch.in[i] : &launch.out[i - 3]) = sb_dense(operands[i], SB_F32, SB_SCALAR);
-    OK(sb_launch_once(backend, &launch));
+    OK(sb_launch_once(backend, &launch, NULL, NULL));
     assert_true(sb_fma(x, x, c) == 0x1p-24F);
     assert_true(momentum == 0);
     sb_backend_destroy(backend);

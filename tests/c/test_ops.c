@@ -26,6 +26,7 @@ typedef struct {
 
 static const float *read_value(rig *self, sb_value value) {
     sb_tensor tensor = sb_runner_tensor(&self->runner, &self->program, value);
+    OK(sb_fetch_tensor(self->runner.backend, &self->arena, &tensor));
     float *values = allocate(&self->arena, sb_shape_count(&tensor.shape), sizeof(float));
     sb_read_elements(&tensor, 0, sb_shape_count(&tensor.shape), values);
     return values;
@@ -68,6 +69,12 @@ static void write_program(rig *self, const sb_node *node) {
     node->op->backward(layer);
 }
 
+static void fill_region(rig *self, sb_region region, const void *elements, int64_t count) {
+    void **memory = &self->runner.region[region];
+    OK(sb_device_allocate(self->runner.backend, count * SB_ELEMENT_BYTES, memory));
+    OK(sb_device_copy(self->runner.backend, *memory, elements, count * SB_ELEMENT_BYTES, SB_TO_DEVICE));
+}
+
 static void run_op(rig *self, const sb_backend *backend, float shift, float scale) {
     oracle_case *c = &self->c;
     sb_shape sample = c->rows ? SB_SHAPE(c->rows, c->columns, c->channels) : SB_SHAPE(c->channels);
@@ -86,23 +93,27 @@ static void run_op(rig *self, const sb_backend *backend, float shift, float scal
     for (int64_t i = 0; i < c->samples; i++)
         labels[i] = (int32_t)random_between(0, c->channels - 1);
     dy[0] = self->text ? dy[0] : 1; // nothing comes after the loss
-    self->runner =
-        (sb_runner){.backend = backend,
-                    .region = {[SB_REGION_IMAGES] = x,
-                               [SB_REGION_LABELS] = labels,
-                               [SB_REGION_OPTIMIZER] = random_floats(&self->arena, count),
-                               [SB_REGION_WEIGHTS] = random_floats(&self->arena, self->graph.weight_floats),
-                               [SB_REGION_GRADIENTS] = random_floats(&self->arena, self->graph.weight_floats),
-                               [SB_REGION_BUFFERS] = allocate(&self->arena, self->graph.buffer_floats, sizeof(float)),
-                               [SB_REGION_OTHER_GRADIENTS] = dy}};
+    float *second = random_floats(&self->arena, count);
+    int64_t weights = self->graph.weight_floats, buffers = self->graph.buffer_floats;
+    self->runner = (sb_runner){.backend = backend};
+    fill_region(self, SB_REGION_IMAGES, x, count);
+    fill_region(self, SB_REGION_LABELS, labels, c->samples);
+    fill_region(self, SB_REGION_OPTIMIZER, second, count);
+    fill_region(self, SB_REGION_WEIGHTS, random_floats(&self->arena, weights), weights);
+    fill_region(self, SB_REGION_GRADIENTS, random_floats(&self->arena, weights), weights);
+    fill_region(self, SB_REGION_BUFFERS, allocate(&self->arena, buffers, sizeof(float)), buffers);
+    fill_region(self, SB_REGION_OTHER_GRADIENTS, dy, sb_shape_count(&self->layer.out.tensor.shape));
+    void *memory;
     OK(sb_runner_prepare(&self->runner, &self->program));
+    OK(sb_device_allocate(backend, self->runner.memory_bytes, &memory));
+    self->runner.memory = memory;
     OK(sb_runner_run(&self->runner, &self->program));
 
     self->dy = dy;
     self->y = allocate(&self->arena, MOST_OUTPUTS, sizeof(double));
     c->labels = labels;
     c->x = widen(self, x, count);
-    c->second = widen(self, self->runner.region[SB_REGION_OPTIMIZER], count);
+    c->second = widen(self, second, count);
     for (int i = 0; i < node->parameter_count && i < 2; i++)
         c->parameter[i] =
             widen(self, read_value(self, self->layer.parameter[i]), sb_shape_count(&node->parameters[i].shape));
@@ -165,7 +176,7 @@ static void check_against_oracle(rig *self, double tolerance) {
                        tolerance);
 }
 
-static sb_backend *backends[2]; // the reference, and the best tuned one
+static sb_backend *backends[2]; // the reference and the best tuned one; or a GPU
 
 typedef struct {
     float shift, scale; // of the inputs
@@ -174,14 +185,18 @@ typedef struct {
 } variation;
 
 static void check_varied(const char *text, oracle *truth, oracle_case c, variation how) {
-    for (int i = 0; i < SB_COUNT(backends); i++) {
+    if (!backends[0])
+        backends[0] = gpu_or_skip(SB_MODE_EXACT);
+    for (int i = 0; i < SB_COUNT(backends) && backends[i]; i++) {
         reseed(11);
         rig self = {.text = text, .truth = truth, .c = c};
         run_op(&self, backends[i], how.shift, how.scale ? how.scale : 1);
         check_against_oracle(&self, how.tolerance ? how.tolerance : usual_tolerance);
         if (how.also)
             how.also(&self);
-        sb_runner_release(&self.runner);
+        for (int region = 0; region < SB_REGION_COUNT; region++)
+            sb_device_free(backends[i], self.runner.region[region]);
+        sb_device_free(backends[i], self.runner.memory);
         sb_program_release(&self.program);
         sb_arena_release(&self.arena);
     }
@@ -322,7 +337,8 @@ static int close_backends(void **state) {
     return 0;
 }
 
-int main(void) {
+// With the argument "cuda", on the GPU.
+int main(int count, char **words) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(conv_agrees),
         cmocka_unit_test(linear_agrees),
@@ -333,5 +349,6 @@ int main(void) {
         cmocka_unit_test(dropout_agrees_and_drops_its_share),
         cmocka_unit_test(cross_entropy_agrees),
     };
-    return cmocka_run_group_tests(tests, open_backends, close_backends);
+    return cmocka_run_group_tests(tests, count > 1 && sb_equal(words[1], "cuda") ? NULL : open_backends,
+                                  close_backends);
 }

@@ -3,27 +3,23 @@
 #include <math.h>
 #include <stdio.h>
 
-#include "base/files.h"
 #include "base/fpu.h"
 #include "engine/data/loader.h"
+#include "engine/kernels/known_answers.h"
 #include "tests/c/support.h"
-
-static void expect_pinned(const char *name, const sb_backend *backend, const char *const *overrides) {
-    sb_train_result result;
-    OK(train_fixture(name, overrides, backend, (sb_train_options){0}, &result));
-    sb_text pinned = {0};
-    char line[128];
-    OK(sb_read_file(FIXTURES "/digests.txt", 4096, &pinned));
-    snprintf(line, sizeof line, "%s %s.yaml\n", sb_digest_hex(&result.digest).text, name);
-    CHECK(strstr(sb_text_string(&pinned), line), "not pinned: %s", line);
-    sb_text_release(&pinned);
-}
 
 TEST(the_reference_kernels_give_the_pinned_digests) {
     sb_backend *backend;
     OK(sb_reference_backend(&backend));
     expect_pinned("residual", backend, NULL);
     expect_pinned("small", backend, NULL);
+    sb_backend_destroy(backend);
+}
+
+TEST(the_known_answers_are_the_reference_kernels) {
+    sb_backend *backend;
+    OK(sb_reference_backend(&backend));
+    OK(sb_check_known_answers(backend));
     sb_backend_destroy(backend);
 }
 
@@ -36,6 +32,25 @@ TEST(the_tuned_kernels_give_the_pinned_digests) {
         expect_pinned("residual", backend, workers[threads - 1]);
         sb_backend_destroy(backend);
     }
+}
+
+// Each step of it has more outputs than the mailbox has slots.
+TEST(a_step_too_large_for_the_mailbox_loses_nothing) {
+    static const char *const many[] = {"data.samples=700", "train.batch_size=700", "train.shards=700", "train.steps=2",
+                                       NULL};
+    sb_backend *backend;
+    OK(sb_cpu_backend(sb_isa_best(), 1, &backend));
+    sb_train_result unrecorded, recorded;
+    OK(train_fixture("small", many, backend, (sb_train_options){0}, &unrecorded));
+    OK(train_fixture("small", many, backend, (sb_train_options){.run_path = scratch_path("a.db")}, &recorded));
+    assert_memory_equal(&unrecorded.digest, &recorded.digest, sizeof(sb_digest));
+    sb_run *run;
+    sb_trace trace = {0};
+    OK(sb_run_open(scratch_path("a.db"), &run));
+    OK(sb_run_read_trace(run, 1, &run->arena, &trace));
+    assert_true(trace.output_count > SB_MAILBOX_SLOTS);
+    sb_run_close(run);
+    sb_backend_destroy(backend);
 }
 
 TEST(the_callers_rounding_mode_changes_nothing_and_is_kept) {
@@ -67,7 +82,7 @@ TEST(denormals_survive_a_caller_who_flushes_them) {
     sb_fpu_leave(flushing);
     sb_backend *backend;
     OK(sb_cpu_backend(sb_isa_best(), 3, &backend));
-    OK(sb_launch_once(backend, &launch));
+    OK(sb_launch_once(backend, &launch, NULL, NULL));
     volatile float small = 0x1p-70F, flushed = small * small;
     sb_fpu_leave(found);
     assert_true(flushed == 0);
@@ -171,12 +186,14 @@ TEST(the_pool_runs_every_task_once) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_reference_kernels_give_the_pinned_digests),
+        cmocka_unit_test(the_known_answers_are_the_reference_kernels),
         ON_EVERY_ISA(the_tuned_kernels_give_the_pinned_digests),
+        cmocka_unit_test(a_step_too_large_for_the_mailbox_loses_nothing),
         cmocka_unit_test(the_callers_rounding_mode_changes_nothing_and_is_kept),
         cmocka_unit_test(denormals_survive_a_caller_who_flushes_them),
         cmocka_unit_test(each_epoch_has_every_sample_once_in_a_new_order),
         cmocka_unit_test(augmentation_gives_every_crop_and_flip_about_equally_often),
         cmocka_unit_test(the_pool_runs_every_task_once),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, make_scratch, remove_scratch);
 }

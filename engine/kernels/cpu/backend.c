@@ -1,7 +1,6 @@
 #include <unistd.h>
 
 #include "capture/record.h"
-#include "engine/kernels/contraction.h"
 #include "engine/kernels/cpu/cpu.h"
 #include "engine/kernels/reference/reference.h"
 
@@ -26,8 +25,7 @@ static const sb_inner *inner_of(sb_isa isa) {
     return &by_isa[isa];
 }
 
-static sb_kernel choose(const sb_backend *backend, const sb_launch *launch) {
-    const sb_cpu *cpu = sb_cpu_of(backend);
+static sb_kernel kernel_for(const sb_cpu *cpu, const sb_launch *launch) {
     if (sb_is_contraction(launch))
         return sb_cpu_product(cpu, launch);
     switch (launch->primitive) {
@@ -40,8 +38,17 @@ static sb_kernel choose(const sb_backend *backend, const sb_launch *launch) {
     }
 }
 
-static sb_fingerprint fingerprint(const sb_backend *backend, const sb_tensor *tensor, bool sketched) {
-    return sb_fingerprint_of(tensor, sketched, sb_cpu_of(backend)->isa, sb_cpu_of(backend)->pool);
+static sb_status choose(const sb_backend *backend, const sb_launch *launch, const sb_choice *wish, sb_kernel *kernel) {
+    (void)wish;
+    *kernel = kernel_for(sb_cpu_of(backend), launch);
+    return SB_OK;
+}
+
+static sb_status fingerprint(const sb_backend *backend, const sb_tensor *tensor, bool sketched,
+                             sb_fingerprint_sums *sums, sb_call call) {
+    (void)call;
+    *sums = sb_fingerprint_sums_of(tensor, sketched, sb_cpu_of(backend)->isa, sb_cpu_of(backend)->pool);
+    return SB_OK;
 }
 
 static void describe(const sb_backend *backend, sb_arena *arena, sb_entries *environment) {

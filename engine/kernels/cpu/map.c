@@ -34,25 +34,10 @@ static void map_tiles(void *context, int64_t task, int thread) {
     }
 }
 
-// The axes by falling stride, so that the tensor is walked as it lies in memory.
-static void order_axes(const sb_tensor *tensor, int *axes) {
-    for (int axis = 0; axis < tensor->shape.rank; axis++) {
-        int at = axis;
-        for (; at > 0 && tensor->stride[axes[at - 1]] < tensor->stride[axis]; at--)
-            axes[at] = axes[at - 1];
-        axes[at] = axis;
-    }
-}
-
 static sb_status run_map(const sb_backend *backend, const sb_launch *launch, sb_call call) {
     (void)call;
     mapping self = {.cpu = sb_cpu_of(backend), .launch = launch};
-    memcpy(self.operands, launch->in, (size_t)launch->input_count * sizeof(sb_tensor));
-    memcpy(self.operands + launch->input_count, launch->out, (size_t)launch->output_count * sizeof(sb_tensor));
-    int axes[SB_MAX_RANK];
-    order_axes(&launch->out[0], axes);
-    self.loops =
-        sb_loops_over(self.operands, launch->input_count + launch->output_count, axes, launch->out[0].shape.rank, 2);
+    self.loops = sb_map_loops(launch, self.operands, 2);
 
     int64_t count = sb_shape_count(&launch->out[0].shape);
     int64_t rows = self.loops.size[self.loops.rank - 2], columns = self.loops.size[self.loops.rank - 1];
@@ -67,7 +52,7 @@ static sb_status run_map(const sb_backend *backend, const sb_launch *launch, sb_
 }
 
 sb_kernel sb_cpu_map(const sb_cpu *cpu) {
-    return (sb_kernel){.run = run_map, .name = cpu->inner->name};
+    return (sb_kernel){.run = run_map, .choice.name = cpu->inner->name};
 }
 
 typedef struct {
@@ -94,5 +79,5 @@ static sb_status run_random(const sb_backend *backend, const sb_launch *launch, 
 }
 
 sb_kernel sb_cpu_random(const sb_cpu *cpu) {
-    return (sb_kernel){.run = run_random, .name = cpu->inner->name};
+    return (sb_kernel){.run = run_random, .choice.name = cpu->inner->name};
 }

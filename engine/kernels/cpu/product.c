@@ -8,7 +8,7 @@
 
 #include "base/integers.h"
 #include "engine/kernels/contract.h"
-#include "engine/kernels/contraction.h"
+#include "engine/kernels/cpu/contractor.h"
 #include "engine/kernels/cpu/cpu.h"
 
 enum {
@@ -295,5 +295,5 @@ static sb_status run(const sb_backend *backend, const sb_launch *launch, sb_call
 
 sb_kernel sb_cpu_product(const sb_cpu *cpu, const sb_launch *launch) {
     sb_contractor contractor = contractor_of(cpu);
-    return (sb_kernel){run, sb_contraction_workspace_bytes(launch, &contractor), cpu->inner->name};
+    return (sb_kernel){run, sb_contraction_workspace_bytes(launch, &contractor), {cpu->inner->name}};
 }

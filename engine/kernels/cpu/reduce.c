@@ -93,7 +93,7 @@ static void reduce_pieces(void *context, int64_t task, int thread) {
 }
 
 static level level_of(const sb_cpu *cpu, const sb_launch *launch) {
-    static const int axes[SB_MAX_RANK] = {0, 1, 2, 3, 4, 5};
+    const int *axes = sb_axes_in_order;
     int kept = launch->out[0].shape.rank, reduced = launch->in[0].shape.rank - kept;
     level self = {.cpu = cpu,
                   .launch = launch,
@@ -144,5 +144,5 @@ sb_kernel sb_cpu_reduce(const sb_cpu *cpu, const sb_launch *launch) {
     int64_t rows = launch->output_count * self.chunks;
     for (int64_t chunks = self.chunks; chunks > 1; rows += chunks)
         chunks = sb_divide_up(chunks, SB_REDUCE_CHUNK);
-    return (sb_kernel){run, rows * self.element_count * SB_ELEMENT_BYTES, cpu->inner->name};
+    return (sb_kernel){run, rows * self.element_count * SB_ELEMENT_BYTES, {cpu->inner->name}};
 }

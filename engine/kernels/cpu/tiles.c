@@ -1,38 +1,6 @@
 #include "engine/kernels/cpu/tiles.h"
 
 #include <stdalign.h>
-#include <string.h>
-
-sb_loops sb_loops_over(const sb_tensor *operands, int operand_count, const int *axes, int axis_count, int least_rank) {
-    sb_loops loops = {.operands = operand_count};
-    for (const int *axis = axes; axis < axes + axis_count; axis++) {
-        int64_t size = operands[0].shape.size[*axis];
-        if (size == 1)
-            continue;
-        bool merges = loops.rank > 0;
-        for (int i = 0; merges && i < operand_count; i++)
-            merges = loops.stride[loops.rank - 1][i] == size * operands[i].stride[*axis];
-        int to = merges ? loops.rank - 1 : loops.rank++;
-        loops.size[to] = merges ? loops.size[to] * size : size;
-        for (int i = 0; i < operand_count; i++)
-            loops.stride[to][i] = operands[i].stride[*axis];
-    }
-    for (; loops.rank < least_rank; loops.rank++) {
-        memmove(loops.size + 1, loops.size, (size_t)loops.rank * sizeof loops.size[0]);
-        memmove(loops.stride + 1, loops.stride, (size_t)loops.rank * sizeof loops.stride[0]);
-        loops.size[0] = 1;
-    }
-    return loops;
-}
-
-void sb_loops_seek(const sb_loops *loops, int rank, int64_t index, float **pointers) {
-    for (int axis = rank - 1; axis >= 0 && index > 0; axis--) {
-        int64_t at = axis == 0 ? index : index % loops->size[axis];
-        index = axis == 0 ? 0 : index / loops->size[axis];
-        for (int i = 0; i < loops->operands; i++)
-            pointers[i] += at * loops->stride[axis][i];
-    }
-}
 
 typedef struct {
     float *data;

@@ -38,5 +38,5 @@ static bool are_channels_last(const sb_tensor *images, int count) {
 sb_kernel sb_cpu_window(const sb_cpu *cpu, const sb_launch *launch) {
     if (!are_channels_last(launch->in, launch->input_count) || !are_channels_last(launch->out, launch->output_count))
         return sb_reference_kernel();
-    return (sb_kernel){.run = run, .name = cpu->inner->name};
+    return (sb_kernel){.run = run, .choice.name = cpu->inner->name};
 }

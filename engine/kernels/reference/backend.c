@@ -25,18 +25,23 @@ static sb_status run(const sb_backend *backend, const sb_launch *launch, sb_call
 }
 
 sb_kernel sb_reference_kernel(void) {
-    return (sb_kernel){.run = run, .name = SB_EXACT_KERNEL "reference"};
+    return (sb_kernel){.run = run, .choice.name = SB_EXACT_KERNEL "reference"};
 }
 
-static sb_kernel choose(const sb_backend *backend, const sb_launch *launch) {
+static sb_status choose(const sb_backend *backend, const sb_launch *launch, const sb_choice *wish, sb_kernel *kernel) {
     (void)backend;
     (void)launch;
-    return sb_reference_kernel();
+    (void)wish;
+    *kernel = sb_reference_kernel();
+    return SB_OK;
 }
 
-static sb_fingerprint fingerprint(const sb_backend *backend, const sb_tensor *tensor, bool sketched) {
+static sb_status fingerprint(const sb_backend *backend, const sb_tensor *tensor, bool sketched,
+                             sb_fingerprint_sums *sums, sb_call call) {
     (void)backend;
-    return sb_fingerprint_of(tensor, sketched, SB_ISA_SCALAR, NULL);
+    (void)call;
+    *sums = sb_fingerprint_sums_of(tensor, sketched, SB_ISA_SCALAR, NULL);
+    return SB_OK;
 }
 
 static void describe(const sb_backend *backend, sb_arena *arena, sb_entries *environment) {

@@ -1,4 +1,4 @@
-// Lays out text for a terminal, with whatever came from a file made harmless. Private to compare/.
+// Lays out text for a terminal, with whatever came from a file made harmless.
 #pragma once
 
 #include "base/memory.h"

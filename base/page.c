@@ -1,4 +1,4 @@
-#include "compare/page.h"
+#include "base/page.h"
 
 enum { WIDTH = 110 };
 
