@@ -1,2 +1,4 @@
-add_executable(bench_kernels kernels.c)
-target_link_libraries(bench_kernels PRIVATE sb_engine)
+foreach(name kernels gpu)
+    add_executable(bench_${name} ${name}.c timing.c)
+    target_link_libraries(bench_${name} PRIVATE sb_engine)
+endforeach()

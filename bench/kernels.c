@@ -4,21 +4,14 @@
 #include <stdlib.h>
 #include <time.h>
 
-#include "base/clock.h"
 #include "base/integers.h"
 #include "base/text.h"
-#include "engine/kernels/backend.h"
+#include "bench/timing.h"
 
 enum { ROUNDS = 15 };
 static const double burst_seconds = 0.04;
 
-typedef struct {
-    const char *name;
-    int64_t m, n, k;
-    bool a_transposed, b_transposed;
-} product;
-
-static const product products[] = {
+static const bench_product products[] = {
     {"512 square", 512, 512, 512},
     {"1024 square", 1024, 1024, 1024},
     {"1536 square", 1536, 1536, 1536},
@@ -31,95 +24,43 @@ static const product products[] = {
     {"cnn conv2 weight gradient", 64, 288, 12544, .a_transposed = true},
 };
 
-static void require(sb_status status) {
-    if (status == SB_OK)
-        return;
-    fprintf(stderr, "bench_kernels: %s\n", sb_last_error());
-    exit(2);
-}
-
-static void *allocate(int64_t count, size_t size) {
-    void *memory = sb_allocate(count, size);
-    require(memory ? SB_OK : SB_NO_MEMORY);
-    return memory;
-}
-
-static sb_tensor matrix(int64_t rows, int64_t columns, bool transposed) {
-    float *values = allocate(rows * columns, sizeof(float));
-    for (int64_t i = 0; i < rows * columns; i++)
-        values[i] = sb_unit_from_word((uint32_t)sb_hash_append(0, (uint64_t)i)) - 0.5F;
-    if (transposed)
-        return sb_permute(sb_dense(values, SB_F32, SB_SHAPE(columns, rows)), (const int[]){1, 0});
-    return sb_dense(values, SB_F32, SB_SHAPE(rows, columns));
-}
-
-static sb_kernel kernel_for(const sb_backend *backend, const sb_launch *launch) {
-    sb_kernel kernel;
-    require(backend->choose(backend, launch, NULL, &kernel));
-    return kernel;
-}
-
-// GFLOP/s over a short burst. On plain matrices the OpenBLAS backend is one call of sgemm, and nothing else.
-static double time_burst(const sb_backend *backend, const sb_launch *launch, double flops, bool threaded) {
-    sb_kernel kernel = kernel_for(backend, launch);
-    sb_call call = {.workspace = allocate(kernel.workspace_bytes, 1)};
-    if (threaded) // until the other side's idle threads have stopped spinning
-        nanosleep(&(struct timespec){.tv_nsec = 130000000}, NULL);
-    for (double start = sb_now(); sb_now() - start < burst_seconds / 4;)
-        require(kernel.run(backend, launch, call));
-    double start = sb_now(), elapsed = 0, calls = 0;
-    while (elapsed < burst_seconds) {
-        require(kernel.run(backend, launch, call));
-        elapsed = sb_now() - start;
-        calls++;
-    }
-    sb_free(call.workspace);
-    return flops * calls / elapsed / 1e9;
-}
-
-static void time_product(const product *shape, sb_backend *const sides[2], int threads) {
-    sb_launch launch = {.primitive = SB_PRODUCT, .input_count = 2, .output_count = 1};
-    launch.in[0] = matrix(shape->m, shape->k, shape->a_transposed);
-    launch.in[1] = matrix(shape->k, shape->n, shape->b_transposed);
-    launch.out[0] = matrix(shape->m, shape->n, false);
-    require(sb_launch_check(&launch));
-    double flops = 2.0 * (double)(shape->m * shape->n * shape->k);
-    printf("{\"product\": \"%s\", \"peer\": \"%s\", \"pairs\": [", shape->name,
-           kernel_for(sides[1], &launch).choice.name);
+// On plain matrices the OpenBLAS backend is one call of sgemm, and nothing else.
+static void time_product(const bench_product *shape, sb_backend *const sides[2], int threads) {
+    sb_launch launch = bench_product_launch(sides[0], shape);
+    const sb_kernel kernels[2] = {bench_choose(sides[0], &launch, NULL), bench_choose(sides[1], &launch, NULL)};
+    double gflop = 2e-9 * (double)(shape->m * shape->n * shape->k);
+    printf("{\"product\": \"%s\", \"peer\": \"%s\", \"pairs\": [", shape->name, kernels[1].choice.name);
     for (int round = 0; round < ROUNDS; round++) {
         double rate[2];
-        for (int turn = 0; turn < 2; turn++) // who goes first alternates
-            rate[turn ^ round % 2] = time_burst(sides[turn ^ round % 2], &launch, flops, threads > 1);
+        for (int turn = 0; turn < 2; turn++) {
+            int side = turn ^ round % 2; // who goes first alternates
+            if (threads > 1)             // until the other side's idle threads have stopped spinning
+                nanosleep(&(struct timespec){.tv_nsec = 130000000}, NULL);
+            rate[side] = gflop / bench_time_kernel(sides[side], &kernels[side], &launch, burst_seconds);
+        }
         printf("%s[%.2f, %.2f]", round ? ", " : "", rate[0], rate[1]);
     }
     puts("]}");
     fflush(stdout);
-    sb_free(launch.in[0].data);
-    sb_free(launch.in[1].data);
-    sb_free(launch.out[0].data);
+    bench_release(sides[0], &launch);
 }
 
 static void time_fingerprint(const sb_backend *backend, bool sketched) {
-    sb_tensor tensor = matrix(1024, 1024, false);
-    double start = sb_now(), calls = 0;
-    while (sb_now() - start < 0.5) {
-        require(backend->fingerprint(backend, &tensor, sketched, &(sb_fingerprint_sums){0}, (sb_call){0}));
-        calls++;
-    }
+    sb_tensor tensor = bench_tensor(backend, SB_SHAPE(1024, 1024));
     printf("{\"fingerprint\": \"%s\", \"gb_per_second\": %.1f}\n", sketched ? "hash and sketch" : "hash",
-           calls * 1024 * 1024 * SB_ELEMENT_BYTES / (sb_now() - start) / 1e9);
-    sb_free(tensor.data);
+           1024 * 1024 * SB_ELEMENT_BYTES / bench_time_fingerprint(backend, &tensor, sketched, 0.5) / 1e9);
+    sb_device_free(backend, tensor.data);
 }
 
 int main(int count, char **words) {
     int isa = count == 3 ? sb_word_index(words[1], sb_isa_names) : -1;
-    require(isa < 0 ? SB_FAIL(SB_INVALID, "usage: bench_kernels ISA THREADS") : SB_OK);
+    bench_require(isa < 0 ? SB_FAIL(SB_INVALID, "usage: bench_kernels ISA THREADS") : SB_OK);
     int threads = (int)strtol(words[2], NULL, 10);
     sb_backend *sides[2];
-    require(sb_cpu_backend(isa, threads, &sides[0]));
+    bench_require(sb_cpu_backend(isa, threads, &sides[0]));
     time_fingerprint(sides[0], false);
     time_fingerprint(sides[0], true);
-    require(sb_openblas_backend(isa, threads, &sides[1]));
+    bench_require(sb_openblas_backend(isa, threads, &sides[1]));
     for (int i = 0; i < SB_COUNT(products); i++)
         time_product(&products[i], sides, threads);
     sb_backend_destroy(sides[0]);

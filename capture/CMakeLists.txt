@@ -2,7 +2,7 @@ file(GLOB sources CONFIGURE_DEPENDS *.c)
 list(FILTER sources EXCLUDE REGEX "fingerprint_row.c$")
 add_library(sb_capture STATIC ${sources})
 samebits_add_variants(sb_capture VARIANTS ${SAMEBITS_VECTOR_VARIANTS} SOURCES fingerprint_row.c)
-target_link_libraries(sb_capture PUBLIC sb_base PkgConfig::sqlite3 PkgConfig::zlib)
+target_link_libraries(sb_capture PUBLIC sb_base lib::sqlite3 lib::z)
 
 list(JOIN SAMEBITS_NUMERIC_FLAGS " " numeric_flags)
 string(STRIP "${SAMEBITS_USER_FLAGS} ${numeric_flags}" flags)

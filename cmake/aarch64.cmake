@@ -1,4 +1,4 @@
-# A toolchain file: builds for 64-bit Arm on x86-64, against what scripts/fetch-arm-libraries unpacks.
+# A toolchain file: builds for 64-bit Arm on x86-64, against what scripts/fetch-libraries unpacks.
 set(CMAKE_SYSTEM_NAME Linux)
 set(CMAKE_SYSTEM_PROCESSOR aarch64)
 
@@ -11,8 +11,7 @@ else()
 endif()
 
 get_filename_component(libraries "${CMAKE_CURRENT_LIST_DIR}/../build/arm-libraries" ABSOLUTE)
-set(ENV{PKG_CONFIG_SYSROOT_DIR} "${libraries}")
-set(ENV{PKG_CONFIG_LIBDIR} "${libraries}/usr/lib/aarch64-linux-gnu/pkgconfig")
-set(ENV{PKG_CONFIG_PATH} "")
-set(ENV{PKG_CONFIG_ALLOW_SYSTEM_LIBS} 1)
-set(CMAKE_C_STANDARD_INCLUDE_DIRECTORIES "${libraries}/usr/include" "${libraries}/usr/include/aarch64-linux-gnu")
+set(CMAKE_LIBRARY_ARCHITECTURE aarch64-linux-gnu)
+set(CMAKE_FIND_ROOT_PATH "${libraries}")
+set(CMAKE_FIND_ROOT_PATH_MODE_INCLUDE ONLY)
+set(CMAKE_FIND_ROOT_PATH_MODE_LIBRARY ONLY)

@@ -176,7 +176,8 @@ void sb_blame_machine_at_root(sb_verdict *verdict, const sb_scene *at, sb_findin
     for (int side = 0; side < 2; side++) {
         const sb_op_record *op = at->root.op[side];
         int64_t batch = at->record[side].sample_count, shards = sb_max(at->summary[side].shards, 1);
-        int64_t samples = sb_part_start(batch, shards, op->shard + 1) - sb_part_start(batch, shards, op->shard);
+        int64_t shard = sb_min(sb_max(op->shard, 0), shards - 1); // whatever a damaged file says
+        int64_t samples = sb_part_start(batch, shards, shard + 1) - sb_part_start(batch, shards, shard);
         from.kernel[side] = kernel_behind(verdict->run[side], op, at->root.output[side]->name, samples);
         from.exact[side] = !from.kernel[side] || is_exact(from.kernel[side]); // an op with none only passes values on
     }

@@ -1,8 +1,5 @@
-pkg_check_modules(cmocka REQUIRED IMPORTED_TARGET cmocka)
-pkg_check_modules(mpfr REQUIRED IMPORTED_TARGET mpfr)
-
 add_library(sb_test_support STATIC c/support.c c/oracle.c c/trials.c)
-target_link_libraries(sb_test_support PUBLIC sb_engine sb_compare PkgConfig::cmocka)
+target_link_libraries(sb_test_support PUBLIC sb_engine sb_compare lib::cmocka)
 target_compile_definitions(sb_test_support PUBLIC FIXTURES="${PROJECT_SOURCE_DIR}/fixtures")
 
 file(GLOB tests CONFIGURE_DEPENDS c/test_*.c)
@@ -11,8 +8,10 @@ foreach(source ${tests})
     add_executable(${name} ${source})
     target_link_libraries(${name} PRIVATE sb_test_support)
     add_test(NAME ${name} COMMAND ${name})
+    list(APPEND names ${name})
 endforeach()
-target_link_libraries(test_math PRIVATE PkgConfig::mpfr)
+set(SAMEBITS_C_TESTS ${names} PARENT_SCOPE)
+target_link_libraries(test_math PRIVATE lib::mpfr)
 
 if(SAMEBITS_DEVICE_SOURCES AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
     add_subdirectory(standin)

@@ -8,7 +8,7 @@ typedef struct {
     void *context;
     sb_arena arena;
     sb_entries told; // passes for other numbers of samples would say the same again
-    long long launches, honoured;
+    long long launches, honoured, racy;
 } report;
 
 static const char *settings_of(const sb_choice *choice) {
@@ -46,6 +46,7 @@ static void report_launch(report *self, const sb_program_op *op, const sb_instru
     const char *text = complaint(self, instruction);
     self->launches++;
     self->honoured += !text;
+    self->racy += strstr(settings_of(&instruction->kernel.choice), SB_RACY_NOTE) != NULL;
     if (!text)
         return;
     const char *name = instruction->kernel.choice.name;
@@ -85,6 +86,9 @@ sb_status sb_report_choices(const sb_trainer *trainer, sb_notice_callback *notif
     if (self.pinned) {
         notify(context, sb_arena_format(&self.arena, "%lld of %lld products and convolutions run as in %s",
                                         self.honoured, self.launches, self.pinned->path));
+        if (self.racy > 0)
+            notify(context,
+                   sb_arena_format(&self.arena, "%lld are not deterministic, so no run can repeat them", self.racy));
         if (self.honoured > 0 && !is_exact(self.pinned))
             report_machine(&self, trainer->runner.backend);
     }

@@ -69,7 +69,7 @@ MAY_INCLUDE = {
 
 @pytest.mark.parametrize("layer", MAY_INCLUDE)
 def test_includes_point_one_way_and_libraries_neither_print_nor_exit(layer):
-    sources = list((ROOT / layer).rglob("*.[ch]"))
+    sources = list((ROOT / layer).rglob("*.[ch]")) + list((ROOT / layer).rglob("*.cu*"))
     assert sources
     for source in sources:
         text = re.sub("//.*", "", source.read_text())

@@ -68,7 +68,7 @@ __global__ void __launch_bounds__(SB_BLOCK_THREADS) window(const sb_window_argum
     output.in(work.result) = work.positions.data ? largest : sum / mean_divisor(work, output);
 }
 
-__global__ void __launch_bounds__(SB_BLOCK_THREADS) window_gradient(const sb_window_arguments work) {
+__global__ void __launch_bounds__(SB_BLOCK_THREADS, 4) window_gradient(const sb_window_arguments work) {
     if (thread_number() >= work.count)
         return;
     const pixel input(work.image, thread_number());

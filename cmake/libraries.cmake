@@ -1,0 +1,25 @@
+# Plain searches, which CMAKE_PREFIX_PATH can point at a folder of unpacked packages on a machine that has no others.
+function(samebits_find name header package)
+    find_path(${name}_INCLUDE ${header})
+    find_library(${name}_LIBRARY ${name})
+    if(NOT ${name}_INCLUDE OR NOT ${name}_LIBRARY)
+        message(FATAL_ERROR "lib${name} or its ${header} was not found. On Debian and Ubuntu, install ${package}.")
+    endif()
+    add_library(lib::${name} UNKNOWN IMPORTED GLOBAL)
+    set_target_properties(lib::${name} PROPERTIES IMPORTED_LOCATION ${${name}_LIBRARY}
+                                                  INTERFACE_INCLUDE_DIRECTORIES ${${name}_INCLUDE})
+    if(IS_DIRECTORY ${${name}_INCLUDE}/${CMAKE_LIBRARY_ARCHITECTURE}) # where Debian keeps OpenSSL's settings
+        target_include_directories(lib::${name} INTERFACE ${${name}_INCLUDE}/${CMAKE_LIBRARY_ARCHITECTURE})
+    endif()
+endfunction()
+
+find_package(Threads REQUIRED)
+samebits_find(jansson jansson.h libjansson-dev)
+samebits_find(crypto openssl/evp.h libssl-dev)
+samebits_find(sqlite3 sqlite3.h libsqlite3-dev)
+samebits_find(yaml yaml.h libyaml-dev)
+samebits_find(z zlib.h zlib1g-dev)
+if(SAMEBITS_TESTS)
+    samebits_find(cmocka cmocka.h libcmocka-dev)
+    samebits_find(mpfr mpfr.h libmpfr-dev)
+endif()
