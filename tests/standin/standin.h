@@ -1,6 +1,6 @@
 // A GPU's stand-in, for machines that have none: the CUDA driver and runtime calls that samebits makes, carried out on
 // the host. It is stricter than the real thing. Work runs only when somebody waits for it, the host cannot touch device
-// memory, and a broken rule ends the process. docs/architecture.md lists the variables that shape it.
+// memory, and a broken rule ends the process. docs/gpu.md lists the variables that shape it.
 //
 // This header is for the doubles of the vendor libraries.
 #pragma once

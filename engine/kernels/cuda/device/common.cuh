@@ -23,8 +23,8 @@ SB_DEVICE uint32_t thread_number() {
 // Floats that are loaded and stored by one instruction.
 template <int count> struct alignas(4 * count) floats { float at[count]; };
 
-template <int count> SB_DEVICE floats<count> &floats_at(float *address) {
-    return *reinterpret_cast<floats<count> *>(address);
+template <int count> SB_DEVICE floats<count> &floats_at(void *address) {
+    return *static_cast<floats<count> *>(address);
 }
 
 // Adds to each operand's offset that of the position with this index.
