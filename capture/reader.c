@@ -222,3 +222,16 @@ sb_status sb_run_read_step(sb_run *run, int64_t step, sb_arena *arena, sb_step_r
         return SB_FAIL_DAMAGED(&run->snapshot->database, "step %lld cannot be read", (long long)step);
     return SB_OK;
 }
+
+const sb_kernel_record *sb_run_find_kernel(const sb_run *run, const char *problem, sb_phase phase, const char *place) {
+    const sb_kernel_record *found = NULL;
+    for (int64_t i = 0; *problem && i < run->kernel_count; i++) {
+        const sb_kernel_record *kernel = &run->kernels[i];
+        if (!sb_equal(kernel->problem, problem))
+            continue;
+        if (kernel->phase == phase && sb_equal(kernel->place, place))
+            return kernel;
+        found = found ? found : kernel;
+    }
+    return found;
+}

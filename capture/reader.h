@@ -23,6 +23,9 @@ typedef struct {
 sb_status sb_run_open(const char *path, sb_run **run) SB_MUST_USE;
 void sb_run_close(sb_run *run);
 
+// The kernel that the run chose for a problem: in that phase and place, or else in any. NULL if it never met it.
+const sb_kernel_record *sb_run_find_kernel(const sb_run *run, const char *problem, sb_phase phase, const char *place);
+
 // What these return lives in `arena`.
 sb_status sb_run_read_step(sb_run *run, int64_t step, sb_arena *arena, sb_step_record *record) SB_MUST_USE;
 sb_status sb_run_read_trace(sb_run *run, int64_t step, sb_arena *arena, sb_trace *trace) SB_MUST_USE;

@@ -23,7 +23,7 @@ static void say(checkup *self, const char *label, const char *text) {
 static bool examine(checkup *self, const char *label, sb_status opened, sb_backend *const *backend,
                     const char *success) {
     sb_status status = opened == SB_OK ? sb_check_known_answers(*backend) : opened;
-    bool lacking = status == SB_UNSUPPORTED;
+    bool lacking = status == SB_UNSUPPORTED || status == SB_NO_MEMORY;
     self->passed += status == SB_OK;
     self->failed += status != SB_OK && !lacking;
     say(self, label,

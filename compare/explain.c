@@ -20,8 +20,9 @@ static sb_phase coarse_phase(const sb_step_record record[2]) {
 
 static const char *capture_command(sb_verdict *verdict, const sb_scene *at) {
     long long step = at->step, steps = at->effect_step + 1;
-    return sb_arena_format(&verdict->arena, "samebits train CONFIG --steps %lld --detail ops:%lld:%lld", steps, step,
-                           step + 1);
+    bool tunes = sb_equal(verdict->run[0]->header.mode, "fast") || sb_equal(verdict->run[1]->header.mode, "fast");
+    return sb_arena_format(&verdict->arena, "samebits train CONFIG --steps %lld --detail ops:%lld:%lld%s", steps, step,
+                           step + 1, tunes ? " --kernels-from ITS_OWN_RUN.db" : "");
 }
 
 static const char *describe_output(sb_verdict *verdict, const sb_root *root, double size) {

@@ -3,6 +3,7 @@
 #include "base/integers.h"
 #include "base/text.h"
 #include "compare/causes.h"
+#include "compare/machine.h"
 
 static bool is_cited(const sb_verdict *verdict, const sb_difference *difference) {
     for (int64_t i = 0; i < verdict->finding_count; i++)
@@ -72,6 +73,14 @@ static sb_status find_at_step(sb_verdict *verdict, int64_t step, sb_phase phase,
     return blame(verdict, record, &finding) ? add_if_new(verdict, finding) : SB_OK;
 }
 
+static sb_status find_tf32(sb_verdict *verdict, const sb_scene *at) {
+    int64_t before = verdict->finding_count;
+    for (sb_phase phase = SB_PHASE_FORWARD; phase <= SB_PHASE_BACKWARD; phase++)
+        if (verdict->findings[0].cause != SB_CAUSE_PRECISION && verdict->finding_count == before)
+            SB_TRY(find_at_step(verdict, at->step, phase, sb_blame_tf32));
+    return SB_OK;
+}
+
 sb_status sb_find_later_causes(sb_verdict *verdict, const sb_alignment *alignment, const sb_scene *at) {
     sb_finding seed = sb_finding_at(0, SB_PHASE_SETUP), shards = sb_finding_at(0, SB_PHASE_FORWARD);
     if (sb_blame_seed(verdict, &seed))
@@ -89,6 +98,7 @@ sb_status sb_find_later_causes(sb_verdict *verdict, const sb_alignment *alignmen
     if (sb_blame_shards(verdict, &shards))
         SB_TRY(add_if_new(verdict, shards));
     SB_TRY(find_other_layers(verdict, at));
+    SB_TRY(find_tf32(verdict, at));
     SB_TRY(find_at_step(verdict, alignment->first_lr, SB_PHASE_OPTIMIZER, sb_blame_rate));
     SB_TRY(find_at_step(verdict, alignment->first_schedule, SB_PHASE_OPTIMIZER, sb_blame_rate));
     return find_at_step(verdict, alignment->first_settings, SB_PHASE_OPTIMIZER, sb_blame_optimizer);

@@ -1,10 +1,9 @@
 #include "compare/machine.h"
 
-#include "base/integers.h"
-#include "base/numbers.h"
 #include "base/text.h"
 #include "compare/causes.h"
 #include "compare/differences.h"
+#include "compare/kernels.h"
 
 // TF32 keeps 11 bits of each input, which moves a result by some 1e-4. A gap below this is not its doing.
 static const double rounding_size = 2e-6;
@@ -16,41 +15,22 @@ typedef struct {
     bool at_op;
 } suspects;
 
-static bool is_exact(const sb_kernel_record *kernel) {
-    return sb_starts_with(kernel->kernel, SB_EXACT_KERNEL);
-}
-
-static bool uses_tf32(const sb_kernel_record *kernel) {
-    return kernel && strstr(kernel->settings, SB_TF32_SETTING);
-}
-
-static bool is_racy(const sb_kernel_record *kernel) {
-    return kernel && strstr(kernel->settings, SB_RACY_NOTE);
-}
-
-static bool are_alike(const sb_kernel_record *a, const sb_kernel_record *b) {
-    return (is_exact(a) && is_exact(b)) || (sb_equal(a->kernel, b->kernel) && sb_equal(a->settings, b->settings));
-}
-
-static bool is_same_library(const sb_kernel_record *a, const sb_kernel_record *b) {
-    return strncmp(a->kernel, b->kernel, strcspn(a->kernel, " ") + 1) == 0;
-}
-
 static void cite_kernels(sb_verdict *verdict, const suspects *from, sb_finding *finding) {
     const sb_kernel_record *a = from->kernel[0], *b = from->kernel[1];
-    if (!a || (are_alike(a, b) && !is_racy(a)))
+    if (!a || (sb_kernels_are_alike(a, b) && !sb_is_racy(a)))
         return;
     sb_arena *arena = &verdict->arena;
     sb_cite_values(verdict, finding, from->at_op ? "kernel" : sb_arena_format(arena, "kernel of %s", a->output),
                    a->kernel, b->kernel);
-    if (uses_tf32(a) != uses_tf32(b))
-        sb_cite_values(verdict, finding, "kernel.math", uses_tf32(a) ? "tf32" : "fp32", uses_tf32(b) ? "tf32" : "fp32");
+    if (sb_uses_tf32(a) != sb_uses_tf32(b))
+        sb_cite_values(verdict, finding, "kernel.math", sb_uses_tf32(a) ? "tf32" : "fp32",
+                       sb_uses_tf32(b) ? "tf32" : "fp32");
 }
 
 // The first is in the kernel's name.
 static void cite_settings(sb_verdict *verdict, const suspects *from, sb_finding *finding) {
     const sb_kernel_record *a = from->kernel[0], *b = from->kernel[1];
-    if (!a || !is_same_library(a, b))
+    if (!a || !sb_is_same_library(a, b))
         return;
     sb_differences settings = sb_differing_words(&verdict->arena, a->settings + strcspn(a->settings, " "),
                                                  b->settings + strcspn(b->settings, " "));
@@ -98,13 +78,14 @@ static const char *with_capability(sb_verdict *verdict, int side) {
 }
 
 static void blame_precision(sb_verdict *verdict, const suspects *from, sb_finding *finding) {
-    int side = uses_tf32(from->kernel[1]);
+    int side = sb_uses_tf32(from->kernel[1]);
     sb_cite_some(verdict, finding, SB_ROLE_MODE, NULL, "mode");
     sb_cite_some(verdict, finding, SB_ROLE_KERNELS, NULL, "gpu.capability");
     sb_cite_some(verdict, finding, SB_ROLE_KERNELS, NULL, "TF32_OVERRIDE");
     cite_settings(verdict, from, finding);
     sb_conclude(finding, SB_CAUSE_PRECISION,
-                sb_arena_format(&verdict->arena, "TF32 is in use in %s, not in %s", with_capability(verdict, side),
+                sb_arena_format(&verdict->arena, "TF32 is in use%s%s in %s, not in %s", from->at_op ? "" : " for ",
+                                from->at_op ? "" : from->kernel[side]->place, with_capability(verdict, side),
                                 with_capability(verdict, !side)),
                 "run both with --mode exact for equal bits; --mode vendor turns TF32 off, which would shrink this gap "
                 "to rounding");
@@ -118,29 +99,30 @@ static void blame(sb_verdict *verdict, const suspects *from, sb_finding *finding
     }
     finding->confidence = from->at_op ? SB_HIGH : SB_MEDIUM;
     cite_kernels(verdict, from, finding);
-    if (uses_tf32(from->kernel[0]) != uses_tf32(from->kernel[1]) && !(finding->size < rounding_size)) {
+    if (sb_uses_tf32(from->kernel[0]) != sb_uses_tf32(from->kernel[1]) && !(finding->size < rounding_size)) {
         blame_precision(verdict, from, finding);
         return;
     }
 
-    bool other_kernel =
-        from->exact[0] != from->exact[1] || (from->kernel[0] && !are_alike(from->kernel[0], from->kernel[1]));
+    bool other_kernel = from->exact[0] != from->exact[1] ||
+                        (from->kernel[0] && !sb_kernels_are_alike(from->kernel[0], from->kernel[1]));
     if (other_kernel)
         sb_cite_some(verdict, finding, SB_ROLE_MODE, NULL, "mode");
     // Against an exact kernel, what steers the vendor's is only one run's, and beside the point.
     bool steered = from->exact[0] == from->exact[1] && cite_steering(verdict, from, finding);
     cite_settings(verdict, from, finding);
-    if (other_kernel || steered) {
-        bool can_pin = !steered && from->kernel[0] && is_same_library(from->kernel[0], from->kernel[1]) &&
-                       !is_racy(from->kernel[0]);
+    if (!other_kernel && sb_is_racy(from->kernel[0])) { // making the machines alike would not help
+        finding->confidence = steered ? SB_MEDIUM : finding->confidence;
+        sb_conclude(finding, SB_CAUSE_RACE,
+                    "the kernel is the same in both, and its vendor marks it as not deterministic",
+                    "run both with --mode exact for equal bits; --mode vendor repeats on one machine");
+    } else if (other_kernel || steered) {
+        bool can_pin = !steered && from->kernel[0] && sb_is_same_library(from->kernel[0], from->kernel[1]) &&
+                       !sb_is_racy(from->kernel[0]);
         sb_conclude(finding, SB_CAUSE_KERNEL, "the same sum was rounded in another order",
                     can_pin ? sb_arena_format(&verdict->arena, "%s; or repeat one run's choices with --kernels-from %s",
                                               use_exact, verdict->run[0]->path)
                             : use_exact);
-    } else if (is_racy(from->kernel[0])) {
-        sb_conclude(finding, SB_CAUSE_RACE,
-                    "the kernel is the same in both, and its vendor marks it as not deterministic",
-                    "run both with --mode exact for equal bits; --mode vendor repeats on one machine");
     } else if (sb_cite(verdict, finding, SB_ROLE_MACHINE)) {
         finding->confidence = SB_LOW;
         sb_conclude(finding, SB_CAUSE_KERNEL,
@@ -151,74 +133,32 @@ static void blame(sb_verdict *verdict, const suspects *from, sb_finding *finding
     }
 }
 
-// An op may have several kernels, and others again for another number of samples. Any that is not a product or a
-// convolution is exact, so one of those stands for all.
-static const sb_kernel_record *kernel_behind(const sb_run *run, const sb_op_record *op, const char *output,
-                                             int64_t samples) {
-    const sb_kernel_record *found = NULL;
-    for (const sb_kernel_record *kernel = run->kernels; kernel < run->kernels + run->kernel_count; kernel++) {
-        if (kernel->phase != op->phase || !sb_equal(kernel->place, op->place) || !sb_equal(kernel->op, op->op))
-            continue;
-        if (kernel->samples == samples && sb_equal(kernel->output, output))
-            return kernel;
-        found = *kernel->problem ? found : kernel;
-    }
-    return found;
-}
-
-static suspects by_modes(const sb_verdict *verdict) {
-    return (suspects){
-        .exact = {sb_equal(verdict->run[0]->header.mode, "exact"), sb_equal(verdict->run[1]->header.mode, "exact")}};
-}
-
 void sb_blame_machine_at_root(sb_verdict *verdict, const sb_scene *at, sb_finding *finding) {
     suspects from = {.at_op = true};
     for (int side = 0; side < 2; side++) {
-        const sb_op_record *op = at->root.op[side];
-        int64_t batch = at->record[side].sample_count, shards = sb_max(at->summary[side].shards, 1);
-        int64_t shard = sb_min(sb_max(op->shard, 0), shards - 1); // whatever a damaged file says
-        int64_t samples = sb_part_start(batch, shards, shard + 1) - sb_part_start(batch, shards, shard);
-        from.kernel[side] = kernel_behind(verdict->run[side], op, at->root.output[side]->name, samples);
-        from.exact[side] = !from.kernel[side] || is_exact(from.kernel[side]); // an op with none only passes values on
+        from.kernel[side] =
+            sb_kernel_behind(verdict->run[side], &at->record[side], at->root.op[side], at->root.output[side]->name);
+        from.exact[side] = !from.kernel[side] || sb_is_exact_kernel(from.kernel[side]);
     }
     if (!from.kernel[0] || !from.kernel[1])
         from.kernel[0] = from.kernel[1] = NULL;
     blame(verdict, &from, finding);
 }
 
-static const sb_kernel_record *counterpart(const sb_run *run, const sb_kernel_record *of) {
-    for (const sb_kernel_record *kernel = run->kernels; kernel < run->kernels + run->kernel_count; kernel++)
-        if (kernel->phase == of->phase && sb_equal(kernel->problem, of->problem))
-            return kernel;
-    return NULL;
-}
-
-static bool ran_in(const sb_verdict *verdict, const sb_scene *at, sb_phase phase, const sb_kernel_record *kernel) {
-    if (!at)
-        return kernel->phase == SB_PHASE_EVALUATION;
-    int64_t batch = at->record[0].sample_count, shards = 1;
-    const sb_entries *config = &verdict->run[0]->header.config;
-    for (int64_t i = 0; i < config->count; i++)
-        if (sb_equal(config->items[i].role, SB_ROLE_SHARDS) && !sb_parse_integer(config->items[i].value, &shards))
-            return false;
-    shards = sb_max(sb_min(shards, batch), 1);
-    return kernel->phase <= phase &&
-           (kernel->samples == batch / shards || kernel->samples == sb_divide_up(batch, shards));
-}
-
 // Higher for a likelier cause. A step's loss would all but surely have shown a difference in its forward pass.
 static int suspicion(const sb_kernel_record *a, const sb_kernel_record *b, sb_phase phase) {
-    int kind = uses_tf32(a) != uses_tf32(b) ? 3 : !are_alike(a, b) ? 2 : is_racy(a) ? 1 : 0;
+    int kind = sb_uses_tf32(a) != sb_uses_tf32(b) ? 3 : !sb_kernels_are_alike(a, b) ? 2 : sb_is_racy(a) ? 1 : 0;
     return kind > 0 && a->phase == phase ? kind + 3 : kind;
 }
 
 void sb_blame_machine_in_phase(sb_verdict *verdict, const sb_scene *at, sb_finding *finding) {
-    suspects from = by_modes(verdict);
     const sb_run *run = verdict->run[0];
+    suspects from = {.exact = {sb_equal(run->header.mode, "exact"), sb_equal(verdict->run[1]->header.mode, "exact")}};
     int most = 0;
     for (const sb_kernel_record *a = run->kernels; a < run->kernels + run->kernel_count; a++) {
-        const sb_kernel_record *b =
-            *a->problem && ran_in(verdict, at, finding->phase, a) ? counterpart(verdict->run[1], a) : NULL;
+        if (a->phase > finding->phase || !sb_kernel_ran_in(run, at ? at->record : NULL, a))
+            continue;
+        const sb_kernel_record *b = sb_run_find_kernel(verdict->run[1], a->problem, a->phase, a->place);
         if (b && suspicion(a, b, finding->phase) > most) {
             most = suspicion(a, b, finding->phase);
             from.kernel[0] = a;
@@ -226,4 +166,42 @@ void sb_blame_machine_in_phase(sb_verdict *verdict, const sb_scene *at, sb_findi
         }
     }
     blame(verdict, &from, finding);
+}
+
+// The other run's kernel for the same work. Where the shapes differ too, they may be why only one kernel has TF32, so
+// then a kernel counts only if that run has TF32 nowhere.
+static const sb_kernel_record *rival_of(const sb_kernel_record *kernel, const sb_run *other,
+                                        const sb_step_record *step) {
+    const sb_kernel_record *rival = sb_run_find_kernel(other, kernel->problem, kernel->phase, kernel->place);
+    if (rival)
+        return rival;
+    for (const sb_kernel_record *each = other->kernels; each < other->kernels + other->kernel_count; each++) {
+        if (sb_uses_tf32(each))
+            return NULL;
+        if (each->phase == kernel->phase && sb_equal(each->output, kernel->output) &&
+            sb_kernel_ran_in(other, step, each))
+            rival = each;
+    }
+    return rival;
+}
+
+bool sb_blame_tf32(sb_verdict *verdict, const sb_step_record record[2], sb_finding *finding) {
+    for (int side = 0; side < 2; side++) {
+        const sb_run *run = verdict->run[side];
+        for (const sb_kernel_record *mine = run->kernels; mine < run->kernels + run->kernel_count; mine++) {
+            if (mine->phase != finding->phase || !sb_uses_tf32(mine) || !sb_kernel_ran_in(run, &record[side], mine))
+                continue;
+            suspects from = {0};
+            from.kernel[side] = mine;
+            from.kernel[!side] = rival_of(mine, verdict->run[!side], &record[!side]);
+            if (!from.kernel[!side] || sb_uses_tf32(from.kernel[!side]))
+                continue;
+            finding->op = mine->op;
+            finding->where = mine->place;
+            cite_kernels(verdict, &from, finding);
+            blame_precision(verdict, &from, finding);
+            return true;
+        }
+    }
+    return false;
 }

@@ -63,7 +63,8 @@ static void describe_coverage(sb_verdict *verdict, const sb_alignment *alignment
         ADD_LINE(coverage, "the runs had parted before step %lld, where the range begins",
                  (long long)verdict->first_step);
     if (verdict->findings[0].phase != SB_PHASE_EVALUATION)
-        ADD_LINE(coverage, "behind the first finding, only samples, settings and layers were searched for causes");
+        ADD_LINE(coverage,
+                 "behind the first finding, only samples, settings, layers and TF32 were searched for causes");
 }
 
 static bool has_difference(const sb_verdict *verdict, const char *section) {

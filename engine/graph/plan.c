@@ -2,7 +2,6 @@
 #include <string.h>
 
 #include "base/integers.h"
-#include "base/text.h"
 #include "engine/graph/program.h"
 
 // Buffers start aligned, but for a shard's part of the batch, which starts at any sample.
@@ -25,32 +24,23 @@ static int promised_alignment(const sb_instruction *instruction) {
     return sb_alignment_of(bits);
 }
 
-static const sb_choice *find_wish(sb_arena *arena, const sb_run *pinned, const char *problem) {
-    for (int64_t i = 0; pinned && *problem && i < pinned->kernel_count; i++) {
-        if (!sb_equal(pinned->kernels[i].problem, problem))
-            continue;
-        sb_choice *wish = sb_arena_allocate(arena, 1, sizeof *wish);
-        if (wish)
-            *wish = (sb_choice){pinned->kernels[i].kernel, pinned->kernels[i].settings};
-        return wish;
-    }
-    return NULL;
-}
-
-static sb_status choose_kernel(sb_arena *arena, sb_instruction *instruction, const sb_backend *backend,
-                               const sb_run *pinned) {
+static sb_status choose_kernel(sb_arena *arena, const sb_program_op *op, sb_instruction *instruction,
+                               const sb_backend *backend, const sb_run *pinned) {
     sb_launch *launch = &instruction->launch;
     SB_TRY(sb_launch_check(launch));
     launch->alignment = promised_alignment(instruction);
     instruction->problem = sb_is_contraction(launch) ? sb_problem_text(arena, launch) : "";
-    instruction->wish = find_wish(arena, pinned, instruction->problem);
     SB_TRY(sb_arena_status(arena));
-    return backend->choose(backend, launch, instruction->wish, &instruction->kernel);
+    const sb_kernel_record *pin =
+        pinned ? sb_run_find_kernel(pinned, instruction->problem, op->phase, op->place) : NULL;
+    if (pin)
+        instruction->wish = (sb_choice){pin->kernel, pin->settings};
+    return backend->choose(backend, launch, pin ? &instruction->wish : NULL, &instruction->kernel);
 }
 
 static sb_status plan_op(sb_program *program, sb_program_op *op, const sb_backend *backend, const sb_run *pinned) {
     for (int64_t i = 0; i < op->instruction_count; i++) {
-        sb_status status = choose_kernel(&program->arena, &op->instructions[i], backend, pinned);
+        sb_status status = choose_kernel(&program->arena, op, &op->instructions[i], backend, pinned);
         if (status != SB_OK)
             return SB_FAIL(status, "%s (%s): %s", op->place, op->op, sb_last_error());
         program->workspace_bytes = sb_max(program->workspace_bytes, op->instructions[i].kernel.workspace_bytes);

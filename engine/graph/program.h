@@ -44,8 +44,8 @@ typedef struct {
     int64_t draws_per_sample;
     // Known once planned.
     sb_kernel kernel;
-    const char *problem;   // for a contraction; else ""
-    const sb_choice *wish; // the choice of the pinned run, if that has the problem
+    const char *problem; // for a contraction; else ""
+    sb_choice wish;      // the pinned run's choice; it has no name if there is none
 } sb_instruction;
 
 typedef struct {

@@ -2,15 +2,16 @@
 
 #include <string.h>
 
-#include "base/integers.h"
-
 sb_status sb_runner_prepare(sb_runner *runner, sb_program *program) {
     SB_TRY(sb_program_plan(program, runner->backend, runner->pinned));
     int64_t needed = program->temporary_bytes + program->workspace_bytes;
     if (runner->memory && needed > runner->memory_bytes)
         return SB_FAIL(SB_INVALID, "a program needs %lld bytes, where %lld were planned", (long long)needed,
                        (long long)runner->memory_bytes);
-    runner->memory_bytes = sb_max(runner->memory_bytes, needed);
+    if (needed > runner->memory_bytes) {
+        runner->memory_bytes = needed;
+        runner->workspace_bytes = program->workspace_bytes;
+    }
     return SB_OK;
 }
 

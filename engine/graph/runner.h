@@ -18,7 +18,8 @@ typedef struct {
     int64_t step, first_sample;
     char *memory; // the backend's, for the temporaries and then the workspace
 
-    int64_t memory_bytes; // the most that any prepared program needs
+    int64_t memory_bytes;    // the most that any prepared program needs
+    int64_t workspace_bytes; // of that
 } sb_runner;
 
 // Plans the program. Once there is memory, it must fit that.

@@ -178,6 +178,8 @@ static sb_status ask(sb_arena *arena, const sb_backend *backend, const question 
     SB_TRY(sb_arena_status(arena));
     sb_kernel kernel;
     SB_TRY(sb_launch_once(backend, &launch, wish, &kernel));
+    if (kernel.remark) // a vendor's kernel was due, and would go untested
+        return SB_FAIL(SB_UNSUPPORTED, "in the case '%s', %s", asked->name, kernel.remark);
     if (!sb_starts_with(kernel.choice.name, SB_EXACT_KERNEL))
         return check_closeness(arena, asked, &launch, &kernel);
     uint64_t hash = 0;

@@ -29,10 +29,10 @@ static bool is_exact(const sb_run *run) {
 // NULL if there is nothing to say.
 static const char *complaint(report *self, const sb_instruction *instruction) {
     const sb_kernel *kernel = &instruction->kernel;
-    const sb_choice *wish = instruction->wish;
+    const sb_choice *wish = &instruction->wish;
     if (!self->pinned)
         return kernel->remark;
-    if (!wish)
+    if (!wish->name)
         return is_exact(self->pinned) && sb_starts_with(kernel->choice.name, SB_EXACT_KERNEL)
                    ? NULL
                    : sb_arena_format(&self->arena, "%s has no kernel for these shapes", self->pinned->path);
@@ -50,7 +50,7 @@ static void report_launch(report *self, const sb_program_op *op, const sb_instru
     if (!text)
         return;
     const char *name = instruction->kernel.choice.name;
-    bool is_namesake = instruction->wish && sb_equal(instruction->wish->name, name);
+    bool is_namesake = instruction->wish.name && sb_equal(instruction->wish.name, name);
     text = sb_arena_format(&self->arena, "%s, %s %s: %s; running %s%s", op->place, sb_phase_names[op->phase],
                            sb_primitive_names[instruction->launch.primitive], text, name,
                            is_namesake ? " with other settings" : "");

@@ -32,17 +32,29 @@ static void place_state(sb_trainer *trainer, layout *self, int64_t batch_samples
     trainer->labels = place(self, batch_samples, sizeof(int32_t));
 }
 
+static sb_status explain_shortage(const sb_runner *runner, int64_t state) {
+    int64_t workspace = runner->workspace_bytes, activations = runner->memory_bytes - workspace;
+    const char *remedy =
+        state >= sb_max(activations, workspace)
+            ? "The first shrinks only with a smaller model, or an optimizer with less state"
+        : activations >= workspace
+            ? "More train.shards or a lower train.batch_size shrink the activations, but change the results"
+            : "Another --mode takes other workspace, and more train.shards take less";
+    return SB_FAIL(
+        SB_NO_MEMORY,
+        "%s. The run takes %.1f MB for weights, gradients and optimizer state, %.1f MB for a shard's activations "
+        "and %.1f MB of kernels' workspace. %s%s",
+        sb_last_error(), (double)state / 1e6, (double)activations / 1e6, (double)workspace / 1e6, remedy,
+        runner->backend->memory ? "; --device cpu has the host's memory" : "");
+}
+
 sb_status sb_trainer_allocate(sb_trainer *trainer, int64_t batch_samples) {
     sb_runner *runner = &trainer->runner;
     layout state = {0};
     place_state(trainer, &state, batch_samples);
     sb_status status = sb_device_allocate(runner->backend, state.bytes + runner->memory_bytes, &trainer->memory);
     if (status == SB_NO_MEMORY)
-        return SB_FAIL(status,
-                       "%s. This run takes %.1f MB for the weights, their state and the batch, and %.1f MB for a "
-                       "shard's pass; raising train.shards or lowering train.batch_size shrinks the pass, but changes "
-                       "the results",
-                       sb_last_error(), (double)state.bytes / 1e6, (double)runner->memory_bytes / 1e6);
+        return explain_shortage(runner, state.bytes);
     SB_TRY(status);
     state = (layout){.block = trainer->memory};
     place_state(trainer, &state, batch_samples);

@@ -123,7 +123,7 @@ def test_a_run_that_blows_up_ends_as_it_does_on_the_cpu(detail, lr):
         ({"capability": 37, "driver": 11040}, ["3.7", "only recording and the CPU engine apply"]),
         ({"capability": 70, "load_error": 209}, ["no kernel image", "capability 7.0", "-DSAMEBITS_CUDA_FAMILIES=70"]),
         ({"capability": 130, "load_error": 222}, ["must compile PTX", "Update the driver", "FAMILIES=130"]),
-        ({"memory_mb": 1}, ["out of GPU memory", "MB are needed", "of its 1.0 MB free", "train.shards"]),
+        ({"memory_mb": 1}, ["out of GPU memory", "MB are needed", "of its 1.0 MB free", "a smaller model"]),
         ({"flushes_denormals": 1}, ["failed the known-answer test", "'denormals'", "--device cpu"]),
     ],
     ids=["no gpu", "old driver", "k80", "no kernel image", "new ptx", "out of memory", "wrong bits"],
@@ -131,6 +131,21 @@ def test_a_run_that_blows_up_ends_as_it_does_on_the_cpu(detail, lr):
 def test_an_obstacle_is_named_with_its_numbers_and_remedy(settings, words):
     line = refused(env=machine(**settings))
     assert [word for word in words if word not in line] == [], line
+
+
+def test_the_remedy_for_a_shortage_goes_by_what_takes_the_memory():
+    line = refused("data.samples=400", "train.batch_size=400", "data.size=28", env=machine(memory_mb=20))
+    assert "More train.shards" in line
+    on_gpu(
+        "a.db",
+        "data.samples=400",
+        "train.batch_size=400",
+        "data.size=28",
+        "train.shards=8",
+        "--steps 1",
+        env=machine(memory_mb=20),
+    )
+    assert "exact unavailable: out of GPU memory" in prose(samebits("doctor", env=machine(memory_mb=0)))
 
 
 def test_a_gpu_that_is_not_there_is_named():
@@ -216,6 +231,7 @@ class TestVendorModes:
         assert "conv1, forward convolution: cuDNN has no engine for it that this mode allows; running exact" in notices
         train("b.db", *TINY)
         diff("identical")
+        assert "vendor unavailable: in the case 'product'" in prose(samebits("doctor", env=machine(no_engines=1)))
 
     @pytest.mark.parametrize(("model", "where"), [([], "conv1"), ([MLP], "linear1")])
     def test_tf32_on_one_gpu_is_precision(self, model, where):
@@ -270,9 +286,33 @@ class TestVendorModes:
         query("b.db", "UPDATE kernels SET settings = 'math=tf32' WHERE samples = 8 OR output = 'conv2.weight.grad'")
         assert root()[0]["cause"] == "kernel"
 
-    @pytest.mark.parametrize("detail", ["ops", "steps"])
-    def test_an_engine_that_does_not_repeat_is_a_race(self, detail):
-        on_gpu("a.db", "--mode fast", f"--detail {detail}", env=machine(fastest=3))
+    def test_a_pin_reaches_only_its_own_op(self):
+        on_gpu("a.db", "--mode vendor")
+        shutil.copy("a.db", "pins.db")
+        query("pins.db", "UPDATE kernels SET kernel = 'exact cuda', settings = '' WHERE phase = 'evaluation'")
+        on_gpu("b.db", "--kernels-from pins.db")
+        assert all((kernel["kernel"] == "exact cuda") == (kernel["phase"] == "evaluation") for kernel in chosen("b.db"))
+        assert (root()[0]["cause"], root()[0]["phase"]) == ("kernel", "evaluation")
+
+    def test_tf32_behind_a_difference_of_rounding_is_a_second_finding(self):
+        self.pin_one("conv2", 16, "cuDNN engine 46", "engine=46 knobs=none notes=tensor_core math=tf32")
+        train("a.db", *TINY, "--force")
+        findings = diff("diverged")["findings"]
+        assert [(each["cause"], each["where"]) for each in findings] == [("kernel", "conv1"), ("precision", "conv2")]
+
+    @pytest.mark.parametrize(
+        ("change", "cause"),
+        [("train.shards=2", "distribution"), ("seed=6", "seed"), ("train.batch_size=8", "hyperparameter")],
+    )
+    @pytest.mark.parametrize(("env", "also"), [(T4, ["precision"]), (RTX, [])], ids=["turing", "ampere"])
+    def test_tf32_in_one_run_is_found_behind_another_cause(self, change, cause, env, also):
+        on_gpu("a.db", "--mode fast", change, env=env)
+        on_gpu("b.db", "--mode fast")
+        assert [finding["cause"] for finding in diff("diverged")["findings"]] == [cause, *also]
+
+    @pytest.mark.parametrize(("detail", "version"), [("ops", 91900), ("steps", 91900), ("ops", 92000)])
+    def test_an_engine_that_does_not_repeat_is_a_race(self, detail, version):
+        on_gpu("a.db", "--mode fast", f"--detail {detail}", env=machine(fastest=3, cudnn_version=version))
         for _ in range(5):  # two orders may round alike
             on_gpu("b.db", "--mode fast", f"--detail {detail}", "--force", env=machine(fastest=3))
             if show("a.db")["run_digest"] != show("b.db")["run_digest"]:
@@ -286,6 +326,7 @@ class TestVendorModes:
         on_gpu("a.db", "--mode fast", "--detail steps", env=machine(fastest=1))
         on_gpu("b.db", "--mode fast", "--detail steps", env=machine(fastest=fastest))
         assert (root()[0]["cause"], root()[0]["confidence"]) == (cause, "medium")
+        assert "--kernels-from" in root()[0]["capture"]
 
     @pytest.mark.parametrize("mode", ["vendor", "fast"])
     def test_pinned_kernels_repeat_a_run_where_the_choice_would_be_another(self, mode):

@@ -39,6 +39,7 @@ sb_status sb_cuda_check(const sb_cuda *cuda, cudaError_t error, const char *doin
         return SB_OK;
     cudaGetLastError(); // or a library might later take it for its own
     switch (error) {
+    case cudaErrorCallRequiresNewerDriver:
     case cudaErrorInsufficientDriver: return driver_too_old(cuda);
     case cudaErrorInvalidDeviceFunction:
     case cudaErrorNoKernelImageForDevice: return no_kernel_image(cuda);
@@ -61,7 +62,8 @@ static sb_status allocate(const sb_backend *backend, int64_t bytes, void **memor
     if (status != SB_NO_MEMORY || cudaMemGetInfo(&available, &total) != cudaSuccess)
         return status;
     return SB_FAIL(SB_NO_MEMORY, "out of GPU memory: %.1f MB are needed, and the %s has %.1f of its %.1f MB free%s",
-                   (double)bytes / 1e6, cuda->gpu.name, (double)available / 1e6, (double)total / 1e6,
+                   (double)sb_round_up(bytes, 100000) / 1e6, cuda->gpu.name, (double)available / 1e6,
+                   (double)total / 1e6,
                    (size_t)bytes < total ? " (nvidia-smi lists the programs that hold the rest)" : "");
 }
 

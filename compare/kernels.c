@@ -1,0 +1,61 @@
+#include "compare/kernels.h"
+
+#include "base/integers.h"
+#include "base/numbers.h"
+#include "base/text.h"
+
+bool sb_is_exact_kernel(const sb_kernel_record *kernel) {
+    return sb_starts_with(kernel->kernel, SB_EXACT_KERNEL);
+}
+
+bool sb_uses_tf32(const sb_kernel_record *kernel) {
+    return kernel && strstr(kernel->settings, SB_TF32_SETTING);
+}
+
+bool sb_is_racy(const sb_kernel_record *kernel) {
+    return kernel && strstr(kernel->settings, SB_RACY_NOTE);
+}
+
+bool sb_kernels_are_alike(const sb_kernel_record *a, const sb_kernel_record *b) {
+    return (sb_is_exact_kernel(a) && sb_is_exact_kernel(b)) ||
+           (sb_equal(a->kernel, b->kernel) && sb_equal(a->settings, b->settings));
+}
+
+bool sb_is_same_library(const sb_kernel_record *a, const sb_kernel_record *b) {
+    return strncmp(a->kernel, b->kernel, strcspn(a->kernel, " ") + 1) == 0;
+}
+
+// Within bounds, whatever a damaged file says.
+static int64_t shard_count(const sb_run *run, const sb_step_record *step) {
+    int64_t shards = 1;
+    for (int64_t i = 0; i < run->header.config.count; i++)
+        if (sb_equal(run->header.config.items[i].role, SB_ROLE_SHARDS))
+            sb_parse_integer(run->header.config.items[i].value, &shards);
+    return sb_max(sb_min(sb_min(shards, step->sample_count), INT32_MAX), 1);
+}
+
+// Any of an op's kernels that is not a product or a convolution is exact, so one of those stands for all.
+const sb_kernel_record *sb_kernel_behind(const sb_run *run, const sb_step_record *step, const sb_op_record *op,
+                                         const char *output) {
+    int64_t batch = step->sample_count, shards = shard_count(run, step),
+            shard = sb_min(sb_max(op->shard, 0), shards - 1);
+    int64_t samples = sb_part_start(batch, shards, shard + 1) - sb_part_start(batch, shards, shard);
+    const sb_kernel_record *found = NULL;
+    for (const sb_kernel_record *kernel = run->kernels; kernel < run->kernels + run->kernel_count; kernel++) {
+        if (kernel->phase != op->phase || !sb_equal(kernel->place, op->place) || !sb_equal(kernel->op, op->op))
+            continue;
+        if (kernel->samples == samples && sb_equal(kernel->output, output))
+            return kernel;
+        found = *kernel->problem ? found : kernel;
+    }
+    return found;
+}
+
+bool sb_kernel_ran_in(const sb_run *run, const sb_step_record *step, const sb_kernel_record *kernel) {
+    if (!*kernel->problem || (kernel->phase == SB_PHASE_EVALUATION) != !step)
+        return false;
+    if (!step)
+        return true;
+    int64_t shards = shard_count(run, step), least = step->sample_count / shards;
+    return kernel->samples == least || (step->sample_count % shards != 0 && kernel->samples == least + 1);
+}
