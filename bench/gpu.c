@@ -178,6 +178,8 @@ int main(int count, char **words) {
            "our kernel", "peer's");
     double least = tiny ? compare_products(&self, &(bench_product){"square 64", 64, 64, 64}, 1)
                         : compare_products(&self, squares, SB_COUNT(squares));
+    printf("%s: the slowest large square runs at %.2f of cuBLAS in float32; the target is %.2f\n",
+           least >= product_target ? "met" : "missed", least, product_target);
     if (tiny) {
         compare_convolutions(&self, &(layer){"3x3 8 at 8", 8, 8, 8, 3, 1, 1}, 1, 2);
     } else {
@@ -185,8 +187,6 @@ int main(int count, char **words) {
         compare_convolutions(&self, layers, SB_COUNT(layers), 16);
     }
     time_memory_passes(&self, tiny ? 64 : 64 * 56 * 56);
-    printf("%s: the slowest large square runs at %.2f of cuBLAS in float32; the target is %.2f\n",
-           least >= product_target ? "met" : "missed", least, product_target);
     if (!self.all_same)
         puts("WRONG: a result differs from the CPU's");
     sb_backend_destroy(self.exact);

@@ -8,120 +8,78 @@
 #include "capture/record.h"
 #include "engine/kernels/transfer.h"
 
+typedef enum {
+    END,
+    ROW,
+    TABLE,
+    BIAS,
+    A,
+    B,
+    C,
+    LONG_A,
+    LONG_B,
+    SMALL_C,
+    SCORES,
+    PICKS,
+    IMAGE,
+    HALVED,
+    RESULT,
+    FILTER,
+    THIN
+} form;
+
+static const sb_shape shapes[] = {
+    [ROW] = {1, {1001}},          [TABLE] = {2, {1100, 12}},     [BIAS] = {1, {12}},
+    [A] = {2, {36, 44}},          [B] = {2, {44, 12}},           [C] = {2, {36, 12}},
+    [LONG_A] = {2, {3, 5201}},    [LONG_B] = {2, {5201, 5}},     [SMALL_C] = {2, {3, 5}},
+    [SCORES] = {2, {9, 10}},      [PICKS] = {2, {9, 30}},        [IMAGE] = {4, {2, 9, 7, 8}},
+    [HALVED] = {4, {2, 5, 4, 8}}, [RESULT] = {4, {2, 5, 4, 12}}, [FILTER] = {4, {12, 3, 3, 8}},
+    [THIN] = {4, {8, 3, 3, 1}}};
+
+// Windows are 3 by 3, with a stride of 2 and a padding of 1.
 typedef struct {
     const char *name;
     uint64_t answer; // the outputs' hashes, appended in turn
     sb_primitive primitive;
-    sb_shape in[4], out[3]; // the lists end at a rank of 0
+    form in[4], out[3];
     sb_formula formula;
     sb_combine combine;
-    int64_t stride, groups; // of a window of 3 by 3, with a padding of 1
 } question;
 
-#define IMAGE                                                                                                          \
-    {                                                                                                                  \
-        4, {                                                                                                           \
-            2, 9, 7, 8                                                                                                 \
-        }                                                                                                              \
-    }
-#define HALVED(channels)                                                                                               \
-    {                                                                                                                  \
-        4, {                                                                                                           \
-            2, 5, 4, (channels)                                                                                        \
-        }                                                                                                              \
-    }
-#define FILTER                                                                                                         \
-    {                                                                                                                  \
-        4, {                                                                                                           \
-            12, 3, 3, 8                                                                                                \
-        }                                                                                                              \
-    }
-#define ROW                                                                                                            \
-    {                                                                                                                  \
-        1, {                                                                                                           \
-            1001                                                                                                       \
-        }                                                                                                              \
-    }
-#define TABLE                                                                                                          \
-    {                                                                                                                  \
-        2, {                                                                                                           \
-            1100, 12                                                                                                   \
-        }                                                                                                              \
-    }
-
 static const question questions[] = {
-    {"product", 0x5AC4A4F7130516C6U, SB_PRODUCT, {{2, {36, 44}}, {2, {44, 20}}, {1, {20}}}, {{2, {36, 20}}}},
-    {"convolution",
-     0xEFAF03F95459317EU,
-     SB_CONVOLUTION,
-     {IMAGE, FILTER, {1, {12}}},
-     {HALVED(12)},
-     .stride = 2,
-     .groups = 1},
-    {"long product", 0x64040FADE5C29AA4U, SB_PRODUCT, {{2, {3, 5201}}, {2, {5201, 5}}}, {{2, {3, 5}}}},
-    {"input gradient",
-     0xCBD5625DD80EB4B4U,
-     SB_CONVOLUTION_INPUT_GRADIENT,
-     {HALVED(12), FILTER},
-     {IMAGE},
-     .stride = 2,
-     .groups = 1},
-    {"filter gradient",
-     0xEC2C572873744889U,
-     SB_CONVOLUTION_FILTER_GRADIENT,
-     {HALVED(12), IMAGE},
-     {FILTER},
-     .stride = 2,
-     .groups = 1},
-    {"depthwise convolution",
-     0xFC18A09B94942D11U,
-     SB_CONVOLUTION,
-     {IMAGE, {4, {8, 3, 3, 1}}},
-     {IMAGE},
-     .stride = 1,
-     .groups = 8},
-    {"denormals", 0x70A9F4396C2E2CAAU, SB_MAP, {ROW, ROW}, {ROW}, SB_FORMULA_multiply},
+    {"product", 0xBBD9C72895504652U, SB_PRODUCT, {A, B, BIAS}, {C}},
+    {"convolution", 0xEFAF03F95459317EU, SB_CONVOLUTION, {IMAGE, FILTER, BIAS}, {RESULT}},
+    {"long product", 0x64040FADE5C29AA4U, SB_PRODUCT, {LONG_A, LONG_B}, {SMALL_C}},
+    {"input gradient", 0xCBD5625DD80EB4B4U, SB_CONVOLUTION_INPUT_GRADIENT, {RESULT, FILTER}, {IMAGE}},
+    {"filter gradient", 0xEC2C572873744889U, SB_CONVOLUTION_FILTER_GRADIENT, {RESULT, IMAGE}, {FILTER}},
+    {"depthwise convolution", 0xFA66D97406E4EED8U, SB_CONVOLUTION, {IMAGE, THIN}, {HALVED}},
+    {"denormals", 0x1B844E0E6D2BE5F0U, SB_MAP, {ROW, ROW}, {ROW}, SB_FORMULA_multiply},
     {"unfused multiply and add", 0xD20E86723858107CU, SB_MAP, {ROW, ROW, ROW}, {ROW, ROW}, SB_FORMULA_sgd_nesterov},
     {"Adam", 0xB54FB68AA6D3661EU, SB_MAP, {ROW, ROW, ROW, ROW}, {ROW, ROW, ROW}, SB_FORMULA_adam},
-    {"logarithm", 0xF2CFB2EDCACD11FCU, SB_MAP, {ROW, ROW, ROW}, {ROW}, SB_FORMULA_cross_entropy},
-    {"sum of exponentials",
-     0xC35B62FF16EA4349U,
-     SB_REDUCE,
-     {TABLE, TABLE},
-     {{1, {12}}},
-     SB_FORMULA_exp_difference,
-     SB_SUM},
-    {"maximum", 0x74EF54ADF03F130BU, SB_REDUCE, {TABLE}, {{1, {12}}}, SB_FORMULA_copy, SB_MAXIMUM},
-    {"max pooling",
-     0x35E4DFC56DE46054U,
-     SB_WINDOW,
-     {IMAGE},
-     {HALVED(8), HALVED(8)},
-     .combine = SB_MAXIMUM,
-     .stride = 2},
-    {"pooling gradient",
-     0x544BF4C803107025U,
-     SB_WINDOW_GRADIENT,
-     {HALVED(8)},
-     {IMAGE},
-     .combine = SB_MEAN_INSIDE,
-     .stride = 2},
-    {"gather", 0x77093979E5D990BAU, SB_GATHER, {{2, {9, 10}}, {2, {9, 3}}}, {{2, {9, 3}}}},
-    {"gather gradient", 0xA9878CEB94230D25U, SB_GATHER_GRADIENT, {{2, {9, 30}}, {2, {9, 30}}}, {{2, {9, 10}}}},
-    {"random draws", 0x45569A487D3BC0B1U, SB_RANDOM, .out = {ROW}},
+    {"ReLU", 0x917215D75220A6E5U, SB_MAP, {ROW}, {ROW}, SB_FORMULA_relu},
+    {"logarithm", 0xC0E5F55CEDC52FFBU, SB_MAP, {ROW, ROW, ROW}, {ROW}, SB_FORMULA_cross_entropy},
+    {"sum of exponentials", 0xC35B62FF16EA4349U, SB_REDUCE, {TABLE, TABLE}, {BIAS}, SB_FORMULA_exp_difference, SB_SUM},
+    {"maximum", 0x74EF54ADF03F130BU, SB_REDUCE, {TABLE}, {BIAS}, SB_FORMULA_copy, SB_MAXIMUM},
+    {"max pooling", 0x35E4DFC56DE46054U, SB_WINDOW, {IMAGE}, {HALVED, HALVED}, .combine = SB_MAXIMUM},
+    {"pooling gradient", 0x523C61754E769AE7U, SB_WINDOW_GRADIENT, {HALVED}, {IMAGE}, .combine = SB_MEAN_INSIDE},
+    {"gather", 0x6CFFF2CBC69803ECU, SB_GATHER, {SCORES, PICKS}, {PICKS}},
+    {"gather gradient", 0xA9878CEB94230D25U, SB_GATHER_GRADIENT, {PICKS, PICKS}, {SCORES}},
+    {"random draws", 0x45569A487D3BC0B1U, SB_RANDOM, {END}, {ROW}},
 };
 enum { QUESTIONS_FOR_VARIANTS = 2 }; // the first ones
 
-static const uint64_t fingerprint_answer = 0x32B932A822C36851U;
+static const uint64_t fingerprint_answer = 0xC384EA96C83F40F5U;
 
-// Floats from -2 to 2, of which every 16th is a denormal; integers from 0 to 9. No arithmetic makes them.
+// Floats from -2 to 2, of which every 16th is a denormal and every 64th a zero of either sign; integers from 0 to 9. No
+// arithmetic makes them.
 static sb_tensor make_tensor(sb_arena *arena, sb_dtype dtype, sb_shape shape, uint64_t salt) {
     int64_t count = sb_shape_count(&shape);
     uint32_t *words = sb_arena_allocate(arena, count, sizeof *words);
     for (int64_t i = 0; words && i < count; i++) {
         uint64_t bits = sb_hash_append(salt, (uint64_t)i);
         uint32_t exponent = bits >> 60 == 0 ? 0 : 124 + (uint32_t)(bits >> 32) % 4;
-        words[i] = dtype == SB_I32 ? (uint32_t)(bits % 10) : ((uint32_t)bits & 0x807FFFFFU) | exponent << 23;
+        uint32_t kept = bits >> 58 == 0 ? 0x80000000U : 0x807FFFFFU;
+        words[i] = dtype == SB_I32 ? (uint32_t)(bits % 10) : ((uint32_t)bits & kept) | exponent << 23;
     }
     return sb_dense(words, dtype, shape);
 }
@@ -131,15 +89,15 @@ static sb_launch launch_of(sb_arena *arena, const question *asked) {
                         .formula = asked->formula,
                         .constant = {-0.01F, 0.1F, 0.9F, 0.1F, 0.999F, 0.001F, 0.3F, 1e-8F},
                         .combine = asked->combine,
-                        .geometry = {{3, 3}, {asked->stride, asked->stride}, {1, 1}, {1, 1}, asked->groups},
+                        .geometry = {{3, 3}, {2, 2}, {1, 1}, {1, 1}, asked->in[1] == THIN ? 8 : 1},
                         .draws = {{5}, 7, 3}};
     bool gathers = asked->primitive == SB_GATHER || asked->primitive == SB_GATHER_GRADIENT;
-    for (int i = 0; i < SB_COUNT(asked->in) && asked->in[i].rank > 0; i++)
+    for (int i = 0; i < SB_COUNT(asked->in) && asked->in[i] != END; i++)
         launch.in[launch.input_count++] =
-            make_tensor(arena, gathers && i == 1 ? SB_I32 : SB_F32, asked->in[i], (uint64_t)i);
-    for (int i = 0; i < SB_COUNT(asked->out) && asked->out[i].rank > 0; i++)
+            make_tensor(arena, gathers && i == 1 ? SB_I32 : SB_F32, shapes[asked->in[i]], (uint64_t)i);
+    for (int i = 0; i < SB_COUNT(asked->out) && asked->out[i] != END; i++)
         launch.out[launch.output_count++] =
-            make_tensor(arena, asked->primitive == SB_WINDOW && i == 1 ? SB_I32 : SB_F32, asked->out[i], 9);
+            make_tensor(arena, asked->primitive == SB_WINDOW && i == 1 ? SB_I32 : SB_F32, shapes[asked->out[i]], 9);
     return launch;
 }
 
@@ -155,7 +113,7 @@ static sb_status check_closeness(sb_arena *arena, const question *asked, const s
     SB_TRY(status);
     const float *right = expected.out[0].data, *got = done->out[0].data;
     double error = 0, norm = 0;
-    for (int64_t i = 0; i < sb_shape_count(&asked->out[0]); i++) {
+    for (int64_t i = 0; i < sb_shape_count(&done->out[0].shape); i++) {
         error += ((double)got[i] - right[i]) * ((double)got[i] - right[i]);
         norm += (double)right[i] * right[i];
     }

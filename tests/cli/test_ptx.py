@@ -8,7 +8,7 @@ from support import ROOT
 
 COMMANDS = cuda_commands(ROOT / "build")
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(not COMMANDS, reason="the build has no CUDA module")]
-ROUNDED = "chain = sb_fma(read<1>(problem.a, a + terms.a[k]).at[0], read<1>(problem.b, b + terms.b[k]).at[0], chain);"
+ROUNDED = "chain = sb_fma(x[i], y[i], chain);"
 
 
 @pytest.fixture
@@ -21,7 +21,7 @@ def planted(kernel, tmp_path, statement, family=75):
     text = (ROOT / source).read_text()
     assert ROUNDED in text
     copy = tmp_path / "planted.cu"
-    copy.write_text(text.replace(ROUNDED, "{ float x = read<1>(problem.a, a + terms.a[k]).at[0]; " + statement + " }"))
+    copy.write_text(text.replace(ROUNDED, "{ float x = y[i]; " + statement + " }"))
     return check(flags, copy, family)[0]
 
 

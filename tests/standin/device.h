@@ -59,4 +59,5 @@ template <auto kernel> const void *standin_address_of() {
 #define SB_ADDRESS_OF(...) standin_address_of<&__VA_ARGS__>()
 #define SB_SHARED(type, name) auto &name = *static_cast<type *>(standin_shared_memory(sizeof(type))) // NOLINT
 #define SB_UNROLL_FULLY
+#define SB_OVERLAP_LOADS
 #define SB_DO_NOT_UNROLL

@@ -64,15 +64,17 @@ static sb_status race(track *self, const sb_kernel *kernels, int count, int *fas
     SB_TRY(make_operands(self));
     float least = INFINITY;
     sb_status status = SB_OK;
-    for (int i = 0; i < count && status != SB_SYSTEM; i++) {
+    for (int i = 0; i < count; i++) {
         float milliseconds;
         status = time_kernel(self, &kernels[i], &milliseconds);
+        if (status != SB_OK) // a kernel that a library turns down leaves the GPU sound; one that crashed does not
+            SB_TRY(sb_cuda_check(self->cuda, cudaStreamSynchronize(self->cuda->backend.stream), "timing kernels"));
         if (status == SB_OK && milliseconds < least) {
             least = milliseconds;
             *fastest = i;
         }
     }
-    return least < INFINITY && status != SB_SYSTEM ? SB_OK : status;
+    return least < INFINITY ? SB_OK : status;
 }
 
 sb_status sb_cuda_autotune(const sb_cuda *cuda, const sb_launch *launch, const sb_kernel *kernels, int count,

@@ -22,7 +22,7 @@ static const tile tiles[] = {
     {rows, columns, terms, (rows) * (columns) / ((thread_rows) * (thread_columns)), resident, reads_singly, percent},
     SB_TILES(X)
 #undef X
-        {0, 0, 4, SB_BLOCK_THREADS, 4, true, 5},
+        {0, 0, SB_THIN_TERMS, SB_BLOCK_THREADS, 3, true, 6},
 };
 
 // Two for each tile, in its order.

@@ -153,12 +153,12 @@ static sb_status describe_algorithm(const plan *self, sb_allowance allowed, sb_c
         return SB_FAIL(SB_UNSUPPORTED, "cuBLASLt would run it on tensor cores");
     *candidate = (sb_candidate){.workspace_bytes = (int64_t)self->workspace_bytes};
     for (int i = 0; i < SB_COUNT(fields); i++) {
-        uint32_t value = 0;
+        int32_t value = 0;
         SB_TRY(check(cublasLtMatmulAlgoConfigGetAttribute(&self->algorithm, fields[i].attribute, &value,
                                                           fields[i].bytes, &written)));
         sb_settings_append(candidate, "%s=%s ", fields[i].key, sb_word_for(fields[i].names, value).text);
         if (i == 0)
-            snprintf(candidate->name, sizeof candidate->name, "cuBLASLt algorithm %u", value);
+            snprintf(candidate->name, sizeof candidate->name, "cuBLASLt algorithm %d", value);
     }
     sb_settings_append(candidate, "compute=%s", sb_word_for(compute_types, self->compute).text);
     sb_settings_append_notes(candidate, notes, flags);
@@ -245,8 +245,7 @@ static sb_status restore_algorithm(cublasLtHandle_t handle, const char *settings
     cublasStatus_t status = CUBLAS_STATUS_SUCCESS;
     for (int i = 0; !status && i < SB_COUNT(fields); i++) {
         int64_t value;
-        SB_TRY(sb_settings_number(settings, fields[i].key, fields[i].names,
-                                  fields[i].bytes == 2 ? UINT16_MAX : INT32_MAX, &value));
+        SB_TRY(sb_settings_number(settings, fields[i].key, fields[i].names, &value));
         status = i == 0 ? cublasLtMatmulAlgoInit(handle, self->compute, CUDA_R_32F, CUDA_R_32F, CUDA_R_32F, CUDA_R_32F,
                                                  CUDA_R_32F, (int)value, &self->algorithm)
                         : cublasLtMatmulAlgoConfigSetAttribute(&self->algorithm, fields[i].attribute, &value,

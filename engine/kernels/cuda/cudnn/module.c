@@ -207,7 +207,7 @@ static bool parse_knobs(const char *text, recipe *how) {
 static sb_status rebuild(void *handle, const sb_launch *launch, sb_allowance allowed, const char *settings,
                          sb_candidate *candidate) {
     recipe how = {0};
-    SB_TRY(sb_settings_number(settings, "engine", NULL, INT32_MAX, &how.engine));
+    SB_TRY(sb_settings_number(settings, "engine", NULL, &how.engine));
     const char *knobs = sb_settings_find(settings, "knobs");
     if (!knobs || !parse_knobs(knobs, &how))
         return SB_FAIL(SB_UNSUPPORTED, "its knobs are not ones that this build knows");

@@ -72,11 +72,13 @@ typedef enum { SB_FOURS_ALONG_SUM, SB_FOURS_ACROSS_SUM, SB_SINGLY } sb_reading;
     X(128, 128, 8, 16, 8, 2, false, 90)                                                                                \
     X(128, 64, 16, 8, 8, 2, false, 82)                                                                                 \
     X(64, 64, 16, 8, 4, 3, true, 65)                                                                                   \
+    X(128, 32, 16, 8, 4, 2, true, 62)                                                                                  \
     X(32, 32, 32, 4, 4, 4, true, 40)
 
 // Both operands are read singly, or neither. NULL if the tile has no such kernel.
 const void *sb_tiled_kernel(int rows, int columns, sb_reading a, sb_reading b);
-// A thread for each output, for groups too thin to fill a tile.
+// A thread for each output, for groups too thin to fill a tile. It has this many terms on their way at once.
+enum { SB_THIN_TERMS = 16 };
 const void *sb_thin_kernel(void);
 // Adds up the `span` results, `span_stride` apart, that lie densely at a.data, and then the bias, into C.
 const void *sb_add_blocks_kernel(void);

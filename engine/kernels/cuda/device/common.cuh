@@ -9,6 +9,7 @@
 #define SB_SHARED(type, name) __shared__ type name
 #define SB_ADDRESS_OF(...) reinterpret_cast<const void *>(&__VA_ARGS__)
 #define SB_UNROLL_FULLY _Pragma("unroll")
+#define SB_OVERLAP_LOADS _Pragma("unroll 16")
 #define SB_DO_NOT_UNROLL _Pragma("unroll 1")
 #endif
 

@@ -118,6 +118,7 @@ __global__ void __launch_bounds__(SB_MOST_SEGMENTS *SB_ROW_DOUBLES) add_sketches
     if (segment < segments) {
         double sum = 0;
         const int64_t end = sb_part_start(work.rows, segments, segment + 1);
+        SB_OVERLAP_LOADS
         for (int64_t row = sb_part_start(work.rows, segments, segment); row < end; row++)
             sum += work.by_row[row * SB_ROW_DOUBLES + which];
         shared.at[segment][which] = sum;

@@ -19,7 +19,7 @@ struct output {
 };
 
 // `down` counts the thread blocks that cover the outputs once.
-__global__ void __launch_bounds__(SB_BLOCK_THREADS) thin_product(const sb_contraction_arguments problem) {
+__global__ void __launch_bounds__(SB_BLOCK_THREADS, 3) thin_product(const sb_contraction_arguments problem) {
     // Every output has its terms at the same distances, so the threads work these out together.
     struct term_places {
         place a[SB_BLOCK_THREADS], b[SB_BLOCK_THREADS];
@@ -37,8 +37,19 @@ __global__ void __launch_bounds__(SB_BLOCK_THREADS) thin_product(const sb_contra
         terms.a[threadIdx.x] = place_of(problem.a.columns, term + threadIdx.x);
         terms.b[threadIdx.x] = place_of(problem.b.columns, term + threadIdx.x);
         __syncthreads();
-        for (uint32_t k = 0, count = min(end - term, uint32_t{SB_BLOCK_THREADS}); k < count; k++)
-            chain = sb_fma(read<1>(problem.a, a + terms.a[k]).at[0], read<1>(problem.b, b + terms.b[k]).at[0], chain);
+        for (uint32_t k = 0, count = min(end - term, uint32_t{SB_BLOCK_THREADS}); k < count; k += SB_THIN_TERMS) {
+            float x[SB_THIN_TERMS] = {}, y[SB_THIN_TERMS] = {};
+            SB_UNROLL_FULLY
+            for (int i = 0; i < SB_THIN_TERMS; i++) {
+                if (k + i >= count)
+                    break;
+                x[i] = read<1>(problem.a, a + terms.a[k + i]).at[0];
+                y[i] = read<1>(problem.b, b + terms.b[k + i]).at[0];
+            }
+            SB_UNROLL_FULLY
+            for (int i = 0; i < SB_THIN_TERMS; i++)
+                chain = sb_fma(x[i], y[i], chain);
+        }
         if ((term + SB_BLOCK_THREADS) % problem.block_length == 0) {
             total += chain;
             chain = 0;
@@ -54,6 +65,7 @@ __global__ void __launch_bounds__(SB_BLOCK_THREADS) add_blocks(const sb_contract
     if (mine.row >= problem.c.rows.length)
         return;
     float total = 0;
+    SB_OVERLAP_LOADS
     for (uint32_t block = 0; block < problem.span; block++)
         total += problem.a.data[block * problem.span_stride + thread_number()];
     problem.c.data[mine.offset_in(problem.c)] = total + bias_of(problem, mine.group, mine.column);

@@ -88,52 +88,63 @@ struct assignment {
     uint32_t group, first_row, first_column, span;
 };
 
-// Adds `width` chains to their totals, which live in C. The first finds a total of +0, and the last adds the bias.
-template <int width>
-SB_DEVICE void add_to_totals(float *totals, const float *chains, const float *bias, bool is_first) {
-    floats<width> total = {};
-    if (!is_first)
-        total = floats_at<width>(totals);
-    SB_UNROLL_FULLY
-    for (int j = 0; j < width; j++)
-        total.at[j] = total.at[j] + chains[j] + bias[j];
-    floats_at<width>(totals) = total;
-}
-
-template <class row_share, class column_share, int rows, int columns>
-SB_DEVICE void finish_block(const sb_contraction_arguments &problem, const assignment &work, row_share my_rows,
-                            column_share my_columns, const float (&chains)[rows][columns], bool is_first,
-                            bool is_last) {
-    const sb_device_matrix &c = problem.c;
+// A thread's outputs in C.
+template <int rows, int columns> class patch {
+    const sb_contraction_arguments &problem;
+    uint32_t row_offsets[rows], column_offsets[columns];
     float bias[columns];
-    uint32_t offsets[columns];
-    bool inside[columns];
-    SB_UNROLL_FULLY
-    for (int j = 0; j < columns; j++) {
-        uint32_t column = work.first_column + my_columns[j];
-        inside[j] = column < c.columns.length;
-        offsets[j] = place_of(c.columns, column).offset + work.span * problem.span_stride;
-        bias[j] = is_last && inside[j] ? bias_of(problem, work.group, column) : 0.0F;
-    }
-    SB_UNROLL_FULLY
-    for (int i = 0; i < rows; i++) {
-        uint32_t row = work.first_row + my_rows[i];
-        if (row >= c.rows.length)
-            continue;
-        uint32_t start = place_of_row(c, work.group, row).offset;
-        if (problem.wide_stores) {
+    int rows_inside = 0, columns_inside = 0;
+
+    // Calls `action` with `width` outputs at a time, and their row and first column in the patch.
+    template <int width, class function> SB_DEVICE void for_each(function action) const {
+        SB_UNROLL_FULLY
+        for (int i = 0; i < rows; i++) {
             SB_UNROLL_FULLY
-            for (int j = 0; j < columns; j += 4)
-                if (inside[j])
-                    add_to_totals<4>(c.data + (start + offsets[j]), &chains[i][j], &bias[j], is_first);
-        } else {
-            SB_UNROLL_FULLY
-            for (int j = 0; j < columns; j++)
-                if (inside[j])
-                    add_to_totals<1>(c.data + (start + offsets[j]), &chains[i][j], &bias[j], is_first);
+            for (int j = 0; j < columns; j += width)
+                if (i < rows_inside && j < columns_inside)
+                    action(floats_at<width>(problem.c.data + (row_offsets[i] + column_offsets[j])), i, j);
         }
     }
-}
+
+  public:
+    template <class row_share, class column_share>
+    SB_DEVICE patch(const sb_contraction_arguments &whole, const assignment &work, row_share my_rows,
+                    column_share my_columns, bool with_bias)
+        : problem(whole) {
+        SB_UNROLL_FULLY
+        for (int i = 0; i < rows; i++) {
+            uint32_t row = work.first_row + my_rows[i];
+            rows_inside += row < problem.c.rows.length;
+            row_offsets[i] = place_of_row(problem.c, work.group, row).offset;
+        }
+        SB_UNROLL_FULLY
+        for (int j = 0; j < columns; j++) {
+            uint32_t column = work.first_column + my_columns[j];
+            bool inside = column < problem.c.columns.length;
+            columns_inside += inside;
+            column_offsets[j] = place_of(problem.c.columns, column).offset + work.span * problem.span_stride;
+            bias[j] = with_bias && inside ? bias_of(problem, work.group, column) : 0.0F;
+        }
+    }
+
+    // The totals live in C, and start as +0. All are read before any is written, so that the reads overlap.
+    template <int width> SB_DEVICE void add_to_totals(float (&chains)[rows][columns], bool is_first) const {
+        if (!is_first) {
+            for_each<width>([&](floats<width> totals, int i, int j) {
+                SB_UNROLL_FULLY
+                for (int k = 0; k < width; k++)
+                    chains[i][j + k] += totals.at[k];
+            });
+        }
+        for_each<width>([&](floats<width> &totals, int i, int j) {
+            floats<width> sums;
+            SB_UNROLL_FULLY
+            for (int k = 0; k < width; k++)
+                sums.at[k] = 0.0F + chains[i][j + k] + bias[j + k];
+            totals = sums;
+        });
+    }
+};
 
 template <int tile_rows, int tile_columns, int terms, int rows, int columns, int resident, sb_reading a_reading,
           sb_reading b_reading>
@@ -194,7 +205,11 @@ __global__ void __launch_bounds__(tile_rows *tile_columns / (rows * columns), re
                 }
             }
         }
-        finish_block(problem, work, my_rows, my_columns, chains, block_start == first, block_end == end);
+        const patch<rows, columns> mine(problem, work, my_rows, my_columns, block_end == end);
+        if (problem.wide_stores)
+            mine.template add_to_totals<4>(chains, block_start == first);
+        else
+            mine.template add_to_totals<1>(chains, block_start == first);
     } while (term < end);
 }
 
