@@ -161,24 +161,26 @@ TEST(cudnn_agrees_up_to_rounding) {
     agree_up_to_rounding("cudnn", make_convolution);
 }
 
+#define ON_GPU(test) ((struct CMUnitTest){#test " on a GPU", test})
+
 int main(int count, char **words) {
     if (count == 3) {
         part = strtol(words[1], NULL, 10);
         parts = strtol(words[2], NULL, 10);
     }
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(products_equal_the_reference),
-        cmocka_unit_test(convolutions_equal_the_reference),
-        cmocka_unit_test(maps_equal_the_reference),
-        cmocka_unit_test(reductions_equal_the_reference),
-        cmocka_unit_test(windows_gathers_and_draws_equal_the_reference),
-        cmocka_unit_test(every_tile_gives_the_same_bits),
-        cmocka_unit_test(an_operand_off_its_alignment_is_read_singly),
-        cmocka_unit_test(fingerprints_equal_those_of_the_cpu),
-        cmocka_unit_test(training_gives_the_pinned_digests),
-        cmocka_unit_test(a_tensor_beyond_32_bit_offsets_is_refused),
-        cmocka_unit_test(cublas_agrees_up_to_rounding),
-        cmocka_unit_test(cudnn_agrees_up_to_rounding),
+        ON_GPU(products_equal_the_reference),
+        ON_GPU(convolutions_equal_the_reference),
+        ON_GPU(maps_equal_the_reference),
+        ON_GPU(reductions_equal_the_reference),
+        ON_GPU(windows_gathers_and_draws_equal_the_reference),
+        ON_GPU(every_tile_gives_the_same_bits),
+        ON_GPU(an_operand_off_its_alignment_is_read_singly),
+        ON_GPU(fingerprints_equal_those_of_the_cpu),
+        ON_GPU(training_gives_the_pinned_digests),
+        ON_GPU(a_tensor_beyond_32_bit_offsets_is_refused),
+        ON_GPU(cublas_agrees_up_to_rounding),
+        ON_GPU(cudnn_agrees_up_to_rounding),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -21,21 +21,21 @@ def planted(kernel, tmp_path, statement, family=75):
     text = (ROOT / source).read_text()
     assert ROUNDED in text
     copy = tmp_path / "planted.cu"
-    copy.write_text(text.replace(ROUNDED, "{ float x = y[i]; " + statement + " }"))
+    copy.write_text(text.replace(ROUNDED, "{ float v = x[i] * y[i]; " + statement + " }"))
     return check(flags, copy, family)[0]
 
 
 def test_a_multiply_and_add_that_round_apart_pass(kernel, tmp_path):
-    assert planted(kernel, tmp_path, "chain = x * x + chain;") == []
+    assert planted(kernel, tmp_path, "chain = v * v + chain;") == []
 
 
 @pytest.mark.parametrize(
     ("statement", "instruction"),
     [
-        ('asm("{.reg .f32 t; mul.f32 t, %1, %1; add.f32 %0, t, %0;}" : "+f"(chain) : "f"(x));', "mul.f32"),
-        ("chain += __expf(x);", "ex2.approx"),
-        ("atomicAdd(problem.c.data, x);", ".add.f32"),
-        ("chain = fmaxf(chain, x);", "max.f32"),
+        ('asm("{.reg .f32 t; mul.f32 t, %1, %1; add.f32 %0, t, %0;}" : "+f"(chain) : "f"(v));', "mul.f32"),
+        ("chain += __expf(v);", "ex2.approx"),
+        ("atomicAdd(problem.c.data, v);", ".add.f32"),
+        ("chain = fmaxf(chain, v);", "max.f32"),
     ],
     ids=["unrounded multiply-add", "approximation", "float atomic", "maximum"],
 )
@@ -46,7 +46,7 @@ def test_a_planted_instruction_is_found(kernel, tmp_path, statement, instruction
 def test_packed_arithmetic_is_found(kernel, tmp_path):
     if "100" not in subprocess.check_output([kernel[0][0], "--list-gpu-code"], text=True):
         pytest.skip("this toolkit knows no GPU with packed arithmetic")
-    statement = "float2 y = __fmul2_rn({x, chain}, {x, x}); chain = y.x + y.y;"
+    statement = "float2 two = __fmul2_rn({v, chain}, {v, v}); chain = two.x + two.y;"
     assert any("f32x2" in fault for fault in planted(kernel, tmp_path, statement, 100))
 
 
