@@ -36,8 +36,14 @@ TEST(the_tuned_kernels_give_the_pinned_digests) {
 
 // Each step of it has more outputs than the mailbox has slots.
 TEST(a_step_too_large_for_the_mailbox_loses_nothing) {
-    static const char *const many[] = {"data.samples=700", "train.batch_size=700", "train.shards=700", "train.steps=2",
-                                       NULL};
+    static const char *const many[] = {
+        "data.samples=700",
+        "train.batch_size=700",
+        "train.shards=700",
+        "train.steps=2",
+        "data.size=8",
+        "model.layers=[flatten, {linear: 10}, relu, relu, relu, relu, relu, relu, relu, relu, relu, relu]",
+        NULL};
     sb_backend *backend;
     OK(sb_cpu_backend(sb_isa_best(), 1, &backend));
     sb_train_result unrecorded, recorded;

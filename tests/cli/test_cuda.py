@@ -133,6 +133,7 @@ def test_an_obstacle_is_named_with_its_numbers_and_remedy(settings, words):
     assert [word for word in words if word not in line] == [], line
 
 
+@pytest.mark.slow
 def test_the_remedy_for_a_shortage_goes_by_what_takes_the_memory():
     line = refused("data.samples=400", "train.batch_size=400", "data.size=28", env=machine(memory_mb=20))
     assert "More train.shards" in line
