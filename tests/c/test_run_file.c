@@ -142,6 +142,31 @@ TEST(the_budget_thins_sketches_first_and_grows_as_the_logarithm) {
     assert_true(megabytes_kept(1000000, 3200) < 2 * megabytes_kept(100000, 3200));
 }
 
+// Each step of it has more outputs than the mailbox has slots.
+TEST(a_step_too_large_for_the_mailbox_loses_nothing) {
+    static const char *const many[] = {
+        "data.samples=700",
+        "train.batch_size=700",
+        "train.shards=700",
+        "train.steps=2",
+        "data.size=8",
+        "model.layers=[flatten, {linear: 10}, relu, relu, relu, relu, relu, relu, relu, relu, relu, relu]",
+        NULL};
+    sb_backend *backend;
+    OK(sb_cpu_backend(sb_isa_best(), 1, &backend));
+    sb_train_result unrecorded, recorded;
+    OK(train_fixture("small", many, backend, (sb_train_options){0}, &unrecorded));
+    OK(train_fixture("small", many, backend, (sb_train_options){.run_path = scratch_path("mailbox.db")}, &recorded));
+    assert_memory_equal(&unrecorded.digest, &recorded.digest, sizeof(sb_digest));
+    sb_run *run;
+    sb_trace trace = {0};
+    OK(sb_run_open(scratch_path("mailbox.db"), &run));
+    OK(sb_run_read_trace(run, 1, &run->arena, &trace));
+    assert_true(trace.output_count > SB_MAILBOX_SLOTS);
+    sb_run_close(run);
+    sb_backend_destroy(backend);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(what_is_written_is_read_back_to_the_bit),
@@ -149,6 +174,7 @@ int main(void) {
         cmocka_unit_test(on_a_remote_mount_only_whole_copies_appear),
         cmocka_unit_test(a_file_with_a_missing_step_cannot_be_finished),
         cmocka_unit_test(the_budget_thins_sketches_first_and_grows_as_the_logarithm),
+        cmocka_unit_test(a_step_too_large_for_the_mailbox_loses_nothing),
     };
     return cmocka_run_group_tests(tests, make_scratch, remove_scratch);
 }

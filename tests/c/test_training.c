@@ -34,31 +34,6 @@ TEST(the_tuned_kernels_give_the_pinned_digests) {
     }
 }
 
-// Each step of it has more outputs than the mailbox has slots.
-TEST(a_step_too_large_for_the_mailbox_loses_nothing) {
-    static const char *const many[] = {
-        "data.samples=700",
-        "train.batch_size=700",
-        "train.shards=700",
-        "train.steps=2",
-        "data.size=8",
-        "model.layers=[flatten, {linear: 10}, relu, relu, relu, relu, relu, relu, relu, relu, relu, relu]",
-        NULL};
-    sb_backend *backend;
-    OK(sb_cpu_backend(sb_isa_best(), 1, &backend));
-    sb_train_result unrecorded, recorded;
-    OK(train_fixture("small", many, backend, (sb_train_options){0}, &unrecorded));
-    OK(train_fixture("small", many, backend, (sb_train_options){.run_path = scratch_path("a.db")}, &recorded));
-    assert_memory_equal(&unrecorded.digest, &recorded.digest, sizeof(sb_digest));
-    sb_run *run;
-    sb_trace trace = {0};
-    OK(sb_run_open(scratch_path("a.db"), &run));
-    OK(sb_run_read_trace(run, 1, &run->arena, &trace));
-    assert_true(trace.output_count > SB_MAILBOX_SLOTS);
-    sb_run_close(run);
-    sb_backend_destroy(backend);
-}
-
 TEST(the_callers_rounding_mode_changes_nothing_and_is_kept) {
     fesetround(FE_UPWARD);
     sb_backend *backend;
@@ -189,17 +164,19 @@ TEST(the_pool_runs_every_task_once) {
     sb_pool_destroy(pool);
 }
 
-int main(void) {
+// An argument is a pattern of tests to leave out.
+int main(int count, char **words) {
+    if (count > 1)
+        cmocka_set_skip_filter(words[1]);
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_reference_kernels_give_the_pinned_digests),
         cmocka_unit_test(the_known_answers_are_the_reference_kernels),
         ON_EVERY_ISA(the_tuned_kernels_give_the_pinned_digests),
-        cmocka_unit_test(a_step_too_large_for_the_mailbox_loses_nothing),
         cmocka_unit_test(the_callers_rounding_mode_changes_nothing_and_is_kept),
         cmocka_unit_test(denormals_survive_a_caller_who_flushes_them),
         cmocka_unit_test(each_epoch_has_every_sample_once_in_a_new_order),
         cmocka_unit_test(augmentation_gives_every_crop_and_flip_about_equally_often),
         cmocka_unit_test(the_pool_runs_every_task_once),
     };
-    return cmocka_run_group_tests(tests, make_scratch, remove_scratch);
+    return cmocka_run_group_tests(tests, NULL, NULL);
 }
