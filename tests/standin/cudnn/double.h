@@ -46,13 +46,7 @@ typedef struct {
 } dnn_graph;
 
 typedef struct {
-    void *handle;
-    bool is_given;
-} dnn_device;
-
-typedef struct {
     dnn_graph graph;
-    dnn_device device;
     int64_t index;
     LIST(cudnnBackendNumericalNote_t, 1) notes;
     LIST(cudnnBackendBehaviorNote_t, 1) behaviours;
@@ -72,14 +66,12 @@ typedef struct {
 
 typedef struct {
     dnn_graph graph;
-    dnn_device device;
     cudnnBackendHeurMode_t mode;
     LIST(dnn_config, 6) results;
 } dnn_heuristics;
 
 typedef struct {
     dnn_config config;
-    dnn_device device;
     void *handle;
 } dnn_plan;
 
@@ -94,7 +86,6 @@ typedef union {
     dnn_convolution convolution;
     dnn_operation operation;
     dnn_graph graph;
-    dnn_device device;
     dnn_engine engine;
     dnn_knob knob;
     dnn_config config;

@@ -19,8 +19,8 @@ static const struct {
     {CUDNN_KNOB_TYPE_IDX_MODE, 0, 1, 1},
 };
 
-static void require_device(cudnnHandle_t handle, dnn_device device) {
-    REQUIRE(handle || device.is_given, "cuDNN: heuristics, engines and plans need a handle or device properties");
+static void require_handle(cudnnHandle_t handle) {
+    REQUIRE(handle, "cuDNN: heuristics, engines and plans need a handle");
     if (handle)
         vendor_live(handle, dnn_handle_tag);
 }
@@ -42,7 +42,7 @@ static void add_note(dnn_engine *engine, cudnnBackendNumericalNote_t note) {
 }
 
 cudnnStatus_t dnn_finalize_engine(dnn_engine *engine) {
-    require_device(engine->graph.handle, engine->device);
+    require_handle(engine->graph.handle);
     if (engine->index == TF32 && standin_capability() < 80)
         return dnn_refuse(CUDNN_STATUS_NOT_SUPPORTED_ARCH_MISMATCH, "the engine needs capability 8.0");
     if (!is_available(&engine->graph.operation, engine->index))
@@ -88,7 +88,7 @@ cudnnStatus_t dnn_finalize_config(dnn_config *config) {
 }
 
 cudnnStatus_t dnn_finalize_heuristics(dnn_heuristics *heuristics) {
-    require_device(heuristics->graph.handle, heuristics->device);
+    require_handle(heuristics->graph.handle);
     REQUIRE(heuristics->mode < CUDNN_HEUR_MODES_COUNT, "cuDNN: no heuristics mode %d", heuristics->mode);
     if (standin_setting("NO_ENGINES", 0))
         return CUDNN_STATUS_SUCCESS;
@@ -100,7 +100,7 @@ cudnnStatus_t dnn_finalize_heuristics(dnn_heuristics *heuristics) {
         if (!is_available(&heuristics->graph.operation, ranking[i]))
             continue;
         dnn_config *config = &heuristics->results.at[heuristics->results.count++];
-        config->engine = (dnn_engine){heuristics->graph, heuristics->device, ranking[i]};
+        config->engine = (dnn_engine){heuristics->graph, ranking[i]};
         if (ranking[i] == SPLIT && !is_fallback)
             for (int j = 0; j < COUNT(knobs); j++)
                 config->knobs.at[config->knobs.count++] = (dnn_knob){knobs[j].type, knobs[j].suggested};
@@ -111,7 +111,7 @@ cudnnStatus_t dnn_finalize_heuristics(dnn_heuristics *heuristics) {
 }
 
 cudnnStatus_t dnn_finalize_plan(const dnn_plan *plan) {
-    require_device(plan->handle, plan->device);
+    require_handle(plan->handle);
     if (plan->config.engine.index == UNPLANNABLE)
         return dnn_refuse(CUDNN_STATUS_NOT_SUPPORTED, "the engine has no kernel for the graph");
     return CUDNN_STATUS_SUCCESS;

@@ -91,7 +91,6 @@ cudnnStatus_t dnn_finalize(cudnnBackendDescriptorType_t type, dnn_content *conte
     case CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_FILTER_DESCRIPTOR:
         return finalize_operation(&content->operation, DNN_W);
     case CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR: return finalize_graph(&content->graph);
-    case CUDNN_BACKEND_DEVICEPROP_DESCRIPTOR: content->device.is_given = true; return CUDNN_STATUS_SUCCESS;
     case CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR: return dnn_finalize_heuristics(&content->heuristics);
     case CUDNN_BACKEND_ENGINE_DESCRIPTOR: return dnn_finalize_engine(&content->engine);
     case CUDNN_BACKEND_KNOB_CHOICE_DESCRIPTOR: return CUDNN_STATUS_SUCCESS;
