@@ -1,7 +1,7 @@
 """Holds the exact kernels' PTX to IEEE operations that no later tool may fuse, and their registers to no spills.
 
 Usage: check_ptx.py BUILD_FOLDER [FAMILY]... compiles with that build's own commands, for its families or these:
-numbers such as 86, or turing, or blackwell (in a toolkit that lacks it, the newest).
+numbers such as 86, or blackwell (in a toolkit that lacks it, the newest).
 """
 
 import json
@@ -77,7 +77,7 @@ def check(flags, source, family):
 
 def named_family(nvcc, name):
     known = [int(code) for code in re.findall(r"\d+", subprocess.check_output([nvcc, "--list-gpu-code"], text=True))]
-    return {"turing": 75, "blackwell": 100 if 100 in known else max(known)}.get(name, name)
+    return name if name != "blackwell" else 100 if 100 in known else max(known)
 
 
 def main(build, *families):
