@@ -97,7 +97,7 @@ static double flops_of(const sb_launch *launch) {
 static double compare(bench *self, const char *name, const char *kind, sb_launch launch) {
     const sb_backend *sides[2] = {self->exact, self->peer};
     const sb_kernel kernels[2] = {bench_choose(sides[0], &launch, NULL), bench_choose(sides[1], &launch, NULL)};
-    if (sb_starts_with(kernels[1].choice.name, SB_EXACT_KERNEL) || strstr(kernels[1].choice.settings, SB_TF32_SETTING))
+    if (sb_names_exact_kernel(kernels[1].choice.name) || sb_says_tf32(kernels[1].choice.settings))
         bench_require(
             SB_FAIL(SB_SYSTEM, "%s: the peer, %s, is no vendor's float32 kernel", name, kernels[1].choice.name));
     bench_time_kernel(sides[0], &kernels[0], &launch, 0);

@@ -4,6 +4,7 @@
 
 #include "base/entries.h"
 #include "base/sha256.h"
+#include "base/text.h"
 #include "capture/fingerprint.h"
 
 // Roles of config entries: which part of a step the setting can reach. A verdict cites only those that reach its op.
@@ -124,6 +125,19 @@ typedef struct {
 #define SB_RACY_NOTE "nondeterministic"
 // How the name of a kernel begins that follows the numerics of exact mode.
 #define SB_EXACT_KERNEL "exact "
+
+static inline bool sb_names_exact_kernel(const char *name) {
+    return sb_starts_with(name, SB_EXACT_KERNEL);
+}
+
+// A kernel's settings may be NULL.
+static inline bool sb_says_tf32(const char *settings) {
+    return settings && strstr(settings, SB_TF32_SETTING);
+}
+
+static inline bool sb_says_racy(const char *settings) {
+    return settings && strstr(settings, SB_RACY_NOTE);
+}
 
 typedef struct {
     sb_phase phase;

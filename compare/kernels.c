@@ -4,20 +4,16 @@
 #include "base/numbers.h"
 #include "base/text.h"
 
-bool sb_is_exact_kernel(const sb_kernel_record *kernel) {
-    return sb_starts_with(kernel->kernel, SB_EXACT_KERNEL);
-}
-
 bool sb_uses_tf32(const sb_kernel_record *kernel) {
-    return kernel && strstr(kernel->settings, SB_TF32_SETTING);
+    return kernel && sb_says_tf32(kernel->settings);
 }
 
 bool sb_is_racy(const sb_kernel_record *kernel) {
-    return kernel && strstr(kernel->settings, SB_RACY_NOTE);
+    return kernel && sb_says_racy(kernel->settings);
 }
 
 bool sb_kernels_are_alike(const sb_kernel_record *a, const sb_kernel_record *b) {
-    return (sb_is_exact_kernel(a) && sb_is_exact_kernel(b)) ||
+    return (sb_names_exact_kernel(a->kernel) && sb_names_exact_kernel(b->kernel)) ||
            (sb_equal(a->kernel, b->kernel) && sb_equal(a->settings, b->settings));
 }
 

@@ -3,7 +3,6 @@
 
 #include "capture/reader.h"
 
-bool sb_is_exact_kernel(const sb_kernel_record *kernel);
 // Both are false for NULL.
 bool sb_uses_tf32(const sb_kernel_record *kernel);
 bool sb_is_racy(const sb_kernel_record *kernel);

@@ -138,7 +138,7 @@ void sb_blame_machine_at_root(sb_verdict *verdict, const sb_scene *at, sb_findin
     for (int side = 0; side < 2; side++) {
         from.kernel[side] =
             sb_kernel_behind(verdict->run[side], &at->record[side], at->root.op[side], at->root.output[side]->name);
-        from.exact[side] = !from.kernel[side] || sb_is_exact_kernel(from.kernel[side]);
+        from.exact[side] = !from.kernel[side] || sb_names_exact_kernel(from.kernel[side]->kernel);
     }
     if (!from.kernel[0] || !from.kernel[1])
         from.kernel[0] = from.kernel[1] = NULL;

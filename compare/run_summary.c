@@ -42,9 +42,8 @@ static const char *distinct_kernels(sb_page *page, const sb_run *run) {
     const char *list = "";
     sb_entries listed = {0};
     for (const sb_kernel_record *kernel = run->kernels; kernel < run->kernels + run->kernel_count; kernel++) {
-        const char *name =
-            SB_PIECE(page, "%s%s%s", kernel->kernel, strstr(kernel->settings, SB_TF32_SETTING) ? ", TF32" : "",
-                     strstr(kernel->settings, SB_RACY_NOTE) ? ", " SB_RACY_NOTE : "");
+        const char *name = SB_PIECE(page, "%s%s%s", kernel->kernel, sb_says_tf32(kernel->settings) ? ", TF32" : "",
+                                    sb_says_racy(kernel->settings) ? ", " SB_RACY_NOTE : "");
         if (sb_entries_find(&listed, name))
             continue;
         sb_entries_add(&page->arena, &listed, (sb_entry){name, ""});

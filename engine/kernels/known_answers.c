@@ -117,7 +117,7 @@ static sb_status check_closeness(sb_arena *arena, const question *asked, const s
         error += ((double)got[i] - right[i]) * ((double)got[i] - right[i]);
         norm += (double)right[i] * right[i];
     }
-    bool tf32 = kernel->choice.settings && strstr(kernel->choice.settings, SB_TF32_SETTING);
+    bool tf32 = sb_says_tf32(kernel->choice.settings);
     if (sqrt(error / norm) < (tf32 ? 3e-3 : 3e-5))
         return SB_OK;
     return SB_FAIL(SB_SYSTEM, "the case '%s' is off by %.1e of its norm on %s", asked->name, sqrt(error / norm),
@@ -138,7 +138,7 @@ static sb_status ask(sb_arena *arena, const sb_backend *backend, const question 
     SB_TRY(sb_launch_once(backend, &launch, wish, &kernel));
     if (kernel.remark) // a vendor's kernel was due, and would go untested
         return SB_FAIL(SB_UNSUPPORTED, "in the case '%s', %s", asked->name, kernel.remark);
-    if (!sb_starts_with(kernel.choice.name, SB_EXACT_KERNEL))
+    if (!sb_names_exact_kernel(kernel.choice.name))
         return check_closeness(arena, asked, &launch, &kernel);
     uint64_t hash = 0;
     for (int i = 0; i < launch.output_count; i++)

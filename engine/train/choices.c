@@ -17,8 +17,8 @@ static const char *settings_of(const sb_choice *choice) {
 
 // Exact kernels all give the same bits, so any of them stands for any other.
 static bool is_honoured(const sb_choice *wish, const sb_choice *choice) {
-    if (sb_starts_with(wish->name, SB_EXACT_KERNEL))
-        return sb_starts_with(choice->name, SB_EXACT_KERNEL);
+    if (sb_names_exact_kernel(wish->name))
+        return sb_names_exact_kernel(choice->name);
     return sb_equal(wish->name, choice->name) && sb_equal(settings_of(wish), settings_of(choice));
 }
 
@@ -33,7 +33,7 @@ static const char *complaint(report *self, const sb_instruction *instruction) {
     if (!self->pinned)
         return kernel->remark;
     if (!wish->name)
-        return is_exact(self->pinned) && sb_starts_with(kernel->choice.name, SB_EXACT_KERNEL)
+        return is_exact(self->pinned) && sb_names_exact_kernel(kernel->choice.name)
                    ? NULL
                    : sb_arena_format(&self->arena, "%s has no kernel for these shapes", self->pinned->path);
     if (is_honoured(wish, &kernel->choice))
@@ -46,7 +46,7 @@ static void report_launch(report *self, const sb_program_op *op, const sb_instru
     const char *text = complaint(self, instruction);
     self->launches++;
     self->honoured += !text;
-    self->racy += strstr(settings_of(&instruction->kernel.choice), SB_RACY_NOTE) != NULL;
+    self->racy += sb_says_racy(instruction->kernel.choice.settings);
     if (!text)
         return;
     const char *name = instruction->kernel.choice.name;

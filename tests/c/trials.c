@@ -253,7 +253,7 @@ int hold_to(const sb_backend *oracle, const contender *contenders, int count, co
             sb_launch got = with_own_outputs(&self);
             sb_kernel kernel;
             OK(sb_launch_once(each->backend, &got, each->wish, &kernel));
-            inexact += !sb_starts_with(kernel.choice.name, SB_EXACT_KERNEL);
+            inexact += !sb_names_exact_kernel(kernel.choice.name);
             for (int i = 0; i < got.output_count; i++) {
                 const float *want = expected.out[i].data, *have = got.out[i].data;
                 for (int64_t at = 0; at < self.span[i]; at++)

@@ -115,9 +115,9 @@ static sb_status take_wish(struct sb_vendors *self, const sb_launch *launch, con
     const library *from = taken->library;
     if (!sb_starts_with(wish->name, from->module->name))
         return SB_FAIL(SB_UNSUPPORTED, "it does not run on a GPU");
-    if (self->no_tf32 && strstr(wish->settings, SB_TF32_SETTING))
+    if (self->no_tf32 && sb_says_tf32(wish->settings))
         return SB_FAIL(SB_UNSUPPORTED, "%s", self->no_tf32);
-    if (!self->allowed.races && strstr(wish->settings, SB_RACY_NOTE))
+    if (!self->allowed.races && sb_says_racy(wish->settings))
         return SB_FAIL(SB_UNSUPPORTED, "it is not deterministic, which only --mode fast allows");
     return from->module->rebuild(from->handle, launch, self->allowed, wish->settings, &taken->candidate);
 }
@@ -165,7 +165,7 @@ static sb_status decide(const sb_cuda *cuda, const sb_launch *launch, const sb_c
 }
 
 sb_status sb_vendors_choose(const sb_cuda *cuda, const sb_launch *launch, const sb_choice *wish, sb_kernel *kernel) {
-    if (wish && sb_starts_with(wish->name, SB_EXACT_KERNEL)) {
+    if (wish && sb_names_exact_kernel(wish->name)) {
         *kernel = sb_cuda_contraction(cuda, launch, wish);
         return SB_OK;
     }
