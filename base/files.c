@@ -70,6 +70,14 @@ const char *sb_anonymous_path(sb_arena *arena, const char *path) {
     return path;
 }
 
+sb_path_text sb_program_folder(void) {
+    sb_path_text path = {""};
+    char *slash = readlink("/proc/self/exe", path.text, sizeof path.text - 1) > 0 ? strrchr(path.text, '/') : NULL;
+    if (slash)
+        *slash = '\0';
+    return path;
+}
+
 sb_status sb_read_file(const char *path, int64_t limit, sb_text *content) {
     FILE *stream = fopen(path, "rbe");
     if (!stream)

@@ -19,6 +19,11 @@ const char *sb_resolve_path(sb_arena *arena, const char *folder, const char *pat
 // Text that may hold paths, without the user's name: the home folder becomes "~", the name elsewhere "USER".
 const char *sb_anonymous_path(sb_arena *arena, const char *path);
 
+typedef struct {
+    char text[PATH_MAX];
+} sb_path_text;
+sb_path_text sb_program_folder(void); // of the running program
+
 // Appends the file to `content`. More than `limit` bytes is an error.
 sb_status sb_read_file(const char *path, int64_t limit, sb_text *content) SB_MUST_USE;
 

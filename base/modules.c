@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "base/text.h"
+#include "base/files.h"
 
 bool sb_find_function(void *library, const char *name, void *function_address) {
     void *symbol = dlsym(library, name);
@@ -25,10 +25,7 @@ static module_path path_of(const char *name) {
         snprintf(path.text, sizeof path.text, "%s/samebits-%s.so", folder, name);
         return path;
     }
-    char program[PATH_MAX] = "";
-    char *slash = readlink("/proc/self/exe", program, sizeof program - 1) > 0 ? strrchr(program, '/') : NULL;
-    snprintf(path.text, sizeof path.text, "%.*s/modules/samebits-%s.so", slash ? (int)(slash - program) : 0, program,
-             name);
+    snprintf(path.text, sizeof path.text, "%s/modules/samebits-%s.so", sb_program_folder().text, name);
     return path;
 }
 

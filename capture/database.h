@@ -6,7 +6,7 @@
 
 #include "base/memory.h"
 
-enum { SB_MAX_STATEMENTS = 32 };
+enum { SB_MAX_STATEMENTS = 48 };
 
 typedef struct {
     sqlite3 *handle;

@@ -1,7 +1,7 @@
 // The layout of the run file, shared by its writer and its reader. Private to capture/.
 #pragma once
 
-#include "capture/fingerprint.h"
+#include "capture/record.h"
 
 enum {
     SB_APPLICATION_ID = 0x53424954, // "SBIT"
@@ -10,6 +10,7 @@ enum {
     SB_SKETCH_BYTES = 8 * (SB_SKETCH_SUMS + 2), // the sums, the norm and the count of non-finite values
     SB_KEY_BYTES = 4,                           // of a row of `texts`
     SB_SAMPLE_BYTES = 4,
+    SB_LEAST_PARTS = SB_PART_OUTPUTS, // of a step's hashes; the rest are stored only if one of them is not 0
 };
 
 extern const char sb_run_tables[], sb_run_views[];

@@ -94,11 +94,12 @@ static sb_status decode_step(const sb_run *run, sqlite3_stmt *row, sb_step_recor
                              .settings = "",
                              .sample_count = sqlite3_column_int64(row, 4)};
     const uint8_t *hashes = sqlite3_column_blob(row, 5), *chain = sqlite3_column_blob(row, 6);
-    if (sqlite3_column_bytes(row, 5) != SB_PART_COUNT * SB_HASH_BYTES ||
+    int length = sqlite3_column_bytes(row, 5);
+    if ((length != SB_PART_COUNT * SB_HASH_BYTES && length != SB_LEAST_PARTS * SB_HASH_BYTES) ||
         sqlite3_column_bytes(row, 6) != sizeof step->chain.bytes || !hashes || !chain)
         return SB_FAIL_DAMAGED(&run->snapshot->database, "the hashes of step %lld have the wrong length",
                                (long long)step->step);
-    for (size_t part = 0; part < SB_PART_COUNT; part++)
+    for (size_t part = 0; part < (size_t)length / SB_HASH_BYTES; part++)
         step->hash[part] = sb_unpack_hash(hashes + part * SB_HASH_BYTES);
     memcpy(step->chain.bytes, chain, sizeof step->chain.bytes);
     return SB_OK;
@@ -153,6 +154,7 @@ static sb_status read_run(sb_run *run) {
     SB_TRY(read_entries(run, "SELECT key, value, role, layer FROM config ORDER BY rowid", &header->config));
     SB_TRY(read_entries(run, "SELECT key, value, role, '' FROM environment ORDER BY rowid", &header->environment));
     SB_TRY(read_entries(run, "SELECT stream, seed, purpose, '' FROM seeds ORDER BY rowid", &header->seeds));
+    SB_TRY(read_entries(run, "SELECT text, kind, '', '' FROM remarks ORDER BY kind DESC, text", &header->remarks));
     SB_TRY(read_table(run, "SELECT name, split, path, samples, file_sha256, sha256, unordered FROM data ORDER BY rowid",
                       take_data, &header->data, &header->data_count));
     SB_TRY(read_table(run, "SELECT step, name, bits, subject, value FROM metrics ORDER BY step, name", take_metric,

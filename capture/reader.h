@@ -30,6 +30,14 @@ const sb_kernel_record *sb_run_find_kernel(const sb_run *run, const char *proble
 sb_status sb_run_read_step(sb_run *run, int64_t step, sb_arena *arena, sb_step_record *record) SB_MUST_USE;
 sb_status sb_run_read_trace(sb_run *run, int64_t step, sb_arena *arena, sb_trace *trace) SB_MUST_USE;
 
+// Of a PyTorch run. Step `run->steps` holds what followed the last update. A `shard` of -1 means all, in order.
+sb_status sb_run_read_samples(sb_run *run, int64_t step, int shard, sb_arena *arena, sb_sample_list *samples) SB_MUST_USE;
+sb_status sb_run_read_results(sb_run *run, int64_t step, sb_arena *arena, sb_results *results) SB_MUST_USE;
+// Sets found[i] if any step trained on a sample with hashes[i].
+sb_status sb_run_find_samples(sb_run *run, const uint64_t *hashes, int64_t count, bool *found) SB_MUST_USE;
+// The first step in which the shard has a tensor with this hash, or -1.
+sb_status sb_run_find_tensor(sb_run *run, int shard, uint64_t hash, int64_t *step) SB_MUST_USE;
+
 // Enough to tell whether two traces are worth reading.
 typedef struct {
     bool has_ops;       // beyond the set-up, which is always kept

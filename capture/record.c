@@ -16,12 +16,12 @@ uint64_t sb_canonical_bits(double value) {
 
 sb_status sb_chain_extend(sb_digest *chain, const sb_step_record *step) {
     const uint64_t fields[] = {(uint64_t)step->step, step->hash[SB_PART_INPUTS], sb_canonical_bits(step->loss),
-                               step->hash[SB_PART_WEIGHTS], step->hash[SB_PART_BUFFERS]};
+                               step->hash[SB_PART_WEIGHTS], step->hash[SB_PART_BUFFERS], step->hash[SB_PART_OUTPUTS]};
     uint8_t link[sizeof chain->bytes + sizeof fields];
     memcpy(link, chain->bytes, sizeof chain->bytes);
     for (size_t i = 0; i < SB_COUNT(fields); i++)
         sb_store_le(link + sizeof chain->bytes + 8 * i, fields[i], 8);
-    return sb_sha256_of(link, sizeof link, chain);
+    return sb_sha256_of(link, sizeof link - (step->hash[SB_PART_OUTPUTS] ? 0 : 8), chain);
 }
 
 sb_status sb_trace_add_op(sb_arena *arena, sb_trace *trace, sb_op_record op) {

@@ -49,6 +49,9 @@ typedef enum {
     SB_PART_GRADIENTS,
     SB_PART_WEIGHTS,
     SB_PART_OPTIMIZER,
+    // A PyTorch run's; otherwise 0.
+    SB_PART_OUTPUTS,   // what the model returned, where a step is a call and no update
+    SB_PART_GENERATOR, // the state of torch's
     SB_PART_COUNT,
     SB_PART_NONE = SB_PART_COUNT,
 } sb_part;
@@ -89,6 +92,7 @@ typedef struct {
     const char *arguments; // "key=value key=value"
     const char *inputs;    // names, separated by spaces; each means the latest earlier output of that name
     bool sketched;
+    const char *source; // "train.py:27"; the engine leaves it NULL, and the reader gives ""
     int64_t first_output, output_count;
 } sb_op_record;
 
@@ -108,6 +112,28 @@ typedef struct {
     double value;
     const char *subject; // a digest of what was evaluated; metrics are compared only where it is equal
 } sb_metric_record;
+
+// What a PyTorch step trained on, in one shard.
+typedef struct {
+    const char *names; // one a line; "" if the samples are known only by content
+    const uint64_t *hashes;
+    int64_t count;
+} sb_sample_list;
+
+// An outcome of a PyTorch run that the run digest leaves out, since a run need not have it: an evaluation, a number
+// read from one, a copy of the weights. Results are compared where step and subject are equal.
+typedef struct {
+    uint64_t subject, value;
+} sb_result;
+
+typedef struct {
+    sb_result *items;
+    int64_t count, capacity;
+} sb_results;
+
+// Kinds of remarks.
+#define SB_REMARK_WARNING "warning"   // the run may not repeat
+#define SB_REMARK_COVERAGE "coverage" // something was not seen, or not left alone
 
 typedef struct {
     const char *name;  // "train images"
@@ -150,19 +176,26 @@ typedef struct {
     int64_t workspace;    // bytes
 } sb_kernel_record;
 
-// Known before the first step.
+#define SB_SOURCE_PYTORCH "pytorch"
+
+// The engine knows all this before its first step. A PyTorch run adds to the lists as it goes.
 typedef struct {
-    const char *source; // what wrote the file: "engine"
+    const char *source; // what wrote the file: "engine" or SB_SOURCE_PYTORCH
     const char *step_rule;
     const char *mode;
     int64_t numerics;
     const char *detail;
-    int64_t planned_steps; // by the config
+    int64_t planned_steps; // by the config; 0 if not known
     sb_entries config, environment;
     sb_entries seeds; // stream name, seed, and as the role what the stream is used for
+    sb_entries remarks; // a sentence, and its kind
     const sb_data_record *data;
     int64_t data_count;
 } sb_run_header;
+
+static inline bool sb_is_pytorch(const sb_run_header *header) {
+    return sb_equal(header->source, SB_SOURCE_PYTORCH);
+}
 
 typedef struct {
     sb_run_state state;

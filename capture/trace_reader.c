@@ -79,7 +79,8 @@ static sb_status take_op(void *context, sqlite3_stmt *row) {
     op.phase = phase;
     op.op = sb_arena_copy(self->arena, sb_column_text(row, 1));
     op.place = sb_arena_copy(self->arena, sb_column_text(row, 2));
-    op.inputs = sb_arena_copy(self->arena, sb_column_text(row, 3));
+    op.source = sb_arena_copy(self->arena, sb_column_text(row, 5));
+ op.inputs = sb_arena_copy(self->arena, sb_column_text(row, 3));
     op.arguments = self->arguments.texts[self->seq];
     SB_TRY(sb_trace_add_op(self->arena, self->trace, op));
     return sb_database_query(self->database, "SELECT name FROM outputs WHERE program = ? AND seq = ? ORDER BY output",
@@ -101,15 +102,15 @@ static sb_status take_stretch(void *context, sqlite3_stmt *row) {
     self->stretch = (sb_op_record){.stage = stage, .shard = sqlite3_column_int(row, 1), .sketched = self->sketches};
     self->seq = self->slot = 0;
     SB_TRY(sb_database_query(self->database,
-                             "SELECT phase, op, place, inputs, program FROM ops WHERE program = ? ORDER BY seq",
+                             "SELECT phase, op, place, inputs, program, source FROM ops WHERE program = ? ORDER BY seq",
                              SB_VALUES(SB_INTEGER(sqlite3_column_int64(row, 2))), take_op, self));
     return self->seq == self->arguments.count && self->slot == self->shapes.count ? SB_OK : damaged(self);
 }
 
 static sb_status visit_stretches(sb_run *run, int64_t step, sb_row_visitor *visit, void *context) {
     return sb_database_query(&run->snapshot->database,
-                             "SELECT stage, shard, program, arguments, shapes, hashes, sketches FROM traces"
-                             " WHERE step = ? ORDER BY stage, shard",
+                             "SELECT stage, shard, program, arguments, shapes, hashes, sketches, start FROM traces"
+" WHERE step = ? ORDER BY stage, shard, start",
                              SB_VALUES(SB_INTEGER(step)), visit, context);
 }
 
@@ -127,7 +128,7 @@ static sb_status summarize_stretch(void *context, sqlite3_stmt *row) {
         summary->has_ops = true;
         summary->sketched = sqlite3_column_type(row, 6) == SQLITE_BLOB;
     }
-    summary->shards += stage == SB_STAGE_SHARD;
+    summary->shards += stage == SB_STAGE_SHARD && sqlite3_column_int64(row, 7) == 0;
     summary->structure = sb_hash_append(summary->structure, (uint64_t)sqlite3_column_int64(row, 2));
     summary->structure = sb_hash_append(summary->structure, (uint64_t)sqlite3_column_int64(row, 3));
     const uint8_t *hashes = sqlite3_column_blob(row, 5);
@@ -139,4 +140,13 @@ static sb_status summarize_stretch(void *context, sqlite3_stmt *row) {
 sb_status sb_run_summarize_trace(sb_run *run, int64_t step, sb_trace_summary *summary) {
     *summary = (sb_trace_summary){0};
     return visit_stretches(run, step, summarize_stretch, summary);
+}
+
+sb_status sb_run_find_tensor(sb_run *run, int shard, uint64_t hash, int64_t *step) {
+    uint8_t packed[SB_HASH_BYTES];
+    sb_pack_hash(packed, hash);
+    *step = -1;
+    return sb_database_integer(&run->snapshot->database,
+                               "SELECT step FROM traces WHERE shard = ? AND instr(hashes, ?) ORDER BY step LIMIT 1",
+                               SB_VALUES(SB_INTEGER(shard), SB_BLOB(packed, sizeof packed)), step);
 }

@@ -1,12 +1,16 @@
 #include "capture/trace_writer.h"
 
+#include "base/hash_index.h"
 #include "base/numbers.h"
 #include "capture/format.h"
 
-// The ops of one stage and shard, and their outputs.
+enum { LEAST_STRETCH = 32, CUT_ODDS = 48 };
+
+// Consecutive ops of one stage and shard, and their outputs.
 typedef struct {
     const sb_op_record *ops;
     const sb_output_record *outputs;
+    int64_t start; // the number of the first op
     int64_t op_count, output_count;
 } stretch;
 
@@ -57,12 +61,16 @@ static sb_status write_list(sb_trace_writer *writer, int64_t *id) {
                            SB_VALUES(SB_INTEGER(*id), SB_BLOB(sb_text_string(&writer->packed), writer->packed.length)));
 }
 
+static const char *source_of(const sb_op_record *op) {
+    return op->source ? op->source : "";
+}
+
 static sb_status insert_program(sb_database *database, const stretch *part, int64_t id) {
     for (int64_t seq = 0, slot = 0; seq < part->op_count; seq++) {
         const sb_op_record *op = &part->ops[seq];
-        SB_TRY(sb_database_run(database, "INSERT INTO ops VALUES (?, ?, ?, ?, ?, ?)",
+        SB_TRY(sb_database_run(database, "INSERT INTO ops VALUES (?, ?, ?, ?, ?, ?, ?)",
                                SB_VALUES(SB_INTEGER(id), SB_INTEGER(seq), SB_TEXT(sb_phase_names[op->phase]),
-                                         SB_TEXT(op->op), SB_TEXT(op->place), SB_TEXT(op->inputs))));
+                                         SB_TEXT(op->op), SB_TEXT(op->place), SB_TEXT(source_of(op)), SB_TEXT(op->inputs))));
         for (int64_t output = 0; output < op->output_count; output++, slot++)
             SB_TRY(sb_database_run(database, "INSERT INTO outputs VALUES (?, ?, ?, ?, ?)",
                                    SB_VALUES(SB_INTEGER(id), SB_INTEGER(seq), SB_INTEGER(output), SB_INTEGER(slot),
@@ -78,6 +86,7 @@ static sb_status write_program(sb_trace_writer *writer, const stretch *part, int
         add_word(&writer->words, sb_phase_names[op->phase]);
         add_word(&writer->words, op->op);
         add_word(&writer->words, op->place);
+add_word(&writer->words, source_of(op));
         add_word(&writer->words, op->inputs);
         for (int64_t output = 0; output < op->output_count; output++)
             add_word(&writer->words, part->outputs[slot++].name);
@@ -120,24 +129,31 @@ static sb_status write_stretch(sb_trace_writer *writer, int64_t step, const stre
 
     SB_TRY(pack_fingerprints(writer, part));
     return sb_database_run(
-        writer->database, "INSERT INTO traces VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-        SB_VALUES(SB_INTEGER(step), SB_INTEGER(part->ops->stage), SB_INTEGER(part->ops->shard), SB_INTEGER(program),
+        writer->database, "INSERT INTO traces VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        SB_VALUES(SB_INTEGER(step), SB_INTEGER(part->ops->stage), SB_INTEGER(part->ops->shard), SB_INTEGER(part->start), SB_INTEGER(program),
                   SB_INTEGER(arguments), SB_INTEGER(shapes),
                   SB_BLOB(sb_text_string(&writer->packed), writer->packed.length),
                   SB_BLOB(part->ops->sketched ? writer->sketches.bytes : NULL, writer->sketches.length)));
 }
 
-sb_status sb_trace_write(sb_trace_writer *writer, int64_t step, const sb_trace *trace) {
-    for (int64_t next = 0; next < trace->op_count;) {
-        const sb_op_record *first = &trace->ops[next];
-        stretch part = {.ops = first, .outputs = trace->outputs + first->first_output};
-        for (;
-             next < trace->op_count && trace->ops[next].stage == first->stage && trace->ops[next].shard == first->shard;
-             next++) {
+static bool is_same_stage(const sb_op_record *a, const sb_op_record *b) {
+    return a->stage == b->stage && a->shard == b->shard;
+}
+
+// Long lists are cut where their content says, so that two which differ in a few ops share all other stretches.
+static bool begins_stretch(const sb_op_record *op) {
+    return sb_hash_mix(sb_hash_text(0, op->inputs, strlen(op->inputs))) % CUT_ODDS == 0;
+}
+
+sb_status sb_trace_write(sb_trace_writer *writer, int64_t step, int64_t start, const sb_trace *trace) {
+    for (const sb_op_record *op = trace->ops, *end = op ? op + trace->op_count : NULL; op < end;) {
+        stretch part = {.ops = op, .outputs = trace->outputs + op->first_output, .start = start};
+        do {
             part.op_count++;
-            part.output_count += trace->ops[next].output_count;
-        }
+            part.output_count += op++->output_count;
+        } while (op < end && is_same_stage(op, part.ops) && (part.op_count < LEAST_STRETCH || !begins_stretch(op)));
         SB_TRY(write_stretch(writer, step, &part));
+        start = op < end && is_same_stage(op, part.ops) ? start + part.op_count : 0;
     }
     return SB_OK;
 }

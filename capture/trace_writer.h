@@ -12,7 +12,7 @@ typedef struct {
     sb_text words, packed, sketches; // scratch
 } sb_trace_writer;
 
-sb_status sb_trace_write(sb_trace_writer *writer, int64_t step, const sb_trace *trace) SB_MUST_USE;
+sb_status sb_trace_write(sb_trace_writer *writer, int64_t step, int64_t start, const sb_trace *trace) SB_MUST_USE;
 void sb_trace_writer_release(sb_trace_writer *writer);
 
 // The row of `texts` that holds this text, added if need be.

@@ -12,7 +12,7 @@
 struct sb_writer {
     sb_store store;
     sb_trace_writer traces;
-    sb_text samples;
+    sb_text packed;
     int64_t steps;
     sb_digest chain;
     bool broken;
@@ -50,7 +50,8 @@ static sb_status digest_experiment(const sb_entries *config, sb_digest *digest) 
 static sb_status write_facts(sb_database *database, const sb_run_header *header) {
     sb_digest experiment;
     SB_TRY(digest_experiment(&header->config, &experiment));
-    SB_TRY(set_fact(database, "config_sha256", sb_digest_hex(&experiment).text));
+    if (header->config.count > 0)
+        SB_TRY(set_fact(database, "config_sha256", sb_digest_hex(&experiment).text));
     SB_TRY(set_fact(database, "source", header->source));
     SB_TRY(set_fact(database, "step_rule", header->step_rule));
     SB_TRY(set_fact(database, "mode", header->mode));
@@ -123,23 +124,24 @@ static sb_status write_step(sb_writer *writer, const sb_step_record *step, const
     uint8_t hashes[SB_PART_COUNT][SB_HASH_BYTES];
     for (int part = 0; part < SB_PART_COUNT; part++)
         sb_pack_hash(hashes[part], step->hash[part]);
-    sb_text_clear(&writer->samples);
+    int parts = step->hash[SB_PART_OUTPUTS] || step->hash[SB_PART_GENERATOR] ? SB_PART_COUNT : SB_LEAST_PARTS;
+    sb_text_clear(&writer->packed);
     for (int64_t i = 0; step->samples && i < step->sample_count; i++) {
         uint8_t id[SB_SAMPLE_BYTES];
         sb_store_le(id, (uint32_t)step->samples[i], SB_SAMPLE_BYTES);
-        sb_text_append(&writer->samples, id, sizeof id);
+        sb_text_append(&writer->packed, id, sizeof id);
     }
-    SB_TRY(sb_text_status(&writer->samples));
+    SB_TRY(sb_text_status(&writer->packed));
 
     int64_t settings;
     SB_TRY(sb_intern_text(&writer->store.database, step->settings, &settings));
     SB_TRY(sb_database_run(&writer->store.database, "INSERT INTO step_records VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
                            SB_VALUES(SB_INTEGER(step->step), SB_INTEGER(step->epoch), SB_REAL(step->loss),
                                      SB_INTEGER(sb_canonical_bits(step->loss)), SB_REAL(step->lr), SB_INTEGER(settings),
-                                     SB_INTEGER(step->sample_count), SB_BLOB(hashes, sizeof hashes),
+                                     SB_INTEGER(step->sample_count), SB_BLOB(hashes, parts * SB_HASH_BYTES),
                                      SB_BLOB(step->chain.bytes, sizeof step->chain.bytes),
-                                     SB_BLOB(step->samples ? writer->samples.bytes : NULL, writer->samples.length))));
-    SB_TRY(sb_trace_write(&writer->traces, step->step, trace));
+                                     SB_BLOB(step->samples ? writer->packed.bytes : NULL, writer->packed.length))));
+    SB_TRY(sb_trace_write(&writer->traces, step->step, 0, trace));
     writer->steps++;
     writer->chain = step->chain;
     return sb_store_checkpoint(&writer->store, false);
@@ -168,6 +170,59 @@ sb_status sb_writer_add_kernel(sb_writer *writer, const sb_kernel_record *kernel
     return noting_failure(writer, sb_database_run(&writer->store.database, sql, values));
 }
 
+sb_status sb_writer_add_ops(sb_writer *writer, int64_t step, int64_t start, const sb_trace *trace) {
+    SB_TRY(check_usable(writer));
+    return noting_failure(writer, sb_trace_write(&writer->traces, step, start, trace));
+}
+
+static void pack_hash(sb_text *packed, uint64_t hash) {
+    uint8_t bytes[SB_HASH_BYTES];
+    sb_pack_hash(bytes, hash);
+    sb_text_append(packed, bytes, sizeof bytes);
+}
+
+// The packed bytes are the row's last value.
+static sb_status insert_packed(sb_writer *writer, const char *sql, int64_t step, int shard, const char *text) {
+    SB_TRY(check_usable(writer));
+    SB_TRY(noting_failure(writer, sb_text_status(&writer->packed)));
+    const sb_bound *values = SB_VALUES(SB_INTEGER(step), SB_INTEGER(shard),
+        SB_BLOB(sb_text_string(&writer->packed), writer->packed.length), text ? SB_TEXT(text) : (sb_bound){0});
+    return noting_failure(writer, sb_database_run(&writer->store.database, sql, values));
+}
+
+sb_status sb_writer_add_samples(sb_writer *writer, int64_t step, int shard, const sb_sample_list *samples) {
+    sb_text_clear(&writer->packed);
+    for (int64_t i = 0; i < samples->count; i++)
+        pack_hash(&writer->packed, samples->hashes[i]);
+    return insert_packed(writer, "INSERT INTO samples (step, shard, hashes, names) VALUES (?, ?, ?, ?)", step, shard, samples->names);
+}
+
+sb_status sb_writer_add_results(sb_writer *writer, int64_t step, int shard, const sb_results *results) {
+    sb_text_clear(&writer->packed);
+    for (int64_t i = 0; i < results->count; i++) {
+        pack_hash(&writer->packed, results->items[i].subject);
+        pack_hash(&writer->packed, results->items[i].value);
+    }
+    return insert_packed(writer, "INSERT INTO results VALUES (?, ?, ?)", step, shard, NULL);
+}
+
+static sb_status replace_entry(sb_database *database, sb_list list, const sb_entry *entry) {
+    static const char *const statements[SB_LIST_COUNT][2] = {
+        [SB_LIST_RUN] = {"DELETE FROM run WHERE key = ?", "INSERT INTO run SELECT ?, ? WHERE ? NOT NULL"},
+        [SB_LIST_CONFIG] = {"DELETE FROM config WHERE key = ?", "INSERT INTO config VALUES (?, ?, ?, '')"},
+        [SB_LIST_ENVIRONMENT] = {"DELETE FROM environment WHERE key = ?", "INSERT INTO environment VALUES (?, ?, ?)"},
+        [SB_LIST_SEEDS] = {"DELETE FROM seeds WHERE stream = ?", "INSERT INTO seeds VALUES (?, ?, ?)"},
+        [SB_LIST_REMARKS] = {"DELETE FROM remarks WHERE text = ?", "INSERT INTO remarks SELECT ?, ? WHERE ? NOT NULL"},
+    };
+    SB_TRY(sb_database_run(database, statements[list][0], SB_VALUES(SB_TEXT(entry->key))));
+    return sb_database_run(database, statements[list][1], SB_VALUES(SB_TEXT(entry->key), SB_TEXT(entry->value), SB_TEXT(entry->role)));
+}
+
+sb_status sb_writer_set_entry(sb_writer *writer, sb_list list, const sb_entry *entry) {
+    SB_TRY(check_usable(writer));
+    return noting_failure(writer, replace_entry(&writer->store.database, list, entry));
+}
+
 sb_status sb_writer_flush(sb_writer *writer) {
     SB_TRY(check_usable(writer));
     return noting_failure(writer, sb_store_checkpoint(&writer->store, true));
@@ -191,6 +246,6 @@ void sb_writer_destroy(sb_writer *writer) {
         return;
     sb_store_close(&writer->store);
     sb_trace_writer_release(&writer->traces);
-    sb_text_release(&writer->samples);
+    sb_text_release(&writer->packed);
     sb_free(writer);
 }

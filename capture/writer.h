@@ -19,6 +19,16 @@ sb_status sb_writer_create(const char *path, sb_writer_options options, const sb
 sb_status sb_writer_add_step(sb_writer *writer, const sb_step_record *step, const sb_trace *trace) SB_MUST_USE;
 sb_status sb_writer_add_metric(sb_writer *writer, const sb_metric_record *metric) SB_MUST_USE;
 sb_status sb_writer_add_kernel(sb_writer *writer, const sb_kernel_record *kernel) SB_MUST_USE; // repeats are dropped
+// For a PyTorch run, whose ranks report each in its own time. These may come before their step, and those that follow
+// the last update belong to a step that never comes. `start` is the number of ops that the shard has in it so far.
+sb_status sb_writer_add_ops(sb_writer *writer, int64_t step, int64_t start, const sb_trace *trace) SB_MUST_USE;
+sb_status sb_writer_add_samples(sb_writer *writer, int64_t step, int shard, const sb_sample_list *samples) SB_MUST_USE;
+sb_status sb_writer_add_results(sb_writer *writer, int64_t step, int shard, const sb_results *results) SB_MUST_USE;
+
+typedef enum { SB_LIST_RUN, SB_LIST_CONFIG, SB_LIST_ENVIRONMENT, SB_LIST_SEEDS, SB_LIST_REMARKS, SB_LIST_COUNT } sb_list;
+// Adds to a list of the header, replacing any entry with that key.
+sb_status sb_writer_set_entry(sb_writer *writer, sb_list list, const sb_entry *entry) SB_MUST_USE;
+
 // Commits now, as is wise before something slow.
 sb_status sb_writer_flush(sb_writer *writer) SB_MUST_USE;
 

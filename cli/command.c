@@ -3,11 +3,15 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-int cli_trouble(void) {
+void cli_notice(const char *label, const char *text) {
     sb_text line = {0};
-    sb_text_append_printable(&line, sb_last_error());
-    fprintf(stderr, "samebits: %s\n", line.failed ? "out of memory" : sb_text_string(&line));
+    sb_text_append_printable(&line, text);
+    fprintf(stderr, "%s%s\n", label, line.failed ? "out of memory" : sb_text_string(&line));
     sb_text_release(&line);
+}
+
+int cli_trouble(void) {
+    cli_notice("samebits: ", sb_last_error());
     return EXIT_TROUBLE;
 }
 
@@ -29,8 +33,12 @@ bool cli_is_set(const cli_arguments *arguments, int option) {
 
 static int print_help(const cli_command *command) {
     sb_text help = {0};
-    sb_text_format(&help, "Usage: samebits %s%s%s%s\n%s.\n", command->name, *command->operands ? " " : "",
-                   command->operands, command->option_count ? " [OPTION]..." : "", command->summary);
+    const char *parts[2] = {command->operands, command->option_count ? "[OPTION]..." : ""};
+    bool options_first = command->operand_count == CLI_COMMAND_LINE;
+    sb_text_format(&help, "Usage: samebits %s", command->name);
+    for (int i = 0; i < 2; i++)
+        sb_text_format(&help, "%s%s", *parts[i ^ options_first] ? " " : "", parts[i ^ options_first]);
+    sb_text_format(&help, "\n%s.\n", command->summary);
     for (int i = 0; i < command->option_count; i++) {
         const cli_option *option = &command->options[i];
         char spelling[64];
@@ -77,8 +85,8 @@ static sb_status take_option(const cli_command *command, int count, char **words
 
 static sb_status parse(const cli_command *command, int count, char **words, cli_arguments *arguments) {
     sb_arena *arena = &arguments->arena;
-    arguments->operands.items = sb_arena_allocate(arena, count, sizeof(char *));
-    arguments->options = sb_arena_allocate(arena, command->option_count, sizeof(cli_values));
+    arguments->operands.items = sb_arena_allocate(arena, count + 1, sizeof(char *));
+ arguments->options = sb_arena_allocate(arena, command->option_count, sizeof(cli_values));
     for (int i = 0; arguments->options && i < command->option_count; i++)
         arguments->options[i].items = sb_arena_allocate(arena, count, sizeof(char *));
     if (!arguments->operands.items || !arguments->options || arena->failed)
@@ -92,7 +100,10 @@ static sb_status parse(const cli_command *command, int count, char **words, cli_
             options_ended = true;
         else
             SB_TRY(take_option(command, count, words, &at, arguments));
+        options_ended |= command->operand_count == CLI_COMMAND_LINE && arguments->operands.count > 0;
     }
+    if (command->operand_count == CLI_COMMAND_LINE)
+        return arguments->operands.count > 0 ? SB_OK : SB_FAIL(SB_INVALID, "%s needs a command to run, as in: %s", command->name, command->example);
     if (arguments->operands.count != command->operand_count)
         return SB_FAIL(SB_INVALID, "%s takes %s, and was given %d name%s; see samebits %s --help", command->name,
                        *command->operands ? command->operands : "nothing", arguments->operands.count,
@@ -104,7 +115,7 @@ int cli_run(const cli_command *command, int count, char **words) {
     for (int at = 0; at < count && !sb_equal(words[at], "--"); at++)
         if (sb_equal(words[at], "--help") || sb_equal(words[at], "-h"))
             return print_help(command);
-    cli_arguments arguments = {0};
+    cli_arguments arguments = {.table = command->options};
     int exit_status = parse(command, count, words, &arguments) == SB_OK ? command->run(&arguments) : cli_trouble();
     sb_arena_release(&arguments.arena);
     return exit_status;

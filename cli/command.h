@@ -7,6 +7,7 @@
 #include "base/text.h"
 
 enum { EXIT_DIVERGED = 1, EXIT_TROUBLE = 2 };
+enum { CLI_COMMAND_LINE = -1 }; // the operands are another command, whose first word ends our options
 
 typedef struct {
     const char *name;  // "--output"
@@ -22,21 +23,22 @@ typedef struct {
 
 typedef struct {
     sb_arena arena;
-    cli_values operands;
+    const cli_option *table;
+    cli_values operands; // followed by NULL
     cli_values *options; // by their place in the command's table; a switch's value is ""
 } cli_arguments;
 
 typedef struct {
     const char *name, *summary;
     const char *operands; // as the help shows them
-    int operand_count;
+    int operand_count; // or CLI_COMMAND_LINE
     const cli_option *options;
     int option_count;
     const char *example;
     int (*run)(cli_arguments *arguments); // returns the exit status
 } cli_command;
 
-extern const cli_command cli_train, cli_show, cli_diff, cli_doctor;
+extern const cli_command cli_train, cli_record, cli_show, cli_diff, cli_doctor;
 
 // Parses the words after the command's name, and runs it or prints its help.
 int cli_run(const cli_command *command, int count, char **words);
@@ -45,6 +47,8 @@ int cli_run(const cli_command *command, int count, char **words);
 const char *cli_value(const cli_arguments *arguments, int option, const char *fallback);
 bool cli_is_set(const cli_arguments *arguments, int option);
 
+// Prints a line on stderr, with the text made harmless.
+void cli_notice(const char *label, const char *text);
 // Prints the last error as one line, and returns EXIT_TROUBLE.
 int cli_trouble(void);
 // Prints and releases a result, unless `status` is a failure. Returns `exit_status`, or EXIT_TROUBLE.

@@ -5,11 +5,11 @@
 #include "capture/environment.h"
 #include "cli/command.h"
 
-static const cli_command *const commands[] = {&cli_train, &cli_show, &cli_diff, &cli_doctor};
+static const cli_command *const commands[] = {&cli_record, &cli_train, &cli_show, &cli_diff, &cli_doctor};
 
 static void print_usage(FILE *stream) {
     fputs("Usage: samebits COMMAND [ARGUMENT]...\n"
-          "Trains with the same bits on every machine, and says where and why two runs part.\n\n",
+          "Records trainings, says where and why two runs part, and trains with the same bits everywhere.\n\n",
           stream);
     for (int i = 0; i < SB_COUNT(commands); i++)
         fprintf(stream, "  %-8s%s\n", commands[i]->name, commands[i]->summary);

@@ -4,8 +4,8 @@
 
 #include "base/files.h"
 #include "base/numbers.h"
-#include "cli/command.h"
 #include "cli/progress.h"
+#include "cli/recording.h"
 #include "engine/kernels/known_answers.h"
 
 enum { OUTPUT, SET, MODE, KERNELS_FROM, DEVICE, THREADS, ISA, STEPS, DETAIL, DUMP, NO_RECORD, FORCE, OPTION_COUNT };
@@ -46,18 +46,7 @@ static bool on_progress(void *context, const sb_progress *progress) {
 
 static void on_notice(void *context, const char *notice) {
     (void)context;
-    sb_text line = {0};
-    sb_text_append_printable(&line, notice);
-    fprintf(stderr, "%s\n", sb_text_string(&line));
-    sb_text_release(&line);
-}
-
-static sb_status read_count(const cli_arguments *arguments, int option, int64_t most, int64_t *count) {
-    const char *text = cli_value(arguments, option, NULL);
-    if (!text || (sb_parse_integer(text, count) && *count >= 1 && *count <= most))
-        return SB_OK;
-    return SB_FAIL(SB_INVALID, "%s takes a whole number from 1 to %lld, not '%s'", options[option].name,
-                   (long long)most, text);
+    cli_notice("", notice);
 }
 
 static sb_status read_word(const cli_arguments *arguments, int option, const char *const *words, int *choice) {
@@ -118,7 +107,7 @@ static sb_status open_backend(const cli_arguments *arguments, const sb_train_opt
     int64_t gpu, threads = usual_threads(how->pinned);
     SB_TRY(read_gpu(arguments, &gpu));
     SB_TRY(read_word(arguments, ISA, sb_isa_names, &isa));
-    SB_TRY(read_count(arguments, THREADS, SB_MAX_THREADS, &threads));
+    SB_TRY(cli_read_count(arguments, THREADS, SB_MAX_THREADS, &threads));
     if (gpu >= 0)
         return open_gpu((int)gpu, how->mode, backend);
     return how->mode == SB_MODE_EXACT ? sb_cpu_backend(isa, (int)threads, backend)
@@ -130,24 +119,17 @@ static sb_status read_dumps(cli_arguments *arguments, sb_train_options *how) {
     sb_dump *dumps = sb_arena_allocate(&arguments->arena, given->count, sizeof *dumps);
     if (!dumps)
         return SB_NO_MEMORY;
-    for (int i = 0; i < given->count; i++) {
-        const char *text = given->items[i], *colon = strchr(text, ':');
-        if (!colon ||
-            !sb_parse_integer(sb_arena_format(&arguments->arena, "%.*s", (int)(colon - text), text), &dumps[i].step) ||
-            dumps[i].step < 0)
-            return SB_FAIL(SB_INVALID, "--dump takes STEP:OP, as in 0:conv1, not '%s'", text);
-        dumps[i].place = colon + 1;
-    }
+    for (int i = 0; i < given->count; i++)
+        SB_TRY(cli_parse_dump(arguments, given->items[i], &dumps[i].step, &dumps[i].place));
     how->dumps = dumps;
     how->dump_count = given->count;
     return SB_OK;
 }
 
 static sb_status read_options(cli_arguments *arguments, sb_train_options *how) {
-    const char *path = cli_value(arguments, OUTPUT, "run.db"), *folder = sb_parent_path(&arguments->arena, path);
-    int stem_length = (int)(strlen(path) - (sb_ends_with(path, ".db") ? strlen(".db") : 0));
+    const char *path = cli_value(arguments, OUTPUT, "run.db");
     how->run_path = cli_is_set(arguments, NO_RECORD) ? NULL : path;
-    how->stem = sb_arena_format(&arguments->arena, "%.*s", stem_length, path);
+    SB_TRY(cli_read_stem(arguments, path, &how->stem));
     // A run file that stays keeps its weights.
     how->replace = cli_is_set(arguments, FORCE) && (how->run_path || !sb_path_exists(path));
     if (sb_is_same_file(path, arguments->operands.items[0]))
@@ -155,11 +137,8 @@ static sb_status read_options(cli_arguments *arguments, sb_train_options *how) {
     if (how->pinned && sb_is_same_file(path, how->pinned->path))
         return SB_FAIL(SB_INVALID, "%s is the run that --kernels-from reads; give the new one another name with -o",
                        path);
-    if (!sb_is_folder(folder))
-        return SB_FAIL(SB_INVALID, "cannot create %s: there is no folder %s", path, folder);
-    SB_TRY(read_count(arguments, STEPS, 1000000000000, &how->stop_at));
-    if (sb_detail_parse(cli_value(arguments, DETAIL, "auto"), &how->detail) != SB_OK)
-        return SB_FAIL(SB_INVALID, "--detail: %s", sb_last_error());
+    SB_TRY(cli_read_count(arguments, STEPS, CLI_MOST_STEPS, &how->stop_at));
+    SB_TRY(cli_read_detail(arguments, DETAIL, &how->detail));
     SB_TRY(read_dumps(arguments, how));
     SB_TRY(read_mode(arguments, how));
     return sb_arena_status(&arguments->arena);

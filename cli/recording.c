@@ -1,0 +1,36 @@
+#include "cli/recording.h"
+
+#include "base/files.h"
+#include "base/numbers.h"
+
+sb_status cli_read_count(const cli_arguments *arguments, int option, int64_t most, int64_t *count) {
+    const char *text = cli_value(arguments, option, NULL);
+    if (!text || (sb_parse_integer(text, count) && *count >= 1 && *count <= most))
+        return SB_OK;
+    return SB_FAIL(SB_INVALID, "%s takes a whole number from 1 to %lld, not '%s'", arguments->table[option].name,
+                   (long long)most, text);
+}
+
+sb_status cli_read_detail(const cli_arguments *arguments, int option, sb_detail *detail) {
+    if (sb_detail_parse(cli_value(arguments, option, "auto"), detail) != SB_OK)
+        return SB_FAIL(SB_INVALID, "--detail: %s", sb_last_error());
+    return SB_OK;
+}
+
+sb_status cli_read_stem(cli_arguments *arguments, const char *path, const char **stem) {
+    const char *folder = sb_parent_path(&arguments->arena, path);
+    if (!sb_is_folder(folder))
+        return SB_FAIL(SB_INVALID, "cannot create %s: there is no folder %s", path, folder);
+    int length = (int)(strlen(path) - (sb_ends_with(path, ".db") ? strlen(".db") : 0));
+    *stem = sb_arena_format(&arguments->arena, "%.*s", length, path);
+    return sb_arena_status(&arguments->arena);
+}
+
+sb_status cli_parse_dump(cli_arguments *arguments, const char *text, int64_t *step, const char **place) {
+    const char *colon = strchr(text, ':');
+    if (!colon || !sb_parse_integer(sb_arena_format(&arguments->arena, "%.*s", (int)(colon - text), text), step) ||
+        *step < 0)
+        return SB_FAIL(SB_INVALID, "--dump takes STEP:OP, as in 0:conv1, not '%s'", text);
+    *place = colon + 1;
+    return SB_OK;
+}
