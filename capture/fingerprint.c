@@ -20,36 +20,53 @@ static void make_keys(void) {
     }
 }
 
-// The definition of a row's sums, and the path of every row that holds a NaN or an infinity. Returns their count.
-static int sum_row_plainly(const void *row, int length, sb_dtype dtype, sb_row_sums *sums) {
-    uint32_t words[SB_ROW_LENGTH];
-    memcpy(words, row, (size_t)length * sizeof words[0]);
+// The definition of a row's sums, which the vector kernels are tested against.
+static void sum_row_plainly(const sb_row *row, const sb_row_keys *key, sb_row_sums *sums) {
+    uint32_t words[2 * SB_ROW_LENGTH];
+    int bytes = sb_encoding_bytes(row->encoding), count = 0;
     *sums = (sb_row_sums){0};
-    int non_finite = 0;
-    for (int i = 0; i < length; i++) {
+    for (int64_t i = 0; i < row->length; i++) {
+        uint64_t bits = 0;
+        memcpy(&bits, (const char *)row->elements + i * bytes, (size_t)bytes);
         double value = 0;
-        if (dtype == SB_F32 && (words[i] & SB_FLOAT_EXPONENT) == SB_FLOAT_EXPONENT) {
-            words[i] = words[i] & SB_FLOAT_FRACTION ? SB_CANONICAL_NAN : words[i];
-            non_finite++;
-        } else if (dtype == SB_F32) {
+        if (row->encoding == SB_FLOAT64) {
+            memcpy(&value, &bits, sizeof value);
+            bits = sb_canonical_long(bits);
+        } else if (sb_is_floating(row->encoding)) {
+            uint32_t word = sb_canonical_word(sb_word_of((uint32_t)bits, row->encoding));
             float real;
-            memcpy(&real, &words[i], sizeof real);
+            memcpy(&real, &word, sizeof real);
             value = real;
+            bits = word;
         }
-        sums->sum[i % SB_ROW_LANES] += value * keys.sign[i];
+        words[count++] = (uint32_t)bits;
+        if (bytes == 8)
+            words[count++] = (uint32_t)(bits >> 32);
+        if (!isfinite(value)) {
+            sums->non_finite++;
+            continue;
+        }
+        sums->sum[i % SB_ROW_LANES] += value * key->sign[i];
         sums->squares[i % SB_ROW_LANES] += value * value;
     }
-    for (int pass = 0; pass < 2; pass++)
-        for (int i = 0; i + 1 < length; i += 2)
-            sums->hash[pass] += (uint64_t)(words[i] + keys.hash[pass][i]) * (words[i + 1] + keys.hash[pass][i + 1]);
-    return non_finite;
+
+    int64_t index = bytes == 8 ? 2 * row->index : row->index;
+    for (int first = 0; first < count; first += SB_ROW_LENGTH, index++) {
+        uint64_t products[2] = {0};
+        for (int pass = 0; pass < 2; pass++)
+            for (int i = 0; i < SB_ROW_LENGTH && first + i + 1 < count; i += 2)
+                products[pass] +=
+                    (uint64_t)(words[first + i] + key->hash[pass][i]) * (words[first + i + 1] + key->hash[pass][i + 1]);
+        sums->hash += sb_row_hash(sb_row_key(index), products[0], products[1]);
+    }
 }
 
-static sb_row_kernel *row_kernel(sb_isa isa) {
+static const sb_row_kernels *kernels_for(sb_isa isa) {
+    static const sb_row_kernels plain = {.sum = sum_row_plainly};
 #if defined(__x86_64__)
-    return isa == SB_ISA_AVX512 ? sb_fingerprint_row_avx512 : isa == SB_ISA_AVX2 ? sb_fingerprint_row_avx2 : NULL;
+    return isa == SB_ISA_AVX512 ? &sb_row_kernels_avx512 : isa == SB_ISA_AVX2 ? &sb_row_kernels_avx2 : &plain;
 #else
-    return isa == SB_ISA_NEON ? sb_fingerprint_row_neon : NULL;
+    return isa == SB_ISA_NEON ? &sb_row_kernels_neon : &plain;
 #endif
 }
 
@@ -60,47 +77,57 @@ typedef struct {
 } segment;
 
 typedef struct {
-    const sb_tensor *tensor;
-    sb_row_kernel *kernel;
-    bool sketched, dense;
-    int64_t count, rows, segment_count;
-    segment segments[SB_MOST_SEGMENTS];
+    const sb_array *array;
+    const sb_row_kernels *kernels;
+    bool sketched;
+    int64_t count, rows, segment_count, task_count;
+    segment *segments;
 } job;
 
-static void add_row(const job *self, int64_t index, segment *total) {
-    float copy[SB_ROW_LENGTH];
+static void add_row(const job *self, sb_gatherer *gatherer, int64_t index, segment *total) {
+    alignas(SB_ALIGNMENT) char copy[SB_ROW_LENGTH * sizeof(double)];
     int64_t first = index * SB_ROW_LENGTH, length = sb_min(SB_ROW_LENGTH, self->count - first);
-    int padded = (int)sb_round_up(length, SB_ROW_LANES);
-    const float *row = copy;
-    if (self->dense && padded == length) {
-        row = (const float *)self->tensor->data + first;
-    } else {
-        sb_read_elements(self->tensor, first, length, copy);
-        memset(copy + length, 0, (size_t)(padded - length) * sizeof(float));
+    sb_row row = {.elements = sb_gather_elements(gatherer, first, length, copy),
+                  .length = (int)sb_round_up(length, SB_ROW_LANES),
+                  .index = index,
+                  .encoding = self->array->encoding,
+                  .sketched = self->sketched};
+    if (row.length > length) {
+        int64_t bytes = sb_encoding_bytes(row.encoding);
+        memmove(copy, row.elements, (size_t)(length * bytes));
+        memset(copy + length * bytes, 0, (size_t)((row.length - length) * bytes));
+        row.elements = copy;
     }
 
     sb_row_sums sums;
-    if (!self->kernel || !self->kernel(row, padded, &keys, self->sketched, &sums))
-        total->non_finite += sum_row_plainly(row, padded, self->tensor->dtype, &sums);
-
-    uint64_t row_key = sb_row_key(index);
-    total->hash += sb_row_hash(row_key, sums.hash[0], sums.hash[1]);
+    self->kernels->sum(&row, &keys, &sums);
+    total->hash += sums.hash;
+    total->non_finite += sums.non_finite;
     if (!self->sketched)
         return;
+    uint64_t row_key = sb_row_key(index);
     for (int i = 0; i < SB_SKETCH_SUMS; i++)
         total->sum[sb_row_turn(row_key, i)] += sb_row_sign(row_key) * (sums.sum[i] + sums.sum[i + SB_SKETCH_SUMS]);
     for (int i = 0; i < SB_ROW_LANES; i++)
         total->squares[i] += sums.squares[i];
 }
 
-static void sum_segment(void *context, int64_t task, int thread) {
+// A task takes neighbouring segments, which may share what was gathered.
+static void sum_segments(void *context, int64_t task, int thread) {
     (void)thread;
-    job *self = context;
-    segment total = {0};
-    int64_t end = sb_part_start(self->rows, self->segment_count, task + 1);
-    for (int64_t row = sb_part_start(self->rows, self->segment_count, task); row < end; row++)
-        add_row(self, row, &total);
-    self->segments[task] = total;
+    const job *self = context;
+    sb_fpu_state found = sb_fpu_enter();
+    sb_gatherer gatherer = sb_gatherer_of(self->array, self->kernels->transpose);
+    int64_t last = sb_part_start(self->segment_count, self->task_count, task + 1) - 1;
+    for (int64_t part = sb_part_start(self->segment_count, self->task_count, task); part <= last; part++) {
+        segment total = {0};
+        int64_t end = sb_part_start(self->rows, self->segment_count, part + 1);
+        for (int64_t row = sb_part_start(self->rows, self->segment_count, part); row < end; row++)
+            add_row(self, &gatherer, row, &total);
+        self->segments[part] = total;
+    }
+    sb_gatherer_release(&gatherer);
+    sb_fpu_leave(found);
 }
 
 static sb_fingerprint_sums add_segments(const job *self) {
@@ -108,42 +135,67 @@ static sb_fingerprint_sums add_segments(const job *self) {
     for (const segment *part = self->segments; part < self->segments + self->segment_count; part++) {
         total.values += part->hash;
         total.non_finite += (uint64_t)part->non_finite;
-        for (int i = 0; i < SB_SKETCH_SUMS; i++)
+        for (int i = 0; self->sketched && i < SB_SKETCH_SUMS; i++)
             total.sum[i] += part->sum[i];
-        for (int i = 0; i < SB_ROW_LANES; i++)
+        for (int i = 0; self->sketched && i < SB_ROW_LANES; i++)
             total.squares += part->squares[i];
     }
     return total;
 }
 
-sb_fingerprint_sums sb_fingerprint_sums_of(const sb_tensor *tensor, bool sketched, sb_isa isa, sb_pool *pool) {
+sb_fingerprint_sums sb_array_sums(const sb_array *array, bool sketched, sb_isa isa, const sb_team *team) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, make_keys);
 
-    job self = {.tensor = tensor, .kernel = row_kernel(isa), .dense = sb_is_dense(tensor)};
-    self.sketched = sketched && tensor->dtype == SB_F32;
-    self.count = sb_shape_count(&tensor->shape);
+    segment segments[SB_MOST_SEGMENTS];
+    job self = {.array = array, .kernels = kernels_for(isa), .count = sb_array_count(array), .segments = segments};
+    if (self.count == 0)
+        return (sb_fingerprint_sums){0};
+    self.sketched = sketched && sb_is_floating(array->encoding);
     self.rows = sb_divide_up(self.count, SB_ROW_LENGTH);
     self.segment_count = sb_segment_count(self.rows);
+    self.task_count = team ? sb_min(team->most_tasks, self.segment_count) : 1;
 
     sb_fpu_state found = sb_fpu_enter();
-    sb_pool_run(pool, self.segment_count, sum_segment, &self);
+    if (team && self.task_count > 1)
+        team->run(team->threads, self.task_count, sum_segments, &self);
+    else
+        sum_segments(&self, 0, 0);
     sb_fingerprint_sums sums = add_segments(&self);
     sb_fpu_leave(found);
     return sums;
 }
 
-sb_fingerprint sb_fingerprint_finish(const sb_tensor *tensor, const sb_fingerprint_sums *sums) {
-    sb_fingerprint result = {.hash = sb_hash_append(0, tensor->dtype), .non_finite = (int64_t)sums->non_finite};
-    for (int axis = 0; axis < tensor->shape.rank; axis++)
-        result.hash = sb_hash_append(result.hash, (uint64_t)tensor->shape.size[axis]);
-    result.hash = sb_hash_append(result.hash, sums->values);
+uint64_t sb_header_hash(uint64_t dtype, int rank, const int64_t *size) {
+    uint64_t hash = sb_hash_append(0, dtype);
+    for (int axis = 0; axis < rank; axis++)
+        hash = sb_hash_append(hash, (uint64_t)size[axis]);
+    return hash;
+}
+
+sb_fingerprint sb_fingerprint_from(uint64_t header, const sb_fingerprint_sums *sums) {
+    sb_fingerprint result = {.hash = sb_hash_append(header, sums->values), .non_finite = (int64_t)sums->non_finite};
     memcpy(result.sketch.sum, sums->sum, sizeof sums->sum);
     sb_fpu_state found = sb_fpu_enter();
     volatile double squares = sums->squares, norm = sqrt(squares); // or the compiler may take the root outside
     sb_fpu_leave(found);
     result.sketch.norm = norm;
     return result;
+}
+
+static void run_in_pool(void *pool, int64_t count, sb_task *task, void *context) {
+    sb_pool_run(pool, count, task, context);
+}
+
+sb_fingerprint_sums sb_fingerprint_sums_of(const sb_tensor *tensor, bool sketched, sb_isa isa, sb_pool *pool) {
+    sb_array array;
+    sb_array_of_tensor(tensor, &array);
+    sb_team team = {.most_tasks = sb_pool_threads(pool), .run = run_in_pool, .threads = pool};
+    return sb_array_sums(&array, sketched, isa, &team);
+}
+
+sb_fingerprint sb_fingerprint_finish(const sb_tensor *tensor, const sb_fingerprint_sums *sums) {
+    return sb_fingerprint_from(sb_header_hash(tensor->dtype, tensor->shape.rank, tensor->shape.size), sums);
 }
 
 sb_fingerprint sb_fingerprint_of(const sb_tensor *tensor, bool sketched, sb_isa isa, sb_pool *pool) {
