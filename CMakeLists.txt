@@ -26,6 +26,7 @@ include_directories(${PROJECT_SOURCE_DIR})
 foreach(layer base seeds capture engine compare cli)
     add_subdirectory(${layer})
 endforeach()
+add_subdirectory(python)
 
 if(SAMEBITS_TESTS)
     enable_testing()
