@@ -46,3 +46,5 @@ if(SAMEBITS_TESTS)
         endif()
     endforeach()
 endif()
+
+include(cmake/install.cmake)
