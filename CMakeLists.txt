@@ -47,3 +47,5 @@ if(SAMEBITS_TESTS)
         endif()
     endforeach()
 endif()
+
+include(cmake/install.cmake)
