@@ -156,11 +156,12 @@ sb_fingerprint_sums sb_array_sums(const sb_array *array, bool sketched, sb_isa i
     self.segment_count = sb_segment_count(self.rows);
     self.task_count = team ? sb_min(team->most_tasks, self.segment_count) : 1;
 
-    sb_fpu_state found = sb_fpu_enter();
+    // Not yet in our floating-point state, which a thread that the team starts would keep.
     if (team && self.task_count > 1)
         team->run(team->threads, self.task_count, sum_segments, &self);
     else
         sum_segments(&self, 0, 0);
+    sb_fpu_state found = sb_fpu_enter();
     sb_fingerprint_sums sums = add_segments(&self);
     sb_fpu_leave(found);
     return sums;

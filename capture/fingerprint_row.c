@@ -8,6 +8,14 @@
 
 enum { DOUBLES = SB_LANES / 2, SUM_VECTORS = SB_ROW_LANES / DOUBLES };
 
+// The processor's own prefetching stops at the end of a page, and does not follow long strides.
+enum { WORDS_PER_CACHE_LINE = 16, BYTES_AHEAD = 2048, STRIDES_AHEAD = 24 };
+
+// The address may lie outside the tensor, so it is reckoned as an integer.
+static inline void prefetch(const void *address, int64_t distance) {
+    __builtin_prefetch((const void *)((uintptr_t)address + (uintptr_t)distance), 0, 2); // NOLINT(*-no-int-to-ptr)
+}
+
 typedef enum { HASH, HASH_AND_PROBE, HASH_AND_SKETCH } pass;
 
 // Sets the hash, and the sketch if asked. Returns false, unless the pass is HASH, if a word is not a finite float.
@@ -17,6 +25,7 @@ SB_TEMPLATE bool sum_words(const float *row, int length, int64_t index, const sb
     sb_words probe = {0};
     sb_doubles sum[SUM_VECTORS] = {{0}}, squares[SUM_VECTORS] = {{0}};
     for (int64_t i = 0; i < length; i += SB_ROW_LANES) {
+        prefetch(row + i, BYTES_AHEAD);
         SB_UNROLL
         for (int64_t lane = 0; lane < SB_ROW_LANES; lane += SB_LANES) {
             sb_words words = sb_load_words(row + i + lane);
@@ -150,22 +159,60 @@ static void sum_row(const sb_row *row, const sb_row_keys *keys, sb_row_sums *sum
     }
 }
 
-// A last tile that would not be whole overlaps the one before.
-static bool transpose(const sb_transposition *block) {
-    if (block->bytes != sizeof(float) || block->lines < SB_TRANSPOSE || block->length < SB_TRANSPOSE)
-        return false;
-    const sb_transposition at = *block;
-    for (int64_t next = 0; next < at.length; next += SB_TRANSPOSE) {
-        int64_t first = sb_min(next, at.length - SB_TRANSPOSE);
-        for (int64_t next_line = 0; next_line < at.lines; next_line += SB_TRANSPOSE) {
-            int64_t line = sb_min(next_line, at.lines - SB_TRANSPOSE);
+// Of words. A last tile that would not be whole overlaps the one before.
+static void transpose_words(sb_transposition block) {
+    for (int64_t next = 0; next < block.length; next += SB_TRANSPOSE) {
+        int64_t first = sb_min(next, block.length - SB_TRANSPOSE);
+        for (int64_t next_line = 0; next_line < block.lines; next_line += SB_TRANSPOSE) {
+            int64_t line = sb_min(next_line, block.lines - SB_TRANSPOSE);
             const float *rows[SB_TRANSPOSE];
             SB_UNROLL
-            for (int i = 0; i < SB_TRANSPOSE; i++)
-                rows[i] = (const float *)(at.from + (first + i) * at.stride) + line;
-            sb_transpose(rows, (float *)(at.to + line * at.pitch) + first, at.pitch / (int64_t)sizeof(float));
+            for (int i = 0; i < SB_TRANSPOSE; i++) {
+                rows[i] = (const float *)(block.from + (first + i) * block.stride) + line;
+                if (next_line % WORDS_PER_CACHE_LINE == 0)
+                    prefetch(rows[i], STRIDES_AHEAD * block.stride);
+            }
+            sb_transpose(rows, (float *)(block.to + line * block.pitch) + first, block.pitch / (int64_t)sizeof(float));
         }
     }
+}
+
+// Neighbouring lines of narrow elements are transposed together as words, which are then taken apart.
+SB_TEMPLATE void transpose_narrow(sb_transposition block, int bytes) {
+    enum { LENGTH = 128 };
+    const int64_t per_word = 4 / bytes, lines = SB_TRANSPOSE * per_word, length = sb_min(LENGTH, block.length);
+    alignas(SB_ALIGNMENT) uint32_t tile[SB_TRANSPOSE][LENGTH];
+    for (int64_t next = 0; next < block.length; next += length) {
+        int64_t count = sb_max(SB_TRANSPOSE, sb_min(length, block.length - next));
+        int64_t first = sb_min(next, block.length - count);
+        for (int64_t next_line = 0; next_line < block.lines; next_line += lines) {
+            int64_t line = sb_min(next_line, block.lines - lines);
+            transpose_words((sb_transposition){block.from + first * block.stride + line * bytes, (char *)tile,
+                                               SB_TRANSPOSE, count, block.stride, sizeof tile[0]});
+            for (int64_t k = 0; k < lines; k++) {
+                char *restrict to = block.to + (line + k) * block.pitch + first * bytes;
+                for (int64_t i = 0; i < count; i++) {
+                    uint16_t element = (uint16_t)(tile[k / per_word][i] >> k % per_word * bytes * 8);
+                    if (bytes == 1)
+                        to[i] = (char)element;
+                    else
+                        memcpy(to + i * 2, &element, 2);
+                }
+            }
+        }
+    }
+}
+
+static bool transpose(const sb_transposition *block) {
+    if (block->bytes > 4 || block->lines * block->bytes < SB_TRANSPOSE * (int64_t)sizeof(float) ||
+        block->length < SB_TRANSPOSE)
+        return false;
+    if (block->bytes == 4)
+        transpose_words(*block);
+    else if (block->bytes == 2)
+        transpose_narrow(*block, 2);
+    else
+        transpose_narrow(*block, 1);
     return true;
 }
 

@@ -5,11 +5,12 @@
 
 #include "base/integers.h"
 
+enum { SHORT_RUN = 8 }; // a call to memcpy costs more than so many moves
 enum { CACHE_LINE = 64, USUAL_BAND_BYTES = 16 << 10, MOST_BAND_BYTES = 8 << 20, LEAST_LINES = 2, TILE_LENGTH = 64 };
 
 // Each size has its own loop, in which the copy is one move.
 static void copy_run(char *to, const char *from, int64_t count, int64_t stride, int bytes) {
-    if (stride == bytes)
+    if (stride == bytes && count > SHORT_RUN)
         memcpy(to, from, (size_t)(count * bytes));
     else if (bytes == 1)
         for (int64_t i = 0; i < count; i++)
