@@ -35,9 +35,9 @@ if(SAMEBITS_TESTS)
 
     # What scripts/gpu-check needs; and all the tests with the stand-in, which needs no kernel from nvcc.
     add_custom_target(gpu_check)
-    add_dependencies(gpu_check samebits test_ops test_cuda bench_gpu)
+    add_dependencies(gpu_check samebits samebits_library test_ops test_cuda test_arrays bench_gpu)
     add_custom_target(standin_check)
-    add_dependencies(standin_check samebits bench_gpu ${SAMEBITS_C_TESTS})
+    add_dependencies(standin_check samebits samebits_library bench_gpu ${SAMEBITS_C_TESTS})
     foreach(module cuda ${SAMEBITS_VENDOR_LIBRARIES})
         if(TARGET module_${module})
             add_dependencies(gpu_check module_${module})

@@ -18,11 +18,15 @@ typedef struct {
     char text[PATH_MAX + 64];
 } module_path;
 
-static module_path path_of(const char *name) {
+static module_path path_of(const char *home, const char *name) {
     module_path path;
     const char *folder = getenv("SAMEBITS_MODULES");
     if (folder && *folder) {
         snprintf(path.text, sizeof path.text, "%s/samebits-%s.so", folder, name);
+        return path;
+    }
+    if (home) {
+        snprintf(path.text, sizeof path.text, "%s/modules/samebits-%s.so", home, name);
         return path;
     }
     char program[PATH_MAX] = "";
@@ -33,12 +37,16 @@ static module_path path_of(const char *name) {
 }
 
 bool sb_has_module(const char *name) {
-    return access(path_of(name).text, F_OK) == 0;
+    return access(path_of(NULL, name).text, F_OK) == 0;
 }
 
 sb_status sb_load_module(const char *name, const void **interface) {
-    module_path path = path_of(name);
-    if (!sb_has_module(name))
+    return sb_load_module_from(NULL, name, interface);
+}
+
+sb_status sb_load_module_from(const char *home, const char *name, const void **interface) {
+    module_path path = path_of(home, name);
+    if (access(path.text, F_OK) != 0)
         return SB_FAIL(SB_UNSUPPORTED, "there is no %s", path.text);
     void *library = dlopen(path.text, RTLD_NOW | RTLD_LOCAL);
     const sb_module_header *header = library ? dlsym(library, "sb_module") : NULL;

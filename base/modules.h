@@ -22,3 +22,5 @@ typedef struct {
 // Modules lie in "modules" beside the program, or in the folder that SAMEBITS_MODULES names.
 bool sb_has_module(const char *name);
 sb_status sb_load_module(const char *name, const void **interface) SB_MUST_USE;
+// For a library, whose modules lie beside it and not beside the program: `home` is its folder.
+sb_status sb_load_module_from(const char *home, const char *name, const void **interface) SB_MUST_USE;

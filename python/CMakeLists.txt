@@ -1,7 +1,7 @@
 # The library that the Python package loads. It takes the archives as plain files, so that using anything in them that
 # needs SQLite or OpenSSL fails to link: a Python has its own copies of those, of other versions.
 file(GLOB sources CONFIGURE_DEPENDS native/*.c)
-add_library(samebits_library SHARED ${sources})
+add_library(samebits_library SHARED ${sources} ${PROJECT_SOURCE_DIR}/engine/kernels/gpu/driver.c)
 add_dependencies(samebits_library sb_capture sb_base)
 target_link_libraries(samebits_library PRIVATE $<TARGET_FILE:sb_capture> $<TARGET_FILE:sb_base> Threads::Threads m
                                                ${CMAKE_DL_LIBS})

@@ -27,7 +27,8 @@ int sb_library_keep_at(const char *detail, int64_t step, int64_t tensors_per_ste
 sb_fingerprint sb_library_take(const sb_layout *layout, const void *data, int sketched) {
     sb_array array;
     uint64_t header = sb_array_of_layout(layout, 0, data, &array);
-    sb_fingerprint_sums sums = sb_array_sums(&array, sketched, sb_isa_best(), NULL);
+    sb_team team = sb_openmp_team(sb_array_count(&array) * sb_encoding_bytes(array.encoding));
+    sb_fingerprint_sums sums = sb_array_sums(&array, sketched, sb_isa_best(), &team);
     return sb_fingerprint_from(header, &sums);
 }
 

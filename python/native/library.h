@@ -3,6 +3,7 @@
 #pragma once
 
 #include "capture/fingerprint.h"
+#include "engine/kernels/gpu/modules.h"
 
 #define SB_ENTRY __attribute__((visibility("default")))
 
@@ -27,3 +28,30 @@ SB_ENTRY sb_fingerprint sb_library_take(const sb_layout *layout, const void *dat
 SB_ENTRY void sb_library_rows(const sb_layout *layout, const void *data, uint64_t *hashes);
 SB_ENTRY uint64_t sb_library_hash_bytes(const void *data, int64_t count);
 SB_ENTRY uint64_t sb_library_hash_append(uint64_t hash, uint64_t item);
+
+// openmp.c: lets this thread's calls use the OpenMP threads of a library that is loaded, and says that it has
+// `threads`. Returns 0 if it has no such runtime. A forked child starts without them.
+SB_ENTRY int sb_library_borrow_threads(const char *library_path, int threads);
+// The threads that are worth their while for so many bytes.
+sb_team sb_openmp_team(int64_t bytes);
+
+// gpu.c: the same on a GPU; sb_print_queue_calls, in engine/kernels/gpu/modules.h, has the rules. These return an
+// sb_status, and take one thread at a time. A GPU stays open until the process ends.
+
+// `home` is this library's folder. The kernels must pass a test against the CPU's.
+SB_ENTRY sb_status sb_library_open_gpu(const char *home, int ordinal, sb_backend **gpu);
+SB_ENTRY sb_status sb_library_open_queue(const sb_backend *gpu, void *stream, sb_print_queue **queue);
+SB_ENTRY sb_status sb_library_queue_take(sb_print_queue *queue, const sb_layout *layout, const void *data, int sketched,
+                                         sb_fingerprint *result);
+SB_ENTRY sb_status sb_library_queue_rows(sb_print_queue *queue, const sb_layout *layout, const void *data,
+                                         uint64_t *hashes);
+SB_ENTRY sb_status sb_library_settle(sb_print_queue *queue);
+
+// kernel_names.c: the kernels that a thread launches between two calls, which do not nest. CUPTI has room for one
+// subscriber, so we hold that place only while some thread is between them.
+
+SB_ENTRY sb_status sb_library_start_watching(const char *cupti_path);
+// Returns the mangled names, each ended by a newline; NULL if memory ran out. The caller passes them to
+// sb_library_free.
+SB_ENTRY char *sb_library_stop_watching(void);
+SB_ENTRY void sb_library_free(void *memory);

@@ -61,6 +61,10 @@ def dtype_name(tensor: torch.Tensor) -> str:
     return str(tensor.dtype).rpartition(".")[2]
 
 
+def needs_widening(tensor: torch.Tensor) -> bool:
+    return bool(tensor.is_floating_point()) and not is_native_float(dtype_name(tensor))
+
+
 @contextlib.contextmanager
 def unobserved() -> Iterator[None]:
     """Keeps our ops from autograd, and from the script's subclasses, modes and transforms."""
@@ -114,7 +118,7 @@ def densify(tensor: torch.Tensor) -> Dense:
         return _densify_quantized(tensor)
     if is_conj(tensor) or is_neg(tensor):
         tensor = tensor.resolve_conj().resolve_neg()
-    if tensor.is_floating_point() and not is_native_float(dtype_name(tensor)):
+    if needs_widening(tensor):
         return Dense(_widen(tensor), dtype_name(tensor))
     return Dense(tensor)
 

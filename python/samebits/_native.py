@@ -25,6 +25,15 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "rows": (None, c_char_p, c_void_p, c_void_p),
     "hash_bytes": (c_uint64, c_char_p, c_int64),
     "hash_append": (c_uint64, c_uint64, c_uint64),
+    "borrow_threads": (c_int, c_char_p, c_int),
+    "open_gpu": (c_int, c_char_p, c_int, c_void_p),
+    "open_queue": (c_int, c_void_p, c_void_p, c_void_p),
+    "queue_take": (c_int, c_void_p, c_char_p, c_void_p, c_int, c_void_p),
+    "queue_rows": (c_int, c_void_p, c_char_p, c_void_p, c_void_p),
+    "settle": (c_int, c_void_p),
+    "start_watching": (c_int, c_char_p),
+    "stop_watching": (c_void_p,),
+    "free": (None, c_void_p),
 }
 
 
@@ -57,9 +66,9 @@ def last_error() -> str:
     return str(library().sb_library_error().decode(errors="replace"))
 
 
-def address_of(buffer: bytearray) -> int:
-    """Valid while the buffer lives and keeps its length."""
-    return ctypes.addressof((ctypes.c_char * len(buffer)).from_buffer(buffer))
+def pinned(buffer: bytearray) -> ctypes.Array[ctypes.c_char]:
+    """The buffer, for C to write in. While this lives, the buffer does too, and cannot change its length."""
+    return (ctypes.c_char * len(buffer)).from_buffer(buffer)
 
 
 def keep_at(detail: str, step: int, tensors_per_step: int) -> int:

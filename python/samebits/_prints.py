@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import os
 import struct
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Callable
 
 import torch
 
 from . import _dense, _native
+from ._cuda_prints import QUEUES, CudaQueues, NotOnDevice
 from ._dense import address_of, is_conj, is_neg, storage_bytes
-from ._layouts import Layout, Unreadable, is_native_float, layout_of
+from ._layouts import Layout, Unreadable, layout_of
 from ._native import hash_bytes
 
 if TYPE_CHECKING:
@@ -23,6 +25,7 @@ __all__ = ["Printer", "Unreadable", "hash_bytes", "take_array"]
 _HASH = struct.Struct("Q")
 _PLAIN_TYPES = frozenset((torch.Tensor, torch.nn.Parameter))
 _MOST_LAYOUTS = 8192  # shapes that change with every batch would fill memory
+_MOST_REMARKS = 4
 
 
 def _layout(tensor: torch.Tensor, label: str = "") -> Layout:
@@ -30,43 +33,35 @@ def _layout(tensor: torch.Tensor, label: str = "") -> Layout:
     return layout_of(_dense.dtype_name(tensor), size, tensor.shape, [step * size for step in tensor.stride()], label)
 
 
-@contextlib.contextmanager
-def _reading() -> Iterator[None]:
-    try:
-        with _dense.unobserved():
-            yield
-    except (RuntimeError, TypeError, ValueError, AttributeError, IndexError) as error:
-        raise Unreadable(str(error).partition("\n")[0] or type(error).__name__) from None
-
-
 class Printer:
     """Takes fingerprints, from any thread. It changes nothing about a tensor, and raises Unreadable for one that has no
-    values to read. A result for a CUDA tensor holds zeros until `settle`, and must keep its length until then."""
+    values to read. A result for a CUDA tensor is not valid until `settle`, and must keep its length until then."""
 
-    def __init__(self) -> None:
+    def __init__(self, queues: CudaQueues = QUEUES) -> None:
         self.remarks: list[str] = []
+        self._queues = queues
         self._library = _native.library()
         self._take = self._library.sb_library_take
-        self._layouts: dict[tuple[Any, ...], Layout] = {}
+        self._known: dict[tuple[Any, ...], tuple[bytes, int, int, int | None]] = {}  # a Layout, and the GPU
 
     def take(self, tensor: torch.Tensor, sketched: bool) -> bytearray:
         """An sb_fingerprint, whose first 8 bytes are the hash."""
-        # Thousands of calls a step take this path. Whatever is out of the ordinary fails a test in it, or raises.
-        try:
-            if type(tensor) in _PLAIN_TYPES and not (is_neg(tensor) or is_conj(tensor)):
-                key = (tensor.dtype, tensor.shape, tensor.stride(), tensor.device)
-                packed, element_bytes, span = self._layouts.get(key) or self._learn(key, tensor)
-                offset = tensor.storage_offset() * element_bytes
-                if offset + span <= storage_bytes(tensor) and (address := address_of(tensor)) > offset:
-                    return bytearray(self._take(packed, address, sketched))
-        except (RuntimeError, LookupError):
-            pass
-        with _reading():
+        if place := self._locate(tensor):
+            layout, address, gpu = place
+            if gpu is None:
+                return bytearray(self._take(layout, address, sketched))
+            try:
+                return self._queues.take(gpu, layout, address, sketched)
+            except NotOnDevice:
+                pass
+        with self._reading(tensor):
             return self._take_dense(_dense.densify(tensor), sketched)
 
     def rows(self, tensor: torch.Tensor) -> bytearray:
         """For each index of the leading axis, the hash that `take(tensor[index])` gives, as a native uint64."""
-        with _reading():
+        if (place := self._locate(tensor)) and place[2] is None and tensor.dim() > 0:
+            return self._rows_on_cpu(place[0], place[1], len(tensor))
+        with self._reading(tensor):
             if getattr(tensor, "is_nested", False):
                 return self._hash_each(_dense.nested_parts(tensor))
             if tensor.dim() == 0:
@@ -74,39 +69,108 @@ class Printer:
             values, label, others = _dense.densify(tensor)
             if others or values.shape[: tensor.dim()] != tensor.shape:
                 return self._hash_each([tensor[index] for index in range(len(tensor))])
-            values = values.cpu()
-            hashes = bytearray(_HASH.size * len(values))
-            self._library.sb_library_rows(_layout(values, label).packed, address_of(values), _native.address_of(hashes))
-            return hashes
+            if (gpu := self._queues.cuda.gpu_of(values)) is not None:
+                try:
+                    return self._queues.rows(gpu, _layout(values, label).packed, address_of(values), len(values))
+                except NotOnDevice as reason:
+                    values = self._copy_back(values, reason)
+            return self._rows_on_cpu(_layout(values, label).packed, address_of(values), len(values))
 
     def settle(self) -> None:
-        """Waits for the GPUs, and fills in the results taken so far."""
+        """Waits for the GPUs, and fills in the results taken so far. Raises Unreadable if a GPU lost some."""
+        self._queues.settle()
 
-    def _learn(self, key: tuple[Any, ...], tensor: torch.Tensor) -> Layout:
-        converted = tensor.is_quantized or (
-            tensor.is_floating_point() and not is_native_float(_dense.dtype_name(tensor))
-        )
-        if converted or tensor.device.type != "cpu":
+    def borrow_threads(self) -> bool:
+        """From now on, this thread's large CPU tensors are shared among torch's OpenMP threads, if it has any.
+
+        Call it only when torch has run a parallel op on this thread, as after a whole step. If we were the first to
+        start those threads, they could inherit another denormal mode, and a forked child could hang waiting for them.
+        """
+        library = os.path.join(os.path.dirname(torch.__file__), "lib", "libtorch_cpu.so")
+        return bool(self._library.sb_library_borrow_threads(os.fsencode(library), torch.get_num_threads()))
+
+    def _locate(self, tensor: torch.Tensor) -> tuple[bytes, int, int | None] | None:
+        """The packed layout, address and GPU of an ordinary tensor. Thousands of calls a step come this way, and
+        whatever is out of the ordinary fails a test here, or raises."""
+        try:
+            if type(tensor) in _PLAIN_TYPES and not (is_neg(tensor) or is_conj(tensor)):
+                key = (tensor.dtype, tensor.shape, tensor.stride(), tensor.device)
+                layout, element_bytes, span, gpu = self._known.get(key) or self._learn(key, tensor)
+                offset = tensor.storage_offset() * element_bytes
+                if span == 0:
+                    return layout, 0, None
+                if offset + span <= storage_bytes(tensor) and (address := address_of(tensor)) > offset:
+                    return layout, address, gpu
+        except (RuntimeError, LookupError):
+            pass
+        return None
+
+    def _learn(self, key: tuple[Any, ...], tensor: torch.Tensor) -> tuple[bytes, int, int, int | None]:
+        if tensor.is_quantized or _dense.needs_widening(tensor) or tensor.device.type not in ("cpu", "cuda"):
             raise LookupError
-        if len(self._layouts) >= _MOST_LAYOUTS:
-            self._layouts.clear()
-        layout = self._layouts[key] = _layout(tensor)
-        return layout
+        if len(self._known) >= _MOST_LAYOUTS:
+            self._known.clear()
+        known = self._known[key] = (*_layout(tensor), self._queues.cuda.gpu_of(tensor))
+        return known
+
+    @contextlib.contextmanager
+    def _reading(self, tensor: torch.Tensor) -> Iterator[None]:
+        try:
+            with _dense.unobserved():
+                if self._queues.cuda.gpu_of(tensor) is not None:
+                    self._queues.check_readable()
+                yield
+        except (RuntimeError, TypeError, ValueError, AttributeError, IndexError) as error:
+            raise Unreadable(str(error).partition("\n")[0] or type(error).__name__) from None
 
     def _take_dense(self, dense: _dense.Dense, sketched: bool) -> bytearray:
-        values = dense.values.cpu()
-        result = bytearray(self._take(_layout(values, dense.label).packed, address_of(values), sketched))
-        for other in dense.others:
-            self._append(result, self._take_dense(_dense.Dense(other), False))
+        result = self._take_strided(dense.values, dense.label, sketched)
+        others = [self._take_strided(other, "", False) for other in dense.others]
+
+        def append_others() -> None:
+            for other in others:
+                hashes = (*_HASH.unpack_from(result), *_HASH.unpack_from(other))
+                _HASH.pack_into(result, 0, self._library.sb_library_hash_append(*hashes))
+
+        if others:
+            self._once_filled(dense.values, append_others)
         return result
 
-    def _append(self, result: bytearray, other: bytearray) -> None:
-        _HASH.pack_into(
-            result, 0, self._library.sb_library_hash_append(*_HASH.unpack_from(result), *_HASH.unpack_from(other))
-        )
+    def _take_strided(self, values: torch.Tensor, label: str, sketched: bool) -> bytearray:
+        if (gpu := self._queues.cuda.gpu_of(values)) is not None:
+            try:
+                return self._queues.take(gpu, _layout(values, label).packed, address_of(values), sketched)
+            except NotOnDevice as reason:
+                values = self._copy_back(values, reason)
+        return bytearray(self._take(_layout(values, label).packed, address_of(values), sketched))
+
+    def _rows_on_cpu(self, layout: bytes, address: int, count: int) -> bytearray:
+        hashes = bytearray(_HASH.size * count)
+        self._library.sb_library_rows(layout, address, _native.pinned(hashes))
+        return hashes
 
     def _hash_each(self, tensors: list[torch.Tensor]) -> bytearray:
-        return bytearray().join(self._take_dense(_dense.densify(each), False)[: _HASH.size] for each in tensors)
+        results = [self._take_dense(_dense.densify(each), False) for each in tensors]
+        hashes = bytearray(_HASH.size * len(results))
+
+        def collect() -> None:
+            hashes[:] = b"".join(result[: _HASH.size] for result in results)
+
+        if tensors:
+            self._once_filled(tensors[0], collect)
+        return hashes
+
+    def _once_filled(self, source: torch.Tensor, finish: Callable[[], None]) -> None:
+        if self._queues.cuda.gpu_of(source) is None:
+            finish()
+        else:
+            self._queues.once_filled(finish)
+
+    def _copy_back(self, values: torch.Tensor, reason: NotOnDevice) -> torch.Tensor:
+        remark = f"CUDA tensors were copied to the CPU for their fingerprints, which is slow: {reason}."
+        if remark not in self.remarks and len(self.remarks) < _MOST_REMARKS:
+            self.remarks.append(remark)
+        return values.cpu()
 
 
 @functools.lru_cache(maxsize=1024)

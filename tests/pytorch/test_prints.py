@@ -313,9 +313,20 @@ def test_taking_changes_nothing_and_no_mode_changes_it() -> None:
     assert torch.is_grad_enabled()
 
 
-def test_threads_and_forked_children_get_the_same_results() -> None:
+def test_threads_borrowed_ones_and_forked_children_get_the_same_results() -> None:
     tensors = [sample("float32", 700, 600 + i).t() for i in range(4)]
     expected = [take(each) for each in tensors]
+    threads = torch.get_num_threads()
+    try:
+        for count in (3, 1, 2):
+            torch.set_num_threads(count)
+            tensors[0].sum()
+            assert PRINTER.borrow_threads() == ("backend: OpenMP" in torch.__config__.parallel_info())
+            before = len(os.listdir("/proc/self/task"))
+            assert [take(each) for each in tensors] == expected
+            assert len(os.listdir("/proc/self/task")) <= before
+    finally:
+        torch.set_num_threads(threads)
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(take, tensors * 5)) == expected * 5
     child = os.fork()

@@ -112,6 +112,19 @@ cudaError_t cudaEventCreate(cudaEvent_t *event) {
     return *event ? cudaSuccess : cudaErrorMemoryAllocation;
 }
 
+cudaError_t cudaEventCreateWithFlags(cudaEvent_t *event, unsigned flags) {
+    (void)flags;
+    return cudaEventCreate(event);
+}
+
+cudaError_t cudaThreadExchangeStreamCaptureMode(enum cudaStreamCaptureMode *mode) {
+    static _Thread_local enum cudaStreamCaptureMode current = cudaStreamCaptureModeGlobal;
+    enum cudaStreamCaptureMode found = current;
+    current = *mode;
+    *mode = found;
+    return cudaSuccess;
+}
+
 static void stamp(const void *arguments) {
     **(const cudaEvent_t *)arguments = (struct CUevent_st){clock_milliseconds, true};
 }
@@ -125,7 +138,7 @@ cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
 cudaError_t cudaEventSynchronize(cudaEvent_t event) {
     if (!event->has_happened)
         standin_drain();
-    return cudaSuccess;
+    return (cudaError_t)standin_setting("WAIT_ERROR", cudaSuccess);
 }
 
 cudaError_t cudaEventElapsedTime(float *ms, cudaEvent_t start, cudaEvent_t end) {

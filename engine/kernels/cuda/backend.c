@@ -42,7 +42,9 @@ static sb_status choose(const sb_backend *backend, const sb_launch *launch, cons
 static sb_status fingerprint(const sb_backend *backend, const sb_tensor *tensor, bool sketched,
                              sb_fingerprint_sums *sums, sb_call call) {
     SB_TRY(check_size(tensor));
-    return sb_cuda_fingerprint(backend, tensor, sketched, sums, call);
+    sb_array array;
+    sb_array_of_tensor(tensor, &array);
+    return sb_cuda_array_sums(sb_cuda_of(backend), &array, sketched, sums, call);
 }
 
 static void describe(const sb_backend *backend, sb_arena *arena, sb_entries *environment) {
@@ -133,5 +135,6 @@ static sb_status open_gpu(const sb_driver *driver, int gpu, sb_mode mode, sb_bac
     return status;
 }
 
-static const sb_cuda_module module = {CUDART_VERSION, SB_CUDA_TOOLKIT, SB_CUDA_FAMILIES, open_gpu};
+static const sb_cuda_module module = {CUDART_VERSION, SB_CUDA_TOOLKIT, SB_CUDA_FAMILIES, open_gpu,
+                                      &sb_cuda_print_queue};
 SB_MODULE(module);

@@ -50,8 +50,15 @@ sb_device_loops sb_device_loops_of(const sb_loops *loops);
 
 sb_status sb_cuda_make_keys(sb_cuda *cuda) SB_MUST_USE;
 int64_t sb_cuda_fingerprint_workspace_bytes(const sb_tensor *tensor);
-sb_status sb_cuda_fingerprint(const sb_backend *backend, const sb_tensor *tensor, bool sketched,
-                              sb_fingerprint_sums *sums, sb_call call) SB_MUST_USE;
+int64_t sb_cuda_sketch_workspace_bytes(int64_t elements);
+// Both add to results that are zero. SB_UNSUPPORTED, with nothing launched, if the array is beyond the kernels.
+sb_status sb_cuda_array_sums(const sb_cuda *cuda, const sb_array *array, bool sketched, sb_fingerprint_sums *sums,
+                             sb_call call) SB_MUST_USE;
+// The sums' `values` for each of `items` arrays like the first, `stride` bytes apart.
+sb_status sb_cuda_item_values(const sb_cuda *cuda, const sb_array *first, int64_t items, int64_t stride,
+                              uint64_t *values, sb_call call) SB_MUST_USE;
+
+extern const sb_print_queue_calls sb_cuda_print_queue;
 
 // The vendors' kernels
 

@@ -5,11 +5,33 @@
 #include "engine/kernels/backend.h"
 #include "engine/kernels/gpu/driver.h"
 
+// Fingerprints of another library's tensors, taken on a stream of that library's, behind whatever work it holds. The
+// results gather on the GPU until `settle`, or until there is no more room. A queue serves one thread at a time, and
+// makes its GPU that thread's current one.
+typedef struct sb_print_queue sb_print_queue;
+
+typedef struct {
+    // The backend must outlive the queue.
+    sb_status (*open)(const sb_backend *gpu, void *stream, sb_print_queue **queue);
+    void (*close)(sb_print_queue *queue);
+
+    // `header` is the hash of the dtype and shape. The results must stay where they are until the next `settle`. After
+    // a failure they are not written.
+    sb_status (*take)(sb_print_queue *queue, const sb_array *array, uint64_t header, bool sketched,
+                      sb_fingerprint *result);
+    // The hashes of `items` arrays like the first, `stride` bytes apart.
+    sb_status (*hash_items)(sb_print_queue *queue, const sb_array *first, uint64_t header, int64_t items,
+                            int64_t stride, uint64_t *hashes);
+    // Waits for our own work alone, and writes the results. If any was ever lost, this and all later calls fail.
+    sb_status (*settle)(sb_print_queue *queue);
+} sb_print_queue_calls;
+
 typedef struct {
     int runtime;          // linked in: 13000 for 13.0
     const char *toolkit;  // the version of the nvcc that built it
     const char *families; // "7.5, 8.0 and PTX for 8.0"
     sb_status (*open)(const sb_driver *driver, int gpu, sb_mode mode, sb_backend **backend);
+    const sb_print_queue_calls *print_queue;
 } sb_cuda_module;
 
 // Which of a library's kernels may be used.

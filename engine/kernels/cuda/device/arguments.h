@@ -154,18 +154,25 @@ typedef struct {
 // What a row adds to each of a segment's sums, then to each of its squares.
 enum { SB_ROW_DOUBLES = SB_SKETCH_SUMS + SB_ROW_LANES };
 
+// A unit is an element, or half of one that has 64 bits: what makes one word of the hash.
 typedef struct {
-    const uint32_t *data;
-    sb_device_loops elements;
-    uint32_t count, rows;
-    bool floats, wide;
+    const char *data;
+    sb_encoding encoding;
+    sb_device_loops units;
+    uint32_t count;  // of an item's units
+    sb_divisor rows; // of an item's elements
+    bool wide;       // the units are dense, in aligned fours
     const sb_device_keys *keys;
     double *by_row; // for a sketch
     sb_fingerprint_sums *sums;
+    // With no `sums`, each of many items adds its `values` to a word of its own.
+    uint32_t items;
+    int64_t item_stride; // in bytes
+    uint64_t *item_values;
 } sb_fingerprint_arguments;
 
 // Each warp takes whole rows, on a grid of any size.
-const void *sb_fingerprint_kernel(bool sketched);
+const void *sb_fingerprint_kernel(int element_bytes, bool sketched);
 // One block, with a thread for each of each segment's SB_ROW_DOUBLES.
 const void *sb_sketch_kernel(void);
 

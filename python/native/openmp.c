@@ -1,0 +1,58 @@
+// Between ops, torch's OpenMP threads spin on the cores that threads of our own would need. So we use theirs, by the
+// entry point that GCC's, LLVM's and Intel's runtimes all have.
+#include <dlfcn.h>
+#include <unistd.h>
+
+#include "base/integers.h"
+#include "base/modules.h"
+#include "python/native/library.h"
+
+enum { LEAST_BYTES_PER_TASK = 128 << 10 };
+
+typedef struct {
+    void (*parallel)(void (*work)(void *), void *context, unsigned threads, unsigned flags);
+    int (*most_threads)(void), (*team_size)(void), (*thread)(void);
+    pid_t process; // a forked child has the runtime's record of its threads, but not the threads
+} runtime;
+
+static _Thread_local runtime borrowed;
+
+typedef struct {
+    const runtime *openmp;
+    int64_t count;
+    sb_task *task;
+    void *context;
+} job;
+
+// Torch deals out a tensor in the same order, so a thread tends to find its part in its own cache.
+static void work(void *context) {
+    const job *self = context;
+    int thread = self->openmp->thread();
+    for (int64_t task = thread; task < self->count; task += self->openmp->team_size())
+        self->task(self->context, task, thread);
+}
+
+// With the whole team, as torch does. For a smaller one, GCC's runtime would end threads and later start others.
+static void run(void *threads, int64_t count, sb_task *task, void *context) {
+    job self = {threads, count, task, context};
+    self.openmp->parallel(work, &self, 0, 0);
+}
+
+int sb_library_borrow_threads(const char *library_path, int threads) {
+    runtime found = {.process = getpid()};
+    void *library = dlopen(library_path, RTLD_LAZY | RTLD_NOLOAD);
+    if (!library || !sb_find_function(library, "GOMP_parallel", &found.parallel) ||
+        !sb_find_function(library, "omp_get_max_threads", &found.most_threads) ||
+        !sb_find_function(library, "omp_get_num_threads", &found.team_size) ||
+        !sb_find_function(library, "omp_get_thread_num", &found.thread) || found.most_threads() != threads)
+        return 0;
+    borrowed = found;
+    return 1;
+}
+
+sb_team sb_openmp_team(int64_t bytes) {
+    int64_t worthwhile = bytes / LEAST_BYTES_PER_TASK;
+    if (worthwhile < 2 || !borrowed.parallel || borrowed.process != getpid())
+        return (sb_team){.most_tasks = 1};
+    return (sb_team){(int)sb_min(worthwhile, borrowed.most_threads()), run, &borrowed};
+}
