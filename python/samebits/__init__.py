@@ -1,0 +1,13 @@
+"""Record a PyTorch training, and find out where and why two runs part.
+
+A script needs none of this: `samebits record -o a.db -- python train.py` records it as it is. In a notebook:
+
+    with samebits.record("a.db"):
+        train()
+    samebits.diff("a.db", "b.db")
+"""
+
+from ._api import Error, diff, log_config, record, start, step, stop
+from ._verdict import Verdict
+
+__all__ = ["Error", "Verdict", "diff", "log_config", "record", "start", "step", "stop"]

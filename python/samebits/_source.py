@@ -1,0 +1,55 @@
+"""Which line of the user's program, or of a library other than torch, is running."""
+
+from __future__ import annotations
+
+import os
+import sys
+from types import FrameType
+
+_PACKAGE = os.path.dirname(os.path.abspath(__file__)) + os.sep
+_STANDARD = os.path.dirname(os.__file__) + os.sep
+_names: dict[str, str] = {}
+
+
+def _name_of(path: str) -> str:
+    """Short, and the same on every machine. Empty for code that is not of interest."""
+    for folder in ("/site-packages/", "/dist-packages/"):
+        if folder in path and not path.startswith(_PACKAGE):
+            inner = path.rpartition(folder)[2]
+            return "" if inner.startswith(("torch/", "numpy/")) else inner
+    torch = getattr(sys.modules.get("torch"), "__path__", ())
+    if path.startswith((_PACKAGE, _STANDARD, "<frozen", *(folder + os.sep for folder in torch))):
+        return ""
+    return os.path.basename(path)
+
+
+def find_frame() -> FrameType | None:
+    frame: FrameType | None = sys._getframe(2)
+    while frame is not None:
+        path = frame.f_code.co_filename
+        name = _names.get(path)
+        if name is None:
+            name = _names[path] = _name_of(path)
+        if name:
+            break
+        frame = frame.f_back
+    return frame
+
+
+def line() -> str:
+    """As "train.py:27" or "detectron2/layers/wrappers.py:113"; empty if there is none."""
+    frame = find_frame()
+    return f"{_names[frame.f_code.co_filename]}:{frame.f_lineno}" if frame else ""
+
+
+def is_called_by(function: str) -> bool:
+    """Whether a function of that name is running, with none of the user's code inside it."""
+    users = find_frame()
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None and frame is not users and frame.f_code.co_name != function:
+        frame = frame.f_back
+    return frame is not None and frame is not users
+
+
+def is_users(source: str) -> bool:
+    return bool(source) and "/" not in source

@@ -1,0 +1,251 @@
+"""Records one op: what it read, with which arguments, what it wrote, and on whose behalf."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import torch
+
+from .. import _source
+from .._streams import Stream
+from .._trace import BACKWARD, EVALUATED, FORWARD, OPTIMIZER, REDUCE, SETUP, Value, hash_text
+from . import plans, settings
+from .plans import GENERATOR, IGNORE, OVERWRITE, READ, STATISTIC, UPDATE, Plan
+from .trees import tensors_in
+
+if TYPE_CHECKING:
+    from .watcher import Watcher
+
+_Tensor = torch.Tensor
+_NUMBERS = (int, float, bool, complex)
+_LONGEST_ARGUMENT = 64
+_TAG = "samebits"
+_current_node = getattr(torch._C, "_current_autograd_node", lambda: None)
+
+
+class Site(NamedTuple):
+    """What a forward op leaves on its autograd nodes, for their ops to inherit."""
+
+    op: str
+    place: str
+    source: str
+    output: Value | None
+
+
+def tag_nodes(tensor: Any, site: Site) -> None:
+    """Back from the tensor, as far as the nodes of earlier ops."""
+    nodes = [tensor.grad_fn]
+    while nodes:
+        node = nodes.pop()
+        if node is not None and not hasattr(node, "variable") and node.metadata.setdefault(_TAG, site) is site:
+            nodes += [earlier for earlier, _ in node.next_functions if earlier and _TAG not in earlier.metadata]
+
+
+def is_in_backward() -> bool:
+    return _current_node() is not None
+
+
+def _spell(value: Any) -> str:
+    if type(value) in _NUMBERS:
+        return repr(value)
+    text = repr(value).replace(" ", "") if isinstance(value, (list, tuple, str)) else type(value).__name__
+    return text if len(text) <= _LONGEST_ARGUMENT else f"{text[:24]}...{hash_text(text):016x}"
+
+
+class _Entry:
+    """A row of the trace in the making. A foreach op makes one for each of its tensors."""
+
+    __slots__ = ("inputs", "read", "words", "written")
+
+    def __init__(self) -> None:
+        self.inputs: list[Value] = []
+        self.read: list[Any] = []
+        self.written: list[Any] = []
+        self.words: list[str] = []
+
+
+class Ops:
+    def __init__(self, watcher: Watcher) -> None:
+        self._watcher, self._recording, self._memory = watcher, watcher.recording, watcher.memory
+        self._trace, self._streams = watcher.recording.trace, watcher.recording.streams
+        self._plans: dict[int, Plan] = {}
+
+    def handle(self, op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        plan = self._plans.get(id(op)) or self._plans.setdefault(id(op), Plan(op))
+        passed = args
+        for index in plan.needs_tensors:
+            if index < len(args) and type(args[index]) in _NUMBERS:
+                passed = (*passed[:index], plans.wrap_number(args[index]), *passed[index + 1 :])
+        if plan.idle or torch._C._is_tracing():  # a tracer would take in our reading of shapes
+            return plan.call(*passed, **kwargs)
+
+        # The guard's work, without its cost: the key is excluded already.
+        lock = self._recording.guard.lock
+        try:
+            with lock:
+                site, phase = self._locate(plan)
+                entries = self._read(plan, site, phase, args, kwargs)
+                stream = self._stream_of(plan, args, kwargs) if plan.random else None
+                run = self._watcher.kernels.prepare(plan, site, phase, entries[0].inputs, args, kwargs)
+        except Exception as error:
+            self._recording.fail(error)
+            return plan.call(*passed, **kwargs)
+        result = run(*passed, **kwargs)
+        try:
+            with lock:
+                if self._recording.active:
+                    self._finish(plan, site, phase, entries, stream, args, result)
+        except Exception as error:
+            self._recording.fail(error)
+        return result
+
+    def _locate(self, plan: Plan) -> tuple[Site, str]:
+        stack = self._watcher.thread.modules
+        node = _current_node()
+        if node is None or stack:  # a module that runs during backward is being recomputed
+            phase = self._trace.phase if node is None else BACKWARD
+            return Site("", stack[-1] if stack else "", _source.line(), None), phase
+        if hasattr(node, "variable"):
+            found = self._memory.find(node.variable)
+            weight = found[0].valid.get(found[1]) if found else None
+            return Site("accumulate", weight.owner if weight else "", _source.line(), None), BACKWARD
+        return node.metadata.get(_TAG) or Site("", "", _source.line(), None), BACKWARD
+
+    def _read(self, plan: Plan, site: Site, phase: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[_Entry]:
+        self._memory.place = site.place
+        if plan.collective:
+            return [self._read_collective(plan, args)]
+        given = list(zip(plan.arguments, args))
+        if kwargs:
+            given += [((name, plan.roles[name]), value) for name, value in kwargs.items()]
+            if kwargs.get("beta") == 0 and plan.family == "product":  # the first operand is then never read
+                given[0] = (("self", IGNORE if given[0][0][1] == READ else OVERWRITE), None)
+        count = len(args[0]) if plan.per_tensor and isinstance(args[0], (list, tuple)) else 0
+        if not count:
+            return [self._read_entry(plan, site, given)]
+        return [
+            self._read_entry(plan, site, [(key, _nth(value, index, count)) for key, value in given])
+            for index in range(count)
+        ]
+
+    def _read_entry(self, plan: Plan, site: Site, given: list[tuple[tuple[str, int], Any]]) -> _Entry:
+        entry = _Entry()
+        for (name, role), value in given:
+            if value is None or role in (IGNORE, GENERATOR):
+                continue
+            tensors: Iterable[Any] = (value,)
+            if not isinstance(value, _Tensor):
+                tensors = [item for item in value if isinstance(item, _Tensor)] if type(value) is list else ()
+                if not tensors:
+                    entry.words.append(f"{name}={_spell(value)}")
+            for tensor in tensors:
+                if role != OVERWRITE:
+                    entry.read.append(tensor)
+                    entry.inputs.append(self._memory.read(tensor, plan.gathers, site.output))
+                if role in (UPDATE, OVERWRITE) or (role == STATISTIC and _updates_statistics(given)):
+                    entry.written.append(tensor)
+        return entry
+
+    def _read_collective(self, plan: Plan, args: tuple[Any, ...]) -> _Entry:
+        """Its first argument receives. Only an all-reduce is sure to read that too."""
+        entry = _Entry()
+        entry.written = [] if "send" in plan.name or "barrier" in plan.name else list(tensors_in(args[:1]))
+        sent = args[:1] if "allreduce" in plan.name or "all_reduce" in plan.name else args[1:2]
+        entry.read = list(tensors_in(sent))
+        entry.inputs = [self._memory.read(tensor) for tensor in entry.read]
+        return entry
+
+    def _stream_of(self, plan: Plan, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Stream | None:
+        generators = self._watcher.generators
+        generator = kwargs.get("generator") or dict(zip(plan.roles, args)).get("generator")
+        if generator is not None:
+            stream: Stream | None = generators.of_object(generator)
+        else:
+            tensor = next((value for value in args if isinstance(value, _Tensor)), None)
+            stream = generators.of_device(kwargs.get("device") or ("cpu" if tensor is None else tensor.device))
+        if stream:
+            self._streams.check(stream)
+        return stream
+
+    def _finish(
+        self, plan: Plan, site: Site, phase: str, entries: list[_Entry], stream: Stream | None, args: Any, result: Any
+    ) -> None:
+        if plan.collective:
+            self._finish_collective(plan, site, entries[0])
+            return
+        results = (result,) if plan.result_count == 1 else result
+        made = [results[index] for index in plan.new_results]
+        if plan.reads_scalar:
+            self._watcher.calls.note_export(entries[0].inputs, "item")
+        elif plan.unwritten:
+            for tensor in tensors_in(made):
+                self._memory.allocate(tensor, site.source)
+        elif len(entries) == 1:
+            self._add(plan, site, phase, entries[0], stream, made if _is_one_tensor(made) else list(tensors_in(made)))
+        else:
+            for index, entry in enumerate(entries):
+                tensors = list(tensors_in([_nth(each, index, len(entries)) for each in made]))
+                self._add(plan, site, phase, entry, None, tensors)
+
+    def _finish_collective(self, plan: Plan, site: Site, entry: _Entry) -> None:
+        """The data arrives later, and is fingerprinted as a view when something reads it."""
+        arrivals = [Value.of_hash(0, "arrival") for _ in entry.written]
+        self._trace.add(plan.name, site.place, site.source, entry.inputs, "~via=collective", arrivals, REDUCE)
+        for tensor, arrival in zip(entry.written, arrivals):
+            for value in entry.inputs:
+                arrival.origin |= value.origin
+            self._memory.expect(tensor, arrival)
+
+    def _add(self, plan: Plan, site: Site, phase: str, entry: _Entry, stream: Stream | None, made: list[Any]) -> None:
+        memory, inputs, place = self._memory, entry.inputs, site.place
+        tensors = made + entry.written
+        if phase == BACKWARD and plan.family == "rnn":  # a workspace has gaps that nothing writes
+            tensors = [tensor for tensor in tensors if tensor.dtype != torch.uint8]
+        outputs = [memory.take(tensor) for tensor in tensors]
+
+        origin, batch, owner = 0, None, ""
+        for value in inputs:
+            origin |= value.origin
+            batch = batch or value.batch
+            owner = owner or value.owner
+        if phase in (BACKWARD, OPTIMIZER):  # what outlives the step is of no one batch
+            origin, batch = origin & ~EVALUATED, None
+        for index, (tensor, value) in enumerate(zip(tensors, outputs)):
+            value.origin, value.batch = origin, batch
+            if phase == OPTIMIZER:
+                value.owner = owner
+            memory.write(tensor, value, index < len(made))
+        if not place and phase not in (FORWARD, BACKWARD, SETUP):
+            place = owner
+            self._watcher.copies.note(inputs, tensors, outputs, site.source)
+
+        if outputs and (phase != BACKWARD or not site.op):
+            for tensor in tensors:
+                if tensor.requires_grad:
+                    tag_nodes(tensor, Site(plan.name, place, site.source, outputs[0]))
+        self._watcher.dumps.note(plan.name, place, phase, tensors)
+
+        words = entry.words
+        if site.op:
+            words.append(f"~of={site.op}")
+        elif phase == OPTIMIZER and self._watcher.training.is_stepping():
+            words.append("~of=optimizer")
+        if self._trace.keep:
+            words.append(settings.describe_op(plan, entry.read + tensors))
+        if stream and (state := stream.read()) != stream.state:
+            before, after = self._streams.advance(stream, state, site.source)
+            inputs, outputs = [*inputs, before], [*outputs, after]
+        self._trace.add(plan.name, place, site.source, inputs, " ".join(words), outputs, phase)
+
+
+def _nth(value: Any, index: int, count: int) -> Any:
+    return value[index] if isinstance(value, (list, tuple)) and len(value) == count else value
+
+
+def _is_one_tensor(made: list[Any]) -> bool:
+    return len(made) == 1 and isinstance(made[0], _Tensor)
+
+
+def _updates_statistics(given: list[tuple[tuple[str, int], Any]]) -> bool:
+    return all(value for (name, _), value in given if name in ("training", "use_input_stats"))

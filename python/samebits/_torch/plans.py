@@ -1,0 +1,111 @@
+"""What an op's schema and name say about how to record it."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+import torch
+
+# What becomes of an argument.
+READ, UPDATE, OVERWRITE, STATISTIC, GENERATOR, IGNORE = range(6)
+
+_SCALAR_READS = frozenset(("item", "_local_scalar_dense", "is_nonzero", "equal", "allclose"))
+_MOVE_NO_VALUES = frozenset(
+    "set_ resize_ resize_as_ detach_ requires_grad_ retain_grad record_stream rename_ _coalesced_ set_data _backward "
+    "_pin_memory _unsafe_view unsafe_split unsafe_chunk unsafe_split_with_sizes _make_dual _unpack_dual "
+    "_has_compatible_shallow_copy_type _efficientzerotensor".split()
+)
+_OVERWRITE_SELF = frozenset(
+    "copy_ fill_ zero_ uniform_ normal_ random_ bernoulli_ exponential_ cauchy_ log_normal_ geometric_ "
+    "_foreach_zero_ _foreach_copy_".split()
+)
+_SHAPE_OF_SELF = re.compile(r"new_(empty|zeros|ones|full)|(empty|zeros|ones|full|rand|randn|randint)_like")
+_UNWRITTEN = re.compile(r"(new_)?empty(_like|_strided|_permuted)?")
+_GATHERS = frozenset(("index", "index_select", "embedding", "gather", "take"))
+# These say where and how, not what. A dtype shows in the outputs.
+_PLACEMENT = frozenset(
+    "device layout pin_memory non_blocking memory_format dtype cudnn_enabled cudnn_enable output_mask bias_sizes "
+    "names copy".split()
+)
+_FAMILIES = (
+    ("conv", re.compile(r"conv(olution|\dd|_transpose|_depthwise|_tbc)")),
+    ("rnn", re.compile(r"lstm|gru|rnn")),
+    ("attention", re.compile(r"attention|_transformer_")),
+    ("product", re.compile(r"(^|_|add|b)(mm|mv)_?$|matmul|linear($|_backward)|^v?dot$|einsum|tensordot|^linalg_|cdist")),
+    ("norm", re.compile(r"(batch|instance)_norm")),
+)
+# They add into their output from several threads at once, unless deterministic algorithms are on.
+_RACY_ON_CPU = re.compile(r"^_?(index_put|put_?$|index_copy)")
+_RACY_ON_GPU = re.compile(
+    r"index_put|index_add|index_copy|index_reduce|scatter|^put|bincount|histc|cumsum|kthvalue|median|ctc_loss|nll_loss2d|"
+    r"(upsample|grid_sampler|pad\dd|pool\dd|convolution|attention|embedding|roi_|rnn|index_select|gather).*backward"
+)
+
+
+def _is_view(schema: Any) -> bool:
+    return any(result.alias_info and not result.alias_info.is_write for result in schema.returns)
+
+
+def _writes(argument: Any) -> bool:
+    return bool(argument.alias_info and argument.alias_info.is_write)
+
+
+def is_of_interest(schema: Any) -> bool:
+    """Whether it computes anything. A view is fingerprinted when an op reads it."""
+    namespace, _, name = schema.name.partition("::")
+    if "c10d" in namespace or name in _SCALAR_READS:
+        return True
+    if namespace == "profiler" or name in _MOVE_NO_VALUES or _is_view(schema):
+        return False
+    return any("Tensor" in str(result.type) for result in schema.returns) or any(map(_writes, schema.arguments))
+
+
+class Plan:
+    def __init__(self, op: Any) -> None:
+        schema = op._schema
+        namespace, _, short = schema.name.partition("::")
+        tags = {str(tag).rpartition(".")[2] for tag in getattr(op, "tags", ())}
+        self.op = op  # plans are found by its address
+        self.call = op._op
+        self.name: str = schema.name
+        self.idle = not is_of_interest(schema) or "inplace_view" in tags
+        self.collective = "c10d" in namespace
+        self.reads_scalar = short in _SCALAR_READS
+        self.unwritten = bool(_UNWRITTEN.fullmatch(short))
+        self.gathers = short in _GATHERS
+        self.per_tensor = short.startswith(("_foreach_", "_fused_adam", "_fused_sgd", "_fused_adagrad", "_amp_foreach"))
+        self.pointwise = "pointwise" in tags or (self.per_tensor and "norm" not in short)
+        self.family = next((family for family, pattern in _FAMILIES if pattern.search(short)), "")
+        self.racy_on_cpu, self.racy_on_gpu = bool(_RACY_ON_CPU.search(short)), bool(_RACY_ON_GPU.search(short))
+        self.arguments = [(argument.name, self._role(short, argument)) for argument in schema.arguments]
+        self.roles = dict(self.arguments)
+        self.random = "nondeterministic_seeded" in tags or GENERATOR in self.roles.values()
+        self.new_results = [index for index, result in enumerate(schema.returns) if not result.alias_info]
+        self.result_count = len(schema.returns)
+        # The dispatcher hands over `x * 2`'s hidden tensor as a plain 2, which only some ops take back.
+        takes_numbers = namespace == "aten" and torch._C._should_allow_numbers_as_tensors(short)
+        tensors = [index for index, argument in enumerate(schema.arguments) if str(argument.type) == "Tensor"]
+        self.needs_tensors = [] if takes_numbers else tensors
+
+    @staticmethod
+    def _role(op: str, argument: Any) -> int:
+        name = argument.name
+        if name == "generator":
+            return GENERATOR
+        if name in _PLACEMENT or (name == "self" and _SHAPE_OF_SELF.match(op)):
+            return IGNORE
+        if name in ("running_mean", "running_var") and "backward" not in op:  # their schemas do not admit the update
+            return STATISTIC
+        if _writes(argument):
+            return OVERWRITE if argument.kwarg_only or (name == "self" and op in _OVERWRITE_SELF) else UPDATE
+        return READ
+
+
+def wrap_number(number: complex) -> Any:
+    """The hidden tensor of `x * number`, which counts as a Python number when dtypes are promoted.
+
+    Python cannot make one, but can take the one that autograd has saved.
+    """
+    with torch.inference_mode(False), torch.enable_grad():
+        return (torch.ones((), device="cpu", requires_grad=True) * number).grad_fn._saved_other

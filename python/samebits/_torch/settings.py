@@ -1,0 +1,179 @@
+"""What steers PyTorch's choice of kernels: for the run as a whole, and for one op at the moment that it runs.
+
+An op's `~via` lists what can reach it. Each word matches the environment entries whose role is "kernels WORD".
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+import platform
+import re
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+
+from .plans import Plan
+
+_C = torch._C
+_PARALLEL_FROM = 32768  # elements; ATen keeps smaller elementwise ops on one thread
+_SMALLEST_NORMAL = sys.float_info.min
+_VARIABLES = {
+    "kernels threads": "OMP_NUM_THREADS MKL_NUM_THREADS OPENBLAS_NUM_THREADS OMP_DYNAMIC MKL_DYNAMIC",
+    "kernels cpu": "ATEN_CPU_CAPABILITY",
+    "kernels blas": "MKL_CBWR MKL_ENABLE_INSTRUCTIONS OPENBLAS_CORETYPE",
+    "kernels onednn": "ONEDNN_MAX_CPU_ISA DNNL_MAX_CPU_ISA ONEDNN_DEFAULT_FPMATH_MODE DNNL_DEFAULT_FPMATH_MODE",
+    "kernels cublas": "CUBLAS_WORKSPACE_CONFIG NVIDIA_TF32_OVERRIDE TORCH_ALLOW_TF32_CUBLAS_OVERRIDE",
+    "kernels cudnn": "CUDNN_CONV_WSCAP_DBG TORCH_CUDNN_V8_API_DISABLED",
+    "kernels collective": "NCCL_ALGO NCCL_PROTO",
+}
+_DATA_PACKAGES = "numpy PIL cv2 torchvision torchaudio albumentations skimage scipy sklearn pandas datasets tokenizers"
+_MODEL_PACKAGES = "transformers accelerate timm detectron2 ultralytics lightning pytorch_lightning apex triton"
+_VIA = {
+    "cpu": {"conv": "onednn,blas", "rnn": "onednn,blas", "attention": "blas", "product": "blas"},
+    "cuda": {"conv": "cudnn", "rnn": "cudnn,cublas", "attention": "cudnn,cublas", "product": "cublas", "norm": "cudnn"},
+}
+_any_autocast = getattr(_C, "_is_any_autocast_enabled", torch.is_autocast_enabled)
+
+
+def _version_in(pattern: str) -> str:
+    match = re.search(pattern, torch.__config__.show())
+    return match[1] if match else ""
+
+
+def _cpu_capability() -> str:
+    return str(_C._get_cpu_capability()) if hasattr(_C, "_get_cpu_capability") else _version_in(r"usage: (.*)")
+
+
+def describe_process() -> Iterator[tuple[str, str, str]]:
+    """Rows of the environment: key, value and role."""
+    yield "python", platform.python_version(), "machine"
+    yield "torch", str(torch.__version__), "kernels"
+    yield "torch.threads", str(torch.get_num_threads()), "machine"  # each op has its own count
+    yield "torch.cpu_capability", _cpu_capability(), "kernels cpu"
+    yield "torch.blas", _version_in(r"BLAS_INFO=(\w+)"), "kernels blas"
+    yield "torch.mkl", _version_in(r"Math Kernel Library Version (\S+)"), "kernels blas"
+    yield "torch.onednn", _version_in(r"(?:MKL-DNN|oneDNN) v(\S+)"), "kernels onednn"
+    yield "torch.deterministic", str(torch.are_deterministic_algorithms_enabled()), "machine"
+    yield "env.PYTHONHASHSEED", os.environ.get("PYTHONHASHSEED") or "random", "order"
+    for role, names in _VARIABLES.items():
+        yield from ((f"env.{name}", os.environ[name], role) for name in names.split() if name in os.environ)
+    for role, names in (("data", _DATA_PACKAGES), ("model", _MODEL_PACKAGES)):
+        for name in names.split():
+            if version := vars(sys.modules.get(name) or sys).get("__version__"):
+                yield f"package.{name}", str(version), role
+    if torch.cuda.is_initialized():
+        card = torch.cuda.get_device_properties(torch.cuda.current_device())
+        yield "gpu", card.name, "kernels cuda"
+        yield "gpu.capability", f"{card.major}.{card.minor}", "kernels cuda"
+        yield "gpu.multiprocessors", str(card.multi_processor_count), "kernels cuda"
+        yield "cuda", str(torch.version.cuda), "kernels cuda"
+        yield "cudnn", str(torch.backends.cudnn.version()), "kernels cudnn"
+
+
+def _reduced_precision(*path: str) -> str:
+    """By the interface of 2.9, since reading the old one can raise once a program has used the new one."""
+    precision = functools.reduce(lambda owner, name: getattr(owner, name, None), path, torch.backends)
+    with contextlib.suppress(AttributeError, RuntimeError):
+        return "" if precision.fp32_precision in ("ieee", "none") else str(precision.fp32_precision)
+    old = {"cuda": torch.backends.cuda.matmul, "cudnn": torch.backends.cudnn}.get(path[0])
+    return "tf32" if old and old.allow_tf32 else ""
+
+
+@functools.cache
+def _has_tf32(device: Any) -> bool:
+    return bool(torch.cuda.get_device_capability(device)[0] >= 8) and os.environ.get("NVIDIA_TF32_OVERRIDE") != "0"
+
+
+def _describe_library(family: str, tensor: Any) -> str:
+    operation = family if family in ("conv", "rnn") else "matmul"
+    if tensor.is_cuda:
+        cudnn = torch.backends.cudnn
+        text = "" if operation == "matmul" else f" ~cudnn={cudnn.enabled} ~benchmark={cudnn.benchmark}"
+        text += " ~cudnn.deterministic=True" * (operation != "matmul" and cudnn.deterministic)
+        math = _reduced_precision("cuda" if operation == "matmul" else "cudnn", operation)
+        math = math if _has_tf32(tensor.device) else ""
+    else:
+        text = "" if operation == "matmul" and tensor.dtype == torch.float32 else f" ~onednn={_C._get_mkldnn_enabled()}"
+        math = _reduced_precision("mkldnn", operation)
+    if family == "attention" and hasattr(torch.backends.cuda, "flash_sdp_enabled"):
+        kinds = [kind for kind in ("flash", "mem_efficient", "cudnn", "math") if _allows_attention(kind)]
+        text += f" ~attention={','.join(kinds)}"
+    return text + (f" ~math={math}" if math and tensor.dtype == torch.float32 and family != "norm" else "")
+
+
+def _allows_attention(kind: str) -> bool:
+    return bool(getattr(torch.backends.cuda, f"{kind}_sdp_enabled", bool)())
+
+
+def autocast_dtype() -> str:
+    if not _any_autocast():
+        return ""
+    device = "cuda" if torch.is_autocast_enabled() else "cpu"
+    if hasattr(torch, "get_autocast_dtype"):
+        dtype = torch.get_autocast_dtype(device)
+    else:
+        dtype = getattr(torch, f"get_autocast_{'gpu' if device == 'cuda' else device}_dtype", lambda: torch.float16)()
+    return str(dtype).rpartition(".")[2]
+
+
+def _layout(tensor: Any) -> str:
+    if tensor.layout != torch.strided or getattr(tensor, "is_nested", False):
+        return str(tensor.layout).rpartition(".")[2]
+    if tensor.is_contiguous():
+        return "contiguous"
+    channels_last = tensor.dim() == 4 and tensor.is_contiguous(memory_format=torch.channels_last)
+    return "channels_last" if channels_last else "strided"
+
+
+def describe_op(plan: Plan | None, tensors: list[Any]) -> str:
+    """Words of the form ~key=value. `tensors` are its inputs, then its outputs. No plan stands for a whole module."""
+    if not tensors:
+        return ""
+    tensor = tensors[0] if tensors[0].dim() or len(tensors) == 1 else tensors[-1]
+    device = "cpu" if getattr(tensor, "is_cpu", False) else tensor.device.type
+    family = plan.family if plan else "conv"
+    pointwise = plan is not None and plan.pointwise
+    via = _VIA.get(device, {}).get(family)
+    text = f"~via={device}"
+    if device == "cpu" and (not pointwise or tensors[-1].numel() >= _PARALLEL_FROM):
+        text += f",threads{',' + via if via else ''} ~threads={torch.get_num_threads()}"
+    elif via:
+        text += f",{via}"
+    if via:
+        text += _describe_library(family, tensor)
+    if device != "cpu":
+        text += f" ~device={device}"
+    elif _SMALLEST_NORMAL / 2 == 0:
+        text += " ~denormals=flushed"
+    if _any_autocast():
+        text += f" ~autocast={autocast_dtype()}"
+    layouts = [_layout(each) for each in tensors[:3]]
+    if layouts.count("contiguous") < len(layouts):
+        text += f" ~layout={','.join(layouts)}"
+    if plan and (plan.racy_on_cpu if device == "cpu" else plan.racy_on_gpu):
+        text += f" ~deterministic={torch.are_deterministic_algorithms_enabled()}"
+    return text
+
+
+def chosen_kernel(plan: Plan, args: tuple[Any, ...], kwargs: dict[str, Any]) -> str:
+    """Which implementation PyTorch picks for a convolution or attention; empty if it cannot be asked."""
+    given = dict(zip(plan.roles, args), **kwargs)
+    with contextlib.suppress(AttributeError, KeyError, RuntimeError, TypeError, ValueError):
+        if plan.name == "aten::scaled_dot_product_attention":
+            return str(_C._SDPBackend(torch._fused_sdp_choice(*args, **kwargs)).name)
+        if plan.family == "conv":
+            count = given["weight"].dim() - 2
+            sizes = {"stride": 1, "padding": 0, "dilation": 1, "output_padding": 0}
+            geometry = {name: given.get(name) or [default] * count for name, default in sizes.items()}
+            transposed = given.get("transposed", "transpose" in plan.name)
+            return str(
+                _C._select_conv_backend(
+                    given["input"], given["weight"], given.get("bias"), geometry["stride"], geometry["padding"],
+                    geometry["dilation"], transposed, geometry["output_padding"], given.get("groups", 1),
+                ).name
+            )  # fmt: skip
+    return ""
