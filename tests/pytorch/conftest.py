@@ -1,0 +1,22 @@
+import pytest
+
+pytest.register_assert_rewrite("harness")
+
+import harness  # noqa: E402
+
+
+def pytest_report_header():
+    return f"torch {harness.torch.__version__}, cases run: {harness.WAY}"
+
+
+@pytest.fixture(scope="session")
+def warm():
+    process = harness.WarmProcess()
+    yield process
+    process.close()
+
+
+@pytest.fixture
+def compare(warm, tmp_path):
+    """compare(script, a, b) runs script(a) and script(b), and returns the pair of runs."""
+    return harness.Comparer(warm, tmp_path)
