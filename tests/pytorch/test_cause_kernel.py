@@ -13,9 +13,10 @@ ONEDNN = ("onednn", "mkldnn")
 def test_the_thread_count_is_cited_for_a_convolution(compare):
     def script(threads):
         torch.set_num_threads(threads)
-        return train(convnet(), images())
+        model = sequence(conv=nn.Conv2d(3, 8, 3), act=nn.Tanh(), pool=nn.AvgPool2d(30), flatten=nn.Flatten())
+        return train(model, loader(Samples(shape=(3, 32, 32))))
 
-    compare(script, 1, 2).skip_if_equal().diverged("kernel", 0, ("conv", "head"), evidence="thread", values=(1, 2))
+    compare(script, 1, 2).skip_if_equal().diverged("kernel", 0, "conv", evidence="thread", values=(1, 2))
 
 
 def test_a_long_sum_split_over_threads_is_found_at_its_line(compare):
