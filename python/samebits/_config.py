@@ -85,7 +85,9 @@ class Config:
             if not (_SEED.search(key) and value.isdecimal()):
                 continue
             if value not in applied and str(int(value) + 1) not in applied:  # some trainers add the rank, from 1
-                self._recording.link.warn(f"{key} is set to {value} in the config, and was never applied to a generator")
+                self._recording.link.warn(
+                    f"{key} is set to {value} in the config, and was never applied to a generator"
+                )
 
     def _watch_argparse(self, argparse: Any) -> None:
         def parse(original: Function, *args: Any, **kwargs: Any) -> Any:

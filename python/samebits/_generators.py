@@ -105,7 +105,9 @@ class Generators:
         recording.patches.wrap(module, "seed", seed)
         recording.patches.wrap(module, restorer, restore)
 
-    def _adopt(self, kind: str, generator: Any, read: Function, seed: str, source: str, state: int | None = None) -> None:
+    def _adopt(
+        self, kind: str, generator: Any, read: Function, seed: str, source: str, state: int | None = None
+    ) -> None:
         name = f"{kind} at {source}" if source else kind
         family = self._streams.polled.get(name)
         if family is None and len(self._streams.polled) < _MOST_FAMILIES:
@@ -138,7 +140,9 @@ class Generators:
         self._numpy = random
         shared = random.mtrand._rand
         seed = UNKNOWN if shared._bit_generator._seed_seq is None else UNSEEDED
-        stream = Stream("numpy.random", lambda: _numpy_state(shared._bit_generator), seed, "call numpy.random.seed first")
+        stream = Stream(
+            "numpy.random", lambda: _numpy_state(shared._bit_generator), seed, "call numpy.random.seed first"
+        )
         self._watch_global(random, stream, "set_state")
         self._recording.patches.wrap(random, "default_rng", self._make_numpy)
         self._recording.patches.wrap(sys.modules.get("numpy.random.bit_generator"), "randbits", self._take_entropy)

@@ -132,4 +132,6 @@ class Streams:
         self._link.state("seeds", name, seed, f"seeded at {stream.source}" if stream.source and not is_loaders else "")
         if stream.seed == UNSEEDED:
             where = f" (first seen at {source})" if source else ""
-            self._link.warn(f"the generator {stream.name} was used unseeded{where}, so its draws will not repeat; {stream.remedy}")
+            self._link.warn(
+                f"the generator {stream.name} was used unseeded{where}, so its draws will not repeat; {stream.remedy}"
+            )

@@ -24,7 +24,8 @@ class Compiled:
         self._watcher, self._recording, self._memory = watcher, watcher.recording, watcher.memory
         patches = self._recording.patches
         self._recording.after_import(
-            "torch._dynamo.eval_frame", lambda module: patches.wrap(module._TorchDynamoContext, "__call__", self._compile)
+            "torch._dynamo.eval_frame",
+            lambda module: patches.wrap(module._TorchDynamoContext, "__call__", self._compile),
         )
         graph = getattr(torch.cuda, "CUDAGraph", None)
         patches.wrap(graph, "capture_begin", self._begin_capture)
@@ -67,7 +68,9 @@ class Compiled:
                 value.origin = MODEL
                 memory.write(tensor, value)
             drawn = self._recording.streams.check(watcher.generators.cpu, "torch.compile")
-            self._recording.trace.add("compiled", memory.place, _source.line(), inputs + [drawn] * bool(drawn), "", outputs)
+            self._recording.trace.add(
+                "compiled", memory.place, _source.line(), inputs + [drawn] * bool(drawn), "", outputs
+            )
             stepped = [optimizer for optimizer, before in versions.items() if self._versions(optimizer) != before]
         for optimizer in stepped if self._recording.active else ():
             training.note_unseen_update(optimizer, everything=True)

@@ -97,7 +97,9 @@ class Loaders:
         with self._recording.guard:
             sampler = getattr(loader.batch_sampler, "sampler", loader.sampler)
             found = (getattr(owner, "generator", None) for owner in (loader, sampler))
-            generators = [self._watcher.generators.of_object(each) for each in found if isinstance(each, torch.Generator)]
+            generators = [
+                self._watcher.generators.of_object(each) for each in found if isinstance(each, torch.Generator)
+            ]
             current = self._passes[iterator] = _Pass(loader, list(dict.fromkeys(generators)))
             self._poll(current)
         original(iterator, loader)

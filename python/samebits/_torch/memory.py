@@ -220,7 +220,9 @@ class Memory:
             return held
         found.origin, found.owner, found.batch = held.origin, held.owner, held.batch
         inputs = [held, *self._streams.drawn_outside_torch()]
-        self._trace.add("unseen" if self.blind else "changed", held.owner or self.place, _source.line(), inputs, "", (found,))
+        self._trace.add(
+            "unseen" if self.blind else "changed", held.owner or self.place, _source.line(), inputs, "", (found,)
+        )
         self.write(tensor, found)
         return found
 
@@ -245,7 +247,9 @@ class Memory:
             for _, held in parts:
                 value.origin |= held.origin
             value.batch, value.is_weight = parts[-1][1].batch, parts[-1][1].is_weight
-            self._trace.add("view", name or self.place, _source.line(), [held for _, held in parts], arguments, (value,))
+            self._trace.add(
+                "view", name or self.place, _source.line(), [held for _, held in parts], arguments, (value,)
+            )
         elif block.empty:
             source, made_as, then = block.empty
             filled = block.exposed or (then is not None and made_as == view and then[:8] != value.print[:8])

@@ -32,7 +32,10 @@ _FAMILIES = (
     ("conv", re.compile(r"conv(olution|\dd|_transpose|_depthwise|_tbc)")),
     ("rnn", re.compile(r"lstm|gru|rnn")),
     ("attention", re.compile(r"attention|_transformer_")),
-    ("product", re.compile(r"(^|_|add|b)(mm|mv)_?$|matmul|linear($|_backward)|^v?dot$|einsum|tensordot|^linalg_|cdist")),
+    (
+        "product",
+        re.compile(r"(^|_|add|b)(mm|mv)_?$|matmul|linear($|_backward)|^v?dot$|einsum|tensordot|^linalg_|cdist"),
+    ),
     ("norm", re.compile(r"(batch|instance)_norm")),
 )
 # They add into their output from several threads at once, unless deterministic algorithms are on.

@@ -76,7 +76,9 @@ def count_samples(batch: Any) -> int:
 def _file_name(item: Any) -> str:
     """Only what looks like a file's name: a list of strings may well be the samples themselves."""
     item = item[0] if isinstance(item, (list, tuple)) and item else item
-    if isinstance(item, os.PathLike) or (isinstance(item, str) and _FILE_NAME.fullmatch(item) and ("/" in item or " " not in item)):
+    if isinstance(item, os.PathLike) or (
+        isinstance(item, str) and _FILE_NAME.fullmatch(item) and ("/" in item or " " not in item)
+    ):
         return os.path.basename(item).replace("\n", " ")
     return ""
 
@@ -97,7 +99,9 @@ def names_by_index(dataset: Any, indices: Sequence[Any]) -> list[str]:
 def names_by_content(batch: Any, count: int) -> list[str]:
     if isinstance(batch, Mapping) and count > 1:
         columns = {key: batch[key] for key in (*_ID_KEYS, *_FILE_KEYS) if key in batch}
-        columns = {key: column for key, column in columns.items() if hasattr(column, "__len__") and len(column) == count}
+        columns = {
+            key: column for key, column in columns.items() if hasattr(column, "__len__") and len(column) == count
+        }
         items: Sequence[Any] = [{key: column[index] for key, column in columns.items()} for index in range(count)]
     else:
         items = batch if is_list_of_samples(batch, count) else [batch]

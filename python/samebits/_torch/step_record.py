@@ -52,7 +52,9 @@ class StepRecord:
     def add_calls(self, calls: Sequence[Call]) -> list[Samples]:
         """Gives the samples that are new to the step."""
         self._inputs += [value for call in calls for value in call.inputs if not value.origin & MODEL]
-        samples = [each for each in dict.fromkeys(each for call in calls for each in call.samples) if each not in self._samples]
+        samples = [
+            each for each in dict.fromkeys(each for call in calls for each in call.samples) if each not in self._samples
+        ]
         self._samples += samples
         for call in calls:
             self.add_losses((), call.losses)

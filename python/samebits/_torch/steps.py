@@ -70,7 +70,12 @@ class Steps:
     @property
     def present(self) -> int:
         """The step of the run that this stretch is expected to be in."""
-        return self._link.first_step + self.step + self._held_count * (not self._has_optimizer()) + (not self._is_expecting())
+        return (
+            self._link.first_step
+            + self.step
+            + self._held_count * (not self._has_optimizer())
+            + (not self._is_expecting())
+        )
 
     def after_new_optimizer(self) -> None:
         self._call_is_due = False
@@ -246,7 +251,10 @@ class Steps:
                 self.step += 1
                 self._send(stretch._replace(evaluations=b""))
                 continue
-            head = {"ops": stretch.head["ops"] if op_count < MOST_SIDE_OPS else [], "sketched": stretch.head["sketched"]}
+            head = {
+                "ops": stretch.head["ops"] if op_count < MOST_SIDE_OPS else [],
+                "sketched": stretch.head["sketched"],
+            }
             op_count += len(head["ops"])
             self._send(stretch._replace(head=head, prints=stretch.prints * bool(head["ops"]), samples=b""), 0)
 
@@ -269,7 +277,9 @@ class Steps:
             head["record"] = record.as_message()
         size = trace.tensor_count + 3 * len(hashes)
         head["ops"], prints = trace.cut()
-        stretch = _Stretch(head, prints, struct.pack(f"{len(hashes)}Q", *hashes), _pack(watcher.calls.results), _pack(others))
+        stretch = _Stretch(
+            head, prints, struct.pack(f"{len(hashes)}Q", *hashes), _pack(watcher.calls.results), _pack(others)
+        )
 
         self.loaded_at = ""
         self._new_samples = []

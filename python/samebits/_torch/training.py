@@ -198,7 +198,9 @@ class Training:
             fields = {
                 name: sorted(value) if name == "milestones" else value
                 for name, value in vars(scheduler).items()
-                if isinstance(value, (int, float, str, list, tuple, dict)) and name[0] != "_" and name not in _SCHEDULE_STATE
+                if isinstance(value, (int, float, str, list, tuple, dict))
+                and name[0] != "_"
+                and name not in _SCHEDULE_STATE
             }
             self._recording.config.add(dict(flatten(fields)), f"{kind}.", "schedule")
 
