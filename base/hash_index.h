@@ -12,5 +12,5 @@ sb_status sb_hash_index_make(sb_arena *arena, int64_t room, sb_hash_index *map) 
 void sb_hash_index_put(sb_hash_index *map, uint64_t hash, int64_t index); // replaces; `index` is not negative
 int64_t sb_hash_index_get(const sb_hash_index *map, uint64_t hash);       // -1 if absent
 
-// Continues `hash`, which starts at 0, over some text. 
+// Continues `hash`, which starts at 0, over some text.
 uint64_t sb_hash_text(uint64_t hash, const char *text, size_t length);

@@ -31,10 +31,12 @@ sb_status sb_run_read_step(sb_run *run, int64_t step, sb_arena *arena, sb_step_r
 sb_status sb_run_read_trace(sb_run *run, int64_t step, sb_arena *arena, sb_trace *trace) SB_MUST_USE;
 
 // Of a PyTorch run. Step `run->steps` holds what followed the last update. A `shard` of -1 means all, in order.
-sb_status sb_run_read_samples(sb_run *run, int64_t step, int shard, sb_arena *arena, sb_sample_list *samples) SB_MUST_USE;
+sb_status sb_run_read_samples(sb_run *run, int64_t step, int shard, sb_arena *arena, sb_sample_list *samples)
+    SB_MUST_USE;
 sb_status sb_run_read_results(sb_run *run, int64_t step, sb_arena *arena, sb_results *results) SB_MUST_USE;
 // Sets found[i] if any step trained on a sample with hashes[i].
 sb_status sb_run_find_samples(sb_run *run, const uint64_t *hashes, int64_t count, bool *found) SB_MUST_USE;
+sb_status sb_run_count_shards(sb_run *run, int *count) SB_MUST_USE; // whose ops are on record
 // The first step in which the shard has a tensor with this hash, or -1.
 sb_status sb_run_find_tensor(sb_run *run, int shard, uint64_t hash, int64_t *step) SB_MUST_USE;
 

@@ -15,7 +15,7 @@ uint64_t sb_canonical_bits(double value) {
 }
 
 sb_status sb_chain_extend(sb_digest *chain, const sb_step_record *step) {
-    const uint64_t fields[] = {(uint64_t)step->step, step->hash[SB_PART_INPUTS], sb_canonical_bits(step->loss),
+    const uint64_t fields[] = {(uint64_t)step->step,        step->hash[SB_PART_INPUTS],  sb_canonical_bits(step->loss),
                                step->hash[SB_PART_WEIGHTS], step->hash[SB_PART_BUFFERS], step->hash[SB_PART_OUTPUTS]};
     uint8_t link[sizeof chain->bytes + sizeof fields];
     memcpy(link, chain->bytes, sizeof chain->bytes);

@@ -187,7 +187,7 @@ typedef struct {
     const char *detail;
     int64_t planned_steps; // by the config; 0 if not known
     sb_entries config, environment;
-    sb_entries seeds; // stream name, seed, and as the role what the stream is used for
+    sb_entries seeds;   // stream name, seed, and as the role what the stream is used for
     sb_entries remarks; // a sentence, and its kind
     const sb_data_record *data;
     int64_t data_count;

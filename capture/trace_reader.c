@@ -80,7 +80,7 @@ static sb_status take_op(void *context, sqlite3_stmt *row) {
     op.op = sb_arena_copy(self->arena, sb_column_text(row, 1));
     op.place = sb_arena_copy(self->arena, sb_column_text(row, 2));
     op.source = sb_arena_copy(self->arena, sb_column_text(row, 5));
- op.inputs = sb_arena_copy(self->arena, sb_column_text(row, 3));
+    op.inputs = sb_arena_copy(self->arena, sb_column_text(row, 3));
     op.arguments = self->arguments.texts[self->seq];
     SB_TRY(sb_trace_add_op(self->arena, self->trace, op));
     return sb_database_query(self->database, "SELECT name FROM outputs WHERE program = ? AND seq = ? ORDER BY output",
@@ -110,7 +110,7 @@ static sb_status take_stretch(void *context, sqlite3_stmt *row) {
 static sb_status visit_stretches(sb_run *run, int64_t step, sb_row_visitor *visit, void *context) {
     return sb_database_query(&run->snapshot->database,
                              "SELECT stage, shard, program, arguments, shapes, hashes, sketches, start FROM traces"
-" WHERE step = ? ORDER BY stage, shard, start",
+                             " WHERE step = ? ORDER BY stage, shard, start",
                              SB_VALUES(SB_INTEGER(step)), visit, context);
 }
 
@@ -149,4 +149,11 @@ sb_status sb_run_find_tensor(sb_run *run, int shard, uint64_t hash, int64_t *ste
     return sb_database_integer(&run->snapshot->database,
                                "SELECT step FROM traces WHERE shard = ? AND instr(hashes, ?) ORDER BY step LIMIT 1",
                                SB_VALUES(SB_INTEGER(shard), SB_BLOB(packed, sizeof packed)), step);
+}
+
+sb_status sb_run_count_shards(sb_run *run, int *count) {
+    int64_t found = 0;
+    SB_TRY(sb_database_integer(&run->snapshot->database, "SELECT count(DISTINCT shard) FROM traces", NULL, &found));
+    *count = (int)found;
+    return SB_OK;
 }

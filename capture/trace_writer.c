@@ -70,7 +70,8 @@ static sb_status insert_program(sb_database *database, const stretch *part, int6
         const sb_op_record *op = &part->ops[seq];
         SB_TRY(sb_database_run(database, "INSERT INTO ops VALUES (?, ?, ?, ?, ?, ?, ?)",
                                SB_VALUES(SB_INTEGER(id), SB_INTEGER(seq), SB_TEXT(sb_phase_names[op->phase]),
-                                         SB_TEXT(op->op), SB_TEXT(op->place), SB_TEXT(source_of(op)), SB_TEXT(op->inputs))));
+                                         SB_TEXT(op->op), SB_TEXT(op->place), SB_TEXT(source_of(op)),
+                                         SB_TEXT(op->inputs))));
         for (int64_t output = 0; output < op->output_count; output++, slot++)
             SB_TRY(sb_database_run(database, "INSERT INTO outputs VALUES (?, ?, ?, ?, ?)",
                                    SB_VALUES(SB_INTEGER(id), SB_INTEGER(seq), SB_INTEGER(output), SB_INTEGER(slot),
@@ -86,7 +87,7 @@ static sb_status write_program(sb_trace_writer *writer, const stretch *part, int
         add_word(&writer->words, sb_phase_names[op->phase]);
         add_word(&writer->words, op->op);
         add_word(&writer->words, op->place);
-add_word(&writer->words, source_of(op));
+        add_word(&writer->words, source_of(op));
         add_word(&writer->words, op->inputs);
         for (int64_t output = 0; output < op->output_count; output++)
             add_word(&writer->words, part->outputs[slot++].name);
@@ -130,8 +131,8 @@ static sb_status write_stretch(sb_trace_writer *writer, int64_t step, const stre
     SB_TRY(pack_fingerprints(writer, part));
     return sb_database_run(
         writer->database, "INSERT INTO traces VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
-        SB_VALUES(SB_INTEGER(step), SB_INTEGER(part->ops->stage), SB_INTEGER(part->ops->shard), SB_INTEGER(part->start), SB_INTEGER(program),
-                  SB_INTEGER(arguments), SB_INTEGER(shapes),
+        SB_VALUES(SB_INTEGER(step), SB_INTEGER(part->ops->stage), SB_INTEGER(part->ops->shard), SB_INTEGER(part->start),
+                  SB_INTEGER(program), SB_INTEGER(arguments), SB_INTEGER(shapes),
                   SB_BLOB(sb_text_string(&writer->packed), writer->packed.length),
                   SB_BLOB(part->ops->sketched ? writer->sketches.bytes : NULL, writer->sketches.length)));
 }

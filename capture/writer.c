@@ -185,8 +185,9 @@ static void pack_hash(sb_text *packed, uint64_t hash) {
 static sb_status insert_packed(sb_writer *writer, const char *sql, int64_t step, int shard, const char *text) {
     SB_TRY(check_usable(writer));
     SB_TRY(noting_failure(writer, sb_text_status(&writer->packed)));
-    const sb_bound *values = SB_VALUES(SB_INTEGER(step), SB_INTEGER(shard),
-        SB_BLOB(sb_text_string(&writer->packed), writer->packed.length), text ? SB_TEXT(text) : (sb_bound){0});
+    const sb_bound *values =
+        SB_VALUES(SB_INTEGER(step), SB_INTEGER(shard), SB_BLOB(sb_text_string(&writer->packed), writer->packed.length),
+                  text ? SB_TEXT(text) : (sb_bound){0});
     return noting_failure(writer, sb_database_run(&writer->store.database, sql, values));
 }
 
@@ -194,7 +195,8 @@ sb_status sb_writer_add_samples(sb_writer *writer, int64_t step, int shard, cons
     sb_text_clear(&writer->packed);
     for (int64_t i = 0; i < samples->count; i++)
         pack_hash(&writer->packed, samples->hashes[i]);
-    return insert_packed(writer, "INSERT INTO samples (step, shard, hashes, names) VALUES (?, ?, ?, ?)", step, shard, samples->names);
+    return insert_packed(writer, "INSERT INTO samples (step, shard, hashes, names) VALUES (?, ?, ?, ?)", step, shard,
+                         samples->names);
 }
 
 sb_status sb_writer_add_results(sb_writer *writer, int64_t step, int shard, const sb_results *results) {
@@ -215,7 +217,8 @@ static sb_status replace_entry(sb_database *database, sb_list list, const sb_ent
         [SB_LIST_REMARKS] = {"DELETE FROM remarks WHERE text = ?", "INSERT INTO remarks SELECT ?, ? WHERE ? NOT NULL"},
     };
     SB_TRY(sb_database_run(database, statements[list][0], SB_VALUES(SB_TEXT(entry->key))));
-    return sb_database_run(database, statements[list][1], SB_VALUES(SB_TEXT(entry->key), SB_TEXT(entry->value), SB_TEXT(entry->role)));
+    return sb_database_run(database, statements[list][1],
+                           SB_VALUES(SB_TEXT(entry->key), SB_TEXT(entry->value), SB_TEXT(entry->role)));
 }
 
 sb_status sb_writer_set_entry(sb_writer *writer, sb_list list, const sb_entry *entry) {

@@ -25,7 +25,14 @@ sb_status sb_writer_add_ops(sb_writer *writer, int64_t step, int64_t start, cons
 sb_status sb_writer_add_samples(sb_writer *writer, int64_t step, int shard, const sb_sample_list *samples) SB_MUST_USE;
 sb_status sb_writer_add_results(sb_writer *writer, int64_t step, int shard, const sb_results *results) SB_MUST_USE;
 
-typedef enum { SB_LIST_RUN, SB_LIST_CONFIG, SB_LIST_ENVIRONMENT, SB_LIST_SEEDS, SB_LIST_REMARKS, SB_LIST_COUNT } sb_list;
+typedef enum {
+    SB_LIST_RUN,
+    SB_LIST_CONFIG,
+    SB_LIST_ENVIRONMENT,
+    SB_LIST_SEEDS,
+    SB_LIST_REMARKS,
+    SB_LIST_COUNT
+} sb_list;
 // Adds to a list of the header, replacing any entry with that key.
 sb_status sb_writer_set_entry(sb_writer *writer, sb_list list, const sb_entry *entry) SB_MUST_USE;
 

@@ -86,7 +86,7 @@ static sb_status take_option(const cli_command *command, int count, char **words
 static sb_status parse(const cli_command *command, int count, char **words, cli_arguments *arguments) {
     sb_arena *arena = &arguments->arena;
     arguments->operands.items = sb_arena_allocate(arena, count + 1, sizeof(char *));
- arguments->options = sb_arena_allocate(arena, command->option_count, sizeof(cli_values));
+    arguments->options = sb_arena_allocate(arena, command->option_count, sizeof(cli_values));
     for (int i = 0; arguments->options && i < command->option_count; i++)
         arguments->options[i].items = sb_arena_allocate(arena, count, sizeof(char *));
     if (!arguments->operands.items || !arguments->options || arena->failed)
@@ -103,7 +103,9 @@ static sb_status parse(const cli_command *command, int count, char **words, cli_
         options_ended |= command->operand_count == CLI_COMMAND_LINE && arguments->operands.count > 0;
     }
     if (command->operand_count == CLI_COMMAND_LINE)
-        return arguments->operands.count > 0 ? SB_OK : SB_FAIL(SB_INVALID, "%s needs a command to run, as in: %s", command->name, command->example);
+        return arguments->operands.count > 0
+                   ? SB_OK
+                   : SB_FAIL(SB_INVALID, "%s needs a command to run, as in: %s", command->name, command->example);
     if (arguments->operands.count != command->operand_count)
         return SB_FAIL(SB_INVALID, "%s takes %s, and was given %d name%s; see samebits %s --help", command->name,
                        *command->operands ? command->operands : "nothing", arguments->operands.count,

@@ -31,7 +31,7 @@ typedef struct {
 typedef struct {
     const char *name, *summary;
     const char *operands; // as the help shows them
-    int operand_count; // or CLI_COMMAND_LINE
+    int operand_count;    // or CLI_COMMAND_LINE
     const cli_option *options;
     int option_count;
     const char *example;

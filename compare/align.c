@@ -51,10 +51,11 @@ static void note_first(int64_t *first, int64_t step, bool happens) {
         *first = step;
 }
 
-static void follow_growth(sb_growth *growth, const sb_step_record record[2]) {
-    growth->last_step = record->step;
-    growth->last_gap = sb_loss_differs(record) ? fabs(record[0].loss - record[1].loss) / fabs(record[0].loss) : 0;
-    note_first(&growth->one_percent_step, record->step, !(growth->last_gap < 0.01));
+void sb_follow_growth(sb_growth *growth, int64_t step, double a, double b) {
+    growth->last_step = step;
+    growth->last_gap = sb_canonical_bits(a) != sb_canonical_bits(b) ? fabs(a - b) / fabs(a) : 0;
+    growth->has_loss |= !isnan(a) || !isnan(b);
+    note_first(&growth->one_percent_step, step, !(growth->last_gap < 0.01));
 }
 
 // Values count only where the ops are the same: an extra op that does nothing adds outputs, and no difference.
@@ -85,7 +86,7 @@ static sb_status align_step(sb_run *const run[2], int64_t step, sb_arena *arena,
     if (alignment->first_settings < 0 && !sb_equal(record[0].settings, record[1].settings))
         note_first(&alignment->first_settings, step,
                    sb_differing_words(arena, record[0].settings, record[1].settings).count > 0);
-    follow_growth(&alignment->growth, record);
+    sb_follow_growth(&alignment->growth, step, record[0].loss, record[1].loss);
     if (alignment->first_effect < 0)
         SB_TRY(look_for_hidden(run, record, alignment));
     return sb_arena_status(arena);

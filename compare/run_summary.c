@@ -1,4 +1,6 @@
 // What `show` says of one run.
+#include <math.h>
+
 #include "base/json.h"
 #include "base/page.h"
 #include "compare/report.h"
@@ -16,20 +18,28 @@ static int last_metrics(const sb_run *run, const sb_metric_record **last, int ro
     return count;
 }
 
-enum { MOST_METRICS = 256 };
+enum { MOST_METRICS = 256, MOST_KERNELS = 24 };
+
+const char *sb_count_steps(sb_arena *arena, const sb_run *run) {
+    long long steps = run->steps, planned = run->header.planned_steps;
+    return planned > 0 ? sb_arena_format(arena, "%lld of %lld steps", steps, planned)
+                       : sb_arena_format(arena, "%lld step%s", steps, steps == 1 ? "" : "s");
+}
 
 static const char *describe_state(sb_page *page, const sb_run *run) {
-    const char *steps =
-        SB_PIECE(page, "%lld of %lld steps", (long long)run->steps, (long long)run->header.planned_steps);
+    const char *steps = sb_count_steps(&page->arena, run);
     const char *state = run->ending.state == SB_RUN_UNFINISHED ? "unfinished (killed, or still running)"
                                                                : sb_run_state_names[run->ending.state];
+    if (sb_is_pytorch(&run->header))
+        return SB_PIECE(page, "%s: %s, %s, recorded from PyTorch", run->path, state, steps);
     return SB_PIECE(page, "%s: %s, %s, %s mode (numerics %lld)", run->path, state, steps, run->header.mode,
                     (long long)run->header.numerics);
 }
 
 static const char *describe_metrics(sb_page *page, const sb_run *run) {
-    const char *list =
-        run->steps > 0 ? SB_PIECE(page, "loss %.6g at step %lld", run->last_loss, (long long)run->steps - 1) : "";
+    const char *list = run->steps > 0 && !(isnan(run->last_loss) && sb_is_pytorch(&run->header))
+                           ? SB_PIECE(page, "loss %.6g at step %lld", run->last_loss, (long long)run->steps - 1)
+                           : "";
     const sb_metric_record *last[MOST_METRICS];
     for (int i = last_metrics(run, last, MOST_METRICS) - 1; i >= 0; i--)
         list = sb_page_join(
@@ -44,6 +54,8 @@ static const char *distinct_kernels(sb_page *page, const sb_run *run) {
     for (const sb_kernel_record *kernel = run->kernels; kernel < run->kernels + run->kernel_count; kernel++) {
         const char *name = SB_PIECE(page, "%s%s%s", kernel->kernel, sb_says_tf32(kernel->settings) ? ", TF32" : "",
                                     sb_says_racy(kernel->settings) ? ", " SB_RACY_NOTE : "");
+        if (listed.count == MOST_KERNELS)
+            return SB_PIECE(page, "%s; and more (see --json)", list);
         if (sb_entries_find(&listed, name))
             continue;
         sb_entries_add(&page->arena, &listed, (sb_entry){name, ""});
@@ -67,11 +79,24 @@ static void write_config(sb_page *page, const sb_entries *config) {
     }
 }
 
+static void write_list(sb_page *page, const char *title, const sb_entries *list, bool with_role) {
+    if (list->count > 0)
+        sb_page_line(page, title);
+    for (const sb_entry *entry = list->items; entry < list->items + list->count; entry++)
+        sb_page_paragraph(page, SB_PIECE(page, "  %-27s ", entry->key),
+                          with_role && *entry->role ? SB_PIECE(page, "%s (%s)", entry->value, entry->role)
+                                                    : entry->value);
+}
+
 sb_status sb_run_text(const sb_run *run, sb_text *out) {
     const sb_run_header *header = &run->header;
     sb_page page = {.out = out};
     sb_page_line(&page, describe_state(&page, run));
     sb_page_paragraph(&page, "  Failure     ", run->ending.reason);
+    for (const sb_entry *remark = header->remarks.items; remark < header->remarks.items + header->remarks.count;
+         remark++)
+        sb_page_paragraph(&page, sb_equal(remark->value, SB_REMARK_WARNING) ? "  Warning     " : "  Coverage    ",
+                          remark->key);
     sb_page_paragraph(&page, "  Run digest  ", run->steps > 0 ? sb_digest_hex(&run->digest).text : "");
     sb_page_paragraph(&page, "  Weights     ", run->ending.weights_sha256);
     sb_page_paragraph(&page, "  Metrics     ", describe_metrics(&page, run));
@@ -81,16 +106,17 @@ sb_status sb_run_text(const sb_run *run, sb_text *out) {
     sb_page_paragraph(&page, "  A step is   ", header->step_rule);
     sb_page_paragraph(&page, "  Detail      ", header->detail);
 
-    sb_page_line(&page, "Data");
+    if (sb_is_pytorch(header))
+        write_list(&page, "Seeds of the generators that were used", &header->seeds, true);
+    if (header->data_count > 0)
+        sb_page_line(&page, "Data");
     for (int64_t i = 0; i < header->data_count; i++)
         sb_page_line(&page, SB_PIECE(&page, "  %-13s %7lld samples  %s", header->data[i].name,
                                      (long long)header->data[i].samples, header->data[i].sha256));
-    sb_page_line(&page, "Config");
+    if (header->config.count > 0)
+        sb_page_line(&page, "Config");
     write_config(&page, &header->config);
-    sb_page_line(&page, "Environment");
-    for (int64_t i = 0; i < header->environment.count; i++)
-        sb_page_paragraph(&page, SB_PIECE(&page, "  %-27s ", header->environment.items[i].key),
-                          header->environment.items[i].value);
+    write_list(&page, "Environment", &header->environment, false);
     return sb_page_finish(&page);
 }
 
@@ -99,6 +125,14 @@ static json_t *entries_json(const sb_entries *entries) {
     for (int64_t i = 0; i < entries->count; i++)
         object = sb_json_set(object, entries->items[i].key, sb_json_text(entries->items[i].value));
     return object;
+}
+
+static json_t *remarks_json(const sb_entries *remarks, const char *kind) {
+    json_t *array = json_array();
+    for (int64_t i = 0; i < remarks->count; i++)
+        if (sb_equal(remarks->items[i].value, kind))
+            array = sb_json_append(array, sb_json_text(remarks->items[i].key));
+    return array;
 }
 
 static json_t *text_or_null(const char *text) {
@@ -148,9 +182,13 @@ sb_status sb_run_json(const sb_run *run, sb_text *out) {
     json_t *object = json_object();
     object = sb_json_set(object, "run_digest", sb_json_text(run->steps > 0 ? sb_digest_hex(&run->digest).text : NULL));
     object = sb_json_set(object, "steps", json_integer(run->steps));
-    object = sb_json_set(object, "planned_steps", json_integer(header->planned_steps));
+    object = sb_json_set(object, "planned_steps",
+                         header->planned_steps > 0 ? json_integer(header->planned_steps) : json_null());
     object = sb_json_set(object, "status", json_string(sb_run_state_names[run->ending.state]));
     object = sb_json_set(object, "failure", text_or_null(run->ending.reason));
+    object = sb_json_set(object, "warnings", remarks_json(&header->remarks, SB_REMARK_WARNING));
+    object = sb_json_set(object, "coverage", remarks_json(&header->remarks, SB_REMARK_COVERAGE));
+    object = sb_json_set(object, "source", sb_json_text(header->source));
     object = sb_json_set(object, "metrics", metrics_json(run));
     object = sb_json_set(object, "mode", sb_json_text(header->mode));
     object = sb_json_set(object, "numerics", json_integer(header->numerics));

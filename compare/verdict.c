@@ -6,18 +6,24 @@
 #include "compare/differences.h"
 #include "compare/explain.h"
 #include "compare/layers.h"
+#include "compare/pytorch/compare.h"
+#include "compare/report.h"
 
 const char *const sb_outcome_names[] = {"identical", "diverged", "incomplete"};
 const char *const sb_confidence_names[] = {"high", "medium", "low"};
 const char *const sb_cause_names[] = {
     [SB_CAUSE_SEED] = "seed",
+    [SB_CAUSE_RNG_STREAM] = "rng-stream",
     [SB_CAUSE_DATA_ORDER] = "data-order",
     [SB_CAUSE_DATA_CONTENT] = "data-content",
+    [SB_CAUSE_WEIGHTS] = "weights",
     [SB_CAUSE_HYPERPARAMETER] = "hyperparameter",
     [SB_CAUSE_PROGRAM] = "program",
     [SB_CAUSE_PRECISION] = "precision",
     [SB_CAUSE_KERNEL] = "kernel",
     [SB_CAUSE_RACE] = "race",
+    [SB_CAUSE_UNINITIALIZED] = "uninitialized",
+    [SB_CAUSE_RESUME] = "resume",
     [SB_CAUSE_DISTRIBUTION] = "distribution",
     [SB_CAUSE_HARDWARE] = "hardware",
     [SB_CAUSE_UNKNOWN] = "unknown",
@@ -31,17 +37,17 @@ static bool ended_alike(sb_run *const run[2]) {
            run[0]->steps == run[1]->steps;
 }
 
-static void describe_coverage(sb_verdict *verdict, const sb_alignment *alignment) {
+static void describe_endings(sb_verdict *verdict) {
     bool both_stopped =
         ended_alike(verdict->run) && verdict->run[0]->header.planned_steps == verdict->run[1]->header.planned_steps;
     for (int side = 0; side < 2; side++) {
         const sb_run *run = verdict->run[side];
         long long steps = run->steps, planned = run->header.planned_steps;
         if (run->ending.state == SB_RUN_UNFINISHED)
-            ADD_LINE(coverage, "%s has %lld of %lld steps and no end: it was killed, or is still running", run->path,
-                     steps, planned);
+            ADD_LINE(coverage, "%s has %s and no end: it was killed, or is still running", run->path,
+                     sb_count_steps(&verdict->arena, run));
         else if (run->ending.state == SB_RUN_INTERRUPTED)
-            ADD_LINE(coverage, "%s was interrupted after %lld of %lld steps", run->path, steps, planned);
+            ADD_LINE(coverage, "%s was interrupted after %s", run->path, sb_count_steps(&verdict->arena, run));
         else if (run->ending.state == SB_RUN_FAILED)
             ADD_LINE(coverage, "%s failed: %s", run->path, run->ending.reason);
         else if (steps < verdict->run[!side]->steps)
@@ -52,17 +58,15 @@ static void describe_coverage(sb_verdict *verdict, const sb_alignment *alignment
         else if (steps < planned && side == 0)
             ADD_LINE(coverage, "both runs were told to stop after %lld of %lld steps", steps, planned);
     }
+}
+
+static void describe_coverage(sb_verdict *verdict, const sb_alignment *alignment) {
     if (alignment->metrics_apart > 0)
         ADD_LINE(coverage, "metrics were not compared: the runs evaluated different test data");
     if (alignment->untraced_steps > 0)
         ADD_LINE(coverage, "in %lld of the steps that agree, single ops are not on record in both runs",
                  (long long)alignment->untraced_steps);
-    if (verdict->outcome != SB_DIVERGED)
-        return;
-    if (verdict->findings[0].step < verdict->first_step)
-        ADD_LINE(coverage, "the runs had parted before step %lld, where the range begins",
-                 (long long)verdict->first_step);
-    if (verdict->findings[0].phase != SB_PHASE_EVALUATION)
+    if (verdict->finding_count > 0 && verdict->findings[0].phase != SB_PHASE_EVALUATION)
         ADD_LINE(coverage,
                  "behind the first finding, only samples, settings, layers and TF32 were searched for causes");
 }
@@ -118,30 +122,43 @@ static sb_status find_causes(sb_verdict *verdict, const sb_alignment *alignment,
     return SB_OK;
 }
 
-sb_status sb_compare(sb_run *a, sb_run *b, int64_t first, int64_t end, sb_verdict *verdict) {
-    *verdict = (sb_verdict){.run = {a, b}, .first_step = first};
-    int64_t common = sb_min(a->steps, b->steps);
-    bool to_the_end = ended_alike(verdict->run) && end >= common;
-    verdict->steps_compared = sb_max(sb_min(end, common) - first, 0);
-    verdict->whole_runs = first == 0 && (end == INT64_MAX || to_the_end);
-    sb_pair_layers(&verdict->arena, verdict->run, verdict->layers);
-    verdict->differences = sb_list_differences(&verdict->arena, verdict->run, verdict->layers);
-
+static sb_status compare_engine_runs(sb_verdict *verdict, int64_t first, int64_t end, bool to_the_end) {
     sb_alignment alignment;
-    SB_TRY(sb_align(verdict->run, first, sb_min(end, common), &alignment));
+    SB_TRY(sb_align(verdict->run, first, end, &alignment));
+    verdict->steps_compared = sb_max(end - first, 0);
     verdict->growth = alignment.growth;
     verdict->metrics_compared = alignment.metrics_compared;
     if (verdict->steps_compared > 0)
         SB_TRY(find_causes(verdict, &alignment, to_the_end));
+    describe_coverage(verdict, &alignment);
+    list_what_is_the_same(verdict);
+    return SB_OK;
+}
+
+sb_status sb_compare(sb_run *a, sb_run *b, int64_t first, int64_t end, sb_verdict *verdict) {
+    *verdict = (sb_verdict){.run = {a, b}, .first_step = first};
+    bool is_pytorch = sb_is_pytorch(&a->header);
+    if (is_pytorch != sb_is_pytorch(&b->header))
+        return SB_FAIL(SB_INVALID, "%s was recorded from PyTorch and %s by the engine, so they cannot be compared",
+                       verdict->run[!is_pytorch]->path, verdict->run[is_pytorch]->path);
+    int64_t common = sb_min(a->steps, b->steps);
+    bool to_the_end = ended_alike(verdict->run) && end >= common;
+    sb_pair_layers(&verdict->arena, verdict->run, verdict->layers);
+    verdict->differences = sb_list_differences(&verdict->arena, verdict->run, verdict->layers);
+    describe_endings(verdict);
+    SB_TRY(is_pytorch ? sb_compare_pytorch(verdict, first, end, to_the_end)
+                      : compare_engine_runs(verdict, first, sb_min(end, common), to_the_end));
 
     // Equal steps make equal chains, which the reader has checked against each file's run digest.
-    bool covered = verdict->steps_compared > 0 && (to_the_end || end <= common);
+    int64_t asked = (to_the_end ? common : end) - first;
+    bool covered = verdict->steps_compared > 0 && verdict->steps_compared == asked && verdict->first_step == first;
+    verdict->whole_runs = verdict->first_step == 0 && (end == INT64_MAX || to_the_end);
     verdict->outcome = verdict->finding_count > 0 ? SB_DIVERGED : covered ? SB_IDENTICAL : SB_INCOMPLETE;
     if (!covered && end != INT64_MAX)
         ADD_LINE(coverage, "steps %lld to %lld were asked for, and the runs have %lld in common", (long long)first,
                  (long long)end - 1, (long long)common);
-    describe_coverage(verdict, &alignment);
-    list_what_is_the_same(verdict);
+    if (verdict->finding_count > 0 && verdict->findings[0].step < first)
+        ADD_LINE(coverage, "the runs had parted before step %lld, where the range begins", (long long)first);
     return sb_arena_status(&verdict->arena);
 }
 

@@ -8,13 +8,17 @@ extern const char *const sb_outcome_names[];
 
 typedef enum {
     SB_CAUSE_SEED,
+    SB_CAUSE_RNG_STREAM,
     SB_CAUSE_DATA_ORDER,
     SB_CAUSE_DATA_CONTENT,
+    SB_CAUSE_WEIGHTS,
     SB_CAUSE_HYPERPARAMETER,
     SB_CAUSE_PROGRAM,
     SB_CAUSE_PRECISION,
     SB_CAUSE_KERNEL,
     SB_CAUSE_RACE,
+    SB_CAUSE_UNINITIALIZED,
+    SB_CAUSE_RESUME,
     SB_CAUSE_DISTRIBUTION,
     SB_CAUSE_HARDWARE,
     SB_CAUSE_UNKNOWN,
@@ -73,9 +77,11 @@ typedef struct {
 
 // How far the losses drift apart, as |a - b| / |a|.
 typedef struct {
+    const char *name;         // of a part of the loss; NULL for the whole
     int64_t one_percent_step; // the first at which they are that far apart, or -1
     int64_t last_step;
     double last_gap;
+    bool has_loss; // inference has none
 } sb_growth;
 
 typedef struct {
@@ -87,7 +93,8 @@ typedef struct {
     bool whole_runs;      // no range was asked for, or it covers both
     sb_finding *findings; // earliest first
     int64_t finding_count, finding_capacity;
-    sb_growth growth;
+    sb_growth growth, *parts;
+    int64_t part_count;
     sb_differences differences; // all of them, evidence included
     sb_lines notes;             // differences between tensors that reached nothing
     sb_lines coverage;          // what could not be compared

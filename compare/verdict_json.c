@@ -36,12 +36,18 @@ static json_t *lines_json(const sb_lines *lines) {
     return array;
 }
 
-static json_t *growth_json(const sb_verdict *verdict) {
-    const sb_growth *growth = &verdict->growth;
-    if (verdict->outcome != SB_DIVERGED)
-        return json_null();
+static json_t *gap_json(const sb_growth *growth) {
     return json_pack("{s:o, s:I, s:o}", "one_percent_step", step_or_null(growth->one_percent_step), "last_step",
                      (json_int_t)growth->last_step, "last_gap", sb_json_real(growth->last_gap));
+}
+
+static json_t *growth_json(const sb_verdict *verdict) {
+    if (verdict->outcome != SB_DIVERGED || !verdict->growth.has_loss)
+        return json_null();
+    json_t *parts = json_object();
+    for (int64_t i = 0; i < verdict->part_count; i++)
+        parts = sb_json_set(parts, verdict->parts[i].name, gap_json(&verdict->parts[i]));
+    return sb_json_set(gap_json(&verdict->growth), "parts", parts);
 }
 
 static json_t *run_json(const sb_run *run) {

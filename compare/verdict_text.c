@@ -33,16 +33,26 @@ static const char *cause_of(sb_page *page, const sb_finding *finding) {
     return SB_PIECE(page, "%s (%s confidence)", name, sb_confidence_names[finding->confidence]);
 }
 
-static const char *describe_growth(sb_page *page, const sb_growth *growth) {
-    const char *gap = !isfinite(growth->last_gap) ? "not comparable"
-                      : growth->last_gap == 0     ? "equal"
-                      : growth->last_gap < 0.001
-                          ? SB_PIECE(page, "%.0e apart", growth->last_gap)
-                          : SB_PIECE(page, "%.*f%% apart", growth->last_gap < 0.1, 100 * growth->last_gap);
-    if (growth->one_percent_step < 0)
-        return SB_PIECE(page, "the losses stay within 1%%, and are %s at step %lld", gap, (long long)growth->last_step);
-    return SB_PIECE(page, "the losses are first 1%% apart at step %lld, and %s at step %lld",
-                    (long long)growth->one_percent_step, gap, (long long)growth->last_step);
+static const char *describe_gap(sb_page *page, double gap) {
+    return !isfinite(gap) ? "not comparable"
+           : gap == 0     ? "equal"
+           : gap < 0.001  ? SB_PIECE(page, "%.0e apart", gap)
+                          : SB_PIECE(page, "%.*f%% apart", gap < 0.1, 100 * gap);
+}
+
+static const char *describe_growth(sb_page *page, const sb_verdict *verdict) {
+    const sb_growth *growth = &verdict->growth, *widest = NULL;
+    const char *gap = describe_gap(page, growth->last_gap);
+    long long first = growth->one_percent_step, last = growth->last_step;
+    const char *text = first < 0 ? SB_PIECE(page, "the losses stay within 1%%, and are %s at step %lld", gap, last)
+                                 : SB_PIECE(page, "the losses are first 1%% apart at step %lld, and %s at step %lld",
+                                            first, gap, last);
+    for (const sb_growth *part = verdict->parts; part < verdict->parts + verdict->part_count; part++)
+        widest = part->last_gap > (widest ? widest->last_gap : 0) ? part : widest;
+    if (widest && verdict->part_count > 1)
+        text = SB_PIECE(page, "%s; of their parts, %s ends furthest, %s", text, widest->name,
+                        describe_gap(page, widest->last_gap));
+    return growth->has_loss ? text : "";
 }
 
 static void write_root(sb_page *page, const sb_verdict *verdict) {
@@ -62,7 +72,7 @@ static void write_root(sb_page *page, const sb_verdict *verdict) {
         sb_page_paragraph(
             page, "           ",
             SB_PIECE(page, "and %lld more (see --json)", (long long)root->evidence.count - MOST_EVIDENCE));
-    sb_page_paragraph(page, "  Growth   ", describe_growth(page, &verdict->growth));
+    sb_page_paragraph(page, "  Growth   ", describe_growth(page, verdict));
     sb_page_paragraph(page, "  Fix      ", root->advice);
     if (root->capture)
         sb_page_paragraph(page, "  Detail   ",
@@ -75,8 +85,8 @@ static void write_later(sb_page *page, const sb_finding *finding) {
     for (int64_t i = 0; i < finding->evidence.count && i < 2; i++)
         evidence = sb_page_join(page, evidence, ", ", in_brief(page, &finding->evidence.items[i]));
     sb_page_paragraph(page, "Also: ",
-                      SB_PIECE(page, "from step %lld %s (%s): %s.", (long long)finding->step, finding->reason,
-                               cause_of(page, finding), evidence));
+                      SB_PIECE(page, "from step %lld %s (%s)%s%s.", (long long)finding->step, finding->reason,
+                               cause_of(page, finding), *evidence ? ": " : "", evidence));
 }
 
 static void write_agreement(sb_page *page, const sb_verdict *verdict) {
@@ -91,10 +101,12 @@ static void write_agreement(sb_page *page, const sb_verdict *verdict) {
     }
     sb_page_line(page, SB_PIECE(page, "IDENTICAL over %s", steps));
     const char *metrics = verdict->metrics_compared
-                              ? SB_PIECE(page, ", and so are the %lld metrics", (long long)verdict->metrics_compared)
+                              ? SB_PIECE(page, ", and so are the %lld %s", (long long)verdict->metrics_compared,
+                                         sb_is_pytorch(&verdict->run[0]->header) ? "evaluation results" : "metrics")
                               : "";
     sb_page_paragraph(page, "  ",
-                      SB_PIECE(page, "Every step's inputs, loss and weights are the same bits%s.", metrics));
+                      SB_PIECE(page, "Every step's %s are the same bits%s.",
+                               verdict->growth.has_loss ? "inputs, loss and weights" : "inputs and outputs", metrics));
     if (verdict->whole_runs)
         sb_page_paragraph(page, "  Digest   ", sb_digest_hex(&verdict->run[0]->digest).text);
 }

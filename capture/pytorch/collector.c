@@ -150,7 +150,8 @@ static sb_status write_steps(sb_collector *self) {
 static sb_status take_stretch(sb_collector *self, sb_sender *sender, const sb_message *message) {
     int64_t step = sb_field_integer(message->head, "step");
     if (step != sender->step && step != sender->step + 1)
-        return SB_FAIL(SB_INVALID, "the recorder went from step %lld to %lld", (long long)sender->step, (long long)step);
+        return SB_FAIL(SB_INVALID, "the recorder went from step %lld to %lld", (long long)sender->step,
+                       (long long)step);
     sender->op_count = step == sender->step ? sender->op_count : 0;
     sender->step = step;
     step += self->job_start;

@@ -54,7 +54,8 @@ static sb_status read_phase(const char *name, sb_phase *phase) {
 
 static sb_status write_entry(sb_writer *writer, sb_list list, const json_t *row) {
     sb_arena arena = {0};
-    sb_entry entry = {sb_anonymous_path(&arena, text_at(row, 0)), sb_anonymous_path(&arena, text_at(row, 1)), text_at(row, 2)};
+    sb_entry entry = {sb_anonymous_path(&arena, text_at(row, 0)), sb_anonymous_path(&arena, text_at(row, 1)),
+                      text_at(row, 2)};
     sb_status status = arena.failed ? SB_NO_MEMORY : sb_writer_set_entry(writer, list, &entry);
     sb_arena_release(&arena);
     return status;

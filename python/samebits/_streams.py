@@ -26,7 +26,12 @@ class Stream:
         self.value: Value | None = None  # that state, once it is in the trace
         self.listed: list[str] = []  # seeds that were drawn from
         self.seen_by_ops = False  # so a change between ops is no draw
-        self.first_drawn: tuple[int, Value] | None = None  # the latest stretch with a draw, and the state before it
+        self.last_draw: tuple[int, Value] | None = None  # its stretch, and the state that it left
+
+    def as_value(self) -> Value:
+        value = Value.of_hash(self.state, f"generator {self.name}")
+        value.owner = self.name
+        return value
 
     def refresh(self) -> None:
         """Learns of a seed that was set with no call that we can wrap."""
@@ -57,18 +62,16 @@ class Streams:
 
     def current(self, stream: Stream) -> Value:
         if stream.value is None:
-            stream.value = Value.of_hash(stream.state, "generator")
-            stream.value.owner = stream.name
+            stream.value = stream.as_value()
             self._trace.add("seed", stream.name, stream.source, (), f"seed={stream.seed}", (stream.value,))
         return stream.value
 
     def advance(self, stream: Stream, state: int, source: str) -> tuple[Value, Value]:
         """Notes a draw. Gives the states before and after, for the caller's op."""
         before = self.current(stream)
-        stream.state, stream.value = state, Value.of_hash(state, "generator")
-        stream.value.owner = stream.name
-        if stream.first_drawn is None or stream.first_drawn[0] != self._trace.stretch:
-            stream.first_drawn = (self._trace.stretch, before)
+        stream.state = state
+        stream.value = stream.as_value()
+        stream.last_draw = (self._trace.stretch, stream.value)
         is_new = stream.seed not in stream.listed and not self.excused
         if is_new and (len(stream.listed) < _MOST_SEEDS or stream.seed == UNSEEDED):
             self._list(stream, source)
@@ -90,8 +93,7 @@ class Streams:
 
     def restore(self, stream: Stream) -> None:
         stream.state = stream.read()
-        stream.value = Value.of_hash(stream.state, "generator")
-        stream.value.owner = stream.name
+        stream.value = stream.as_value()
         self._trace.add("set_state", stream.name, _source.line(), (), "", (stream.value,))
 
     def poll(self, purpose: str = "") -> list[Value]:
@@ -100,20 +102,20 @@ class Streams:
         return [before for stream in list(self.polled.values()) if (before := self.check(stream, purpose))]
 
     def drawn_outside_torch(self) -> list[Value]:
-        """The states from which this stretch began to draw: what a tensor that comes from outside may depend on."""
+        """The states that this stretch's draws have left: what a tensor that comes from outside may depend on."""
         outside = [stream for stream in self.polled.values() if not stream.seen_by_ops]
         for action in self.before_poll:
             action()
         for stream in outside:
             self.check(stream)
-        drawn = [stream.first_drawn for stream in outside if stream.first_drawn]
-        return [before for stretch, before in drawn if stretch == self._trace.stretch]
+        drawn = [stream.last_draw for stream in outside if stream.last_draw]
+        return [state for stretch, state in drawn if stretch == self._trace.stretch]
 
     def drawn_unseen(self) -> list[Value]:
         """The same for a parameter, which torch's generator too may have filled before its ops were seen."""
         for stream in self.unseen:
             self.check(stream)
-        drawn = [stream.first_drawn[1] if stream.first_drawn else self.current(stream) for stream in self.unseen]
+        drawn = [stream.last_draw[1] if stream.last_draw else self.current(stream) for stream in self.unseen]
         return list(dict.fromkeys((*self.drawn_outside_torch(), *drawn)))
 
     def begin_worker(self) -> None:

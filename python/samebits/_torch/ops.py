@@ -148,10 +148,10 @@ class Ops:
         return entry
 
     def _read_collective(self, plan: Plan, args: tuple[Any, ...]) -> _Entry:
-        """Its first argument receives. Only an all-reduce is sure to read that too."""
+        """Its first argument receives. An all-reduce and a broadcast send from there too."""
         entry = _Entry()
         entry.written = [] if "send" in plan.name or "barrier" in plan.name else list(tensors_in(args[:1]))
-        sent = args[:1] if "allreduce" in plan.name or "all_reduce" in plan.name else args[1:2]
+        sent = args[:1] if any(word in plan.name for word in ("allreduce", "all_reduce", "broadcast")) else args[1:2]
         entry.read = list(tensors_in(sent))
         entry.inputs = [self._memory.read(tensor) for tensor in entry.read]
         return entry

@@ -1,0 +1,48 @@
+// The causes that PyTorch runs can show. Each function looks for evidence of one kind, and if there is some, fills in
+// the finding's cause, reason, evidence and advice. One that finds none leaves the cause unknown, and cites nothing.
+// Private to compare/pytorch/.
+#pragma once
+
+#include "compare/pytorch/root.h"
+
+static inline bool sb_is_explained(const sb_finding *finding) {
+    return finding->cause != SB_CAUSE_UNKNOWN;
+}
+
+// streams.c
+// Generator states that the ops read, and that differ.
+sb_status sb_blame_streams(const sb_pair *pair, const sb_parting *at, sb_finding *finding) SB_MUST_USE;
+// Generators that are unseeded or seeded differently, by the lists of seeds alone: the loaders' workers', or the
+// others.
+bool sb_blame_seed_list(const sb_pair *pair, bool of_workers, sb_finding *finding);
+bool sb_workers_draw(const sb_pair *pair);
+
+// data.c
+// For a root at a loader, or at a tensor that comes in from outside. `step` is the one that trained on it.
+sb_status sb_blame_data(const sb_pair *pair, const sb_parting *at, int64_t step, sb_finding *finding) SB_MUST_USE;
+// How the samples of a step relate.
+typedef struct {
+    sb_sample_list list[2];
+    int64_t differing, first_differing; // by position
+    bool same_names, other_names;       // neither, if they have none
+    bool are_elsewhere;                 // those that differ are mostly found in other steps of the other run
+} sb_sample_gap;
+sb_status sb_compare_samples(const sb_pair *pair, int64_t step, int shard, sb_sample_gap *gap) SB_MUST_USE;
+bool sb_blame_order(const sb_pair *pair, const sb_sample_gap *gap, sb_finding *finding);
+bool sb_blame_sample_values(const sb_pair *pair, const sb_sample_gap *gap, sb_finding *finding);
+bool sb_blame_sample_count(const sb_pair *pair, int64_t a, int64_t b, sb_finding *finding);
+
+// settings.c: what a step's record shows.
+bool sb_blame_ranks(const sb_pair *pair, sb_finding *finding);
+bool sb_blame_mode(const sb_pair *pair, const sb_step_record record[2], sb_finding *finding);
+bool sb_blame_number_format(const sb_pair *pair, const sb_step_record record[2], sb_finding *finding);
+bool sb_blame_optimizer_kind(const sb_pair *pair, const sb_step_record record[2], sb_finding *finding);
+bool sb_blame_optimizer_settings(const sb_pair *pair, const sb_step_record record[2], sb_finding *finding);
+// Restates a finding as `resume` if a run lost the state in question across a checkpoint.
+sb_status sb_blame_resume(const sb_pair *pair, sb_finding *finding) SB_MUST_USE;
+
+// ops.c: what two ops show. `record` is NULL after the last step.
+bool sb_blame_precision(const sb_pair *pair, const sb_parting *at, sb_finding *finding);
+bool sb_blame_op_arguments(const sb_pair *pair, const sb_node *a, const sb_node *b, sb_finding *finding);
+bool sb_blame_other_ops(const sb_pair *pair, const sb_parting *at, const sb_step_record *record, sb_finding *finding);
+bool sb_blame_rounding(const sb_pair *pair, const sb_parting *at, sb_finding *finding);

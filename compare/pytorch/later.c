@@ -1,0 +1,200 @@
+// Behind a first root every tensor differs, so a further cause can show only in what rounding cannot touch: settings,
+// samples, draws and the program's structure. Even those differ as a consequence where a program steers by its tensors.
+#include <math.h>
+
+#include "compare/align.h"
+#include "compare/pytorch/blame.h"
+#include "compare/pytorch/explain.h"
+
+typedef enum { MODE, FORMAT, OPTIMIZER, RATE, DRAWS, SAMPLES, KIND_COUNT } kind;
+
+typedef struct {
+    const sb_pair *pair;
+    const sb_finding *root;
+    bool done[KIND_COUNT];
+    bool stream_differs;
+    sb_finding extra_draw; // it waits for a step that draws
+} search;
+
+static bool has_cause(const sb_verdict *verdict, sb_cause cause) {
+    for (int64_t i = 0; i < verdict->finding_count; i++)
+        if (verdict->findings[i].cause == cause)
+            return true;
+    return false;
+}
+
+static bool is_cited(const sb_verdict *verdict, const char *key) {
+    for (int64_t i = 0; i < verdict->finding_count; i++)
+        for (int64_t j = 0; j < verdict->findings[i].evidence.count; j++)
+            if (sb_equal(verdict->findings[i].evidence.items[j].key, key))
+                return true;
+    return false;
+}
+
+// A later finding must rest on something new; else it is the same cause, seen again.
+static sb_status add_if_new(const search *self, sb_finding finding) {
+    const sb_verdict *verdict = self->pair->verdict;
+    SB_TRY(sb_blame_resume(self->pair, &finding));
+    if ((finding.evidence.count > 0 && is_cited(verdict, finding.evidence.items->key)) ||
+        (finding.cause == SB_CAUSE_RESUME && has_cause(verdict, SB_CAUSE_RESUME)) ||
+        (finding.cause == SB_CAUSE_PRECISION && has_cause(verdict, SB_CAUSE_PRECISION)) ||
+        (finding.cause == self->root->cause && finding.step == self->root->step && finding.phase == self->root->phase))
+        return SB_OK;
+    return sb_add_finding(self->pair->verdict, finding);
+}
+
+static sb_finding finding_in(int64_t step, sb_phase phase, const char *where) {
+    sb_finding finding = sb_finding_at(step, phase);
+    finding.where = where;
+    return finding;
+}
+
+static bool follows_loss(const sb_step_record record[2]) {
+    return strstr(record[0].settings, "Plateau") && strstr(record[1].settings, "Plateau");
+}
+
+static sb_status check_settings(search *self, const sb_step_record record[2]) {
+    const sb_pair *pair = self->pair;
+    if (sb_equal(record[0].settings, record[1].settings) && record[0].lr == record[1].lr)
+        return SB_OK;
+    sb_finding finding = finding_in(record->step, SB_PHASE_FORWARD, "the model");
+    if (!self->done[MODE] && (self->done[MODE] = sb_blame_mode(pair, record, &finding))) {
+        finding.where = finding.evidence.items->value[sb_equal(finding.evidence.items->value[0], "none")];
+        SB_TRY(add_if_new(self, finding));
+    }
+    finding = finding_in(record->step, SB_PHASE_FORWARD, "the model");
+    if (!self->done[FORMAT] && (self->done[FORMAT] = sb_blame_number_format(pair, record, &finding)))
+        SB_TRY(add_if_new(self, finding));
+    finding = finding_in(record->step, SB_PHASE_OPTIMIZER, "the optimizer");
+    if (!self->done[OPTIMIZER] && (self->done[OPTIMIZER] = sb_blame_optimizer_kind(pair, record, &finding)))
+        SB_TRY(add_if_new(self, finding));
+    if (self->done[OPTIMIZER] || self->done[RATE] || !sb_blame_optimizer_settings(pair, record, &finding))
+        return SB_OK;
+
+    // A schedule's last bit may differ between machines, and an adaptive rate follows the rounding.
+    bool is_rate = sb_equal(finding.evidence.items->key, "lr"), has_reason = finding.evidence.count > 1;
+    if (is_rate && !has_reason && fabs(record[0].lr - record[1].lr) < 1e-4 * fabs(record[0].lr))
+        return SB_OK;
+    self->done[RATE] = true;
+    if (is_rate && !has_reason && follows_loss(record)) {
+        sb_lines_add(pair->arena, &pair->verdict->notes,
+                     SB_SAY(pair, "the learning rates differ from step %lld, as ReduceLROnPlateau follows the losses",
+                            (long long)record->step));
+        return SB_OK;
+    }
+    finding.confidence = is_rate && !has_reason && record->step > self->root->step ? SB_MEDIUM : SB_HIGH;
+    return add_if_new(self, finding);
+}
+
+static bool draws(const sb_node *node) {
+    return node->input_count > 0 && node->output_count > 0 && node->outputs[node->output_count - 1].is_generator &&
+           sb_starts_with(node->outputs[node->output_count - 1].shape, SB_SHAPE_GENERATOR "torch");
+}
+
+static bool has_draw_like(const sb_graph *graph, const sb_node *node) {
+    for (const sb_node *other = graph->nodes; other < graph->nodes + graph->node_count; other++)
+        if (sb_equal(other->op, node->op) && sb_equal(other->record->source, node->record->source) && draws(other))
+            return true;
+    return false;
+}
+
+// A line that draws in one run only, and for nothing that training uses. Other counts or sizes of draws at the same
+// lines can follow from the tensors, as in a detector's sampling of boxes.
+static sb_status find_extra_draw(search *self, int64_t step) {
+    const sb_pair *pair = self->pair;
+    sb_graph graph[2];
+    for (int side = 0; side < 2; side++)
+        SB_TRY(sb_graph_read(pair, side, step, 0, pair->arena, &graph[side]));
+    for (int side = 0; side < 2 && graph[!side].node_count > 0; side++) {
+        for (const sb_node *node = graph[side].nodes; node < graph[side].nodes + graph[side].node_count; node++) {
+            if (!draws(node) || node->feeds & SB_FEEDS_DIGEST || has_draw_like(&graph[!side], node))
+                continue;
+            const char *said[2] = {0};
+            said[side] = SB_SAY(pair, "%s, %s", node->op, sb_where(pair, node));
+            self->extra_draw = finding_in(step, node->record->phase, sb_where(pair, node));
+            self->extra_draw.op = node->op;
+            sb_cite_values(pair->verdict, &self->extra_draw, "first extra draw", said[0], said[1]);
+            sb_conclude(&self->extra_draw, SB_CAUSE_RNG_STREAM,
+                        SB_SAY(pair, "an extra draw in %s shifts torch's generator", pair->run[side]->path),
+                        "give the extra draws a generator of their own");
+            // It counts only if training draws after it.
+            for (const sb_node *later = node + 1; later < graph[side].nodes + graph[side].node_count; later++)
+                self->done[DRAWS] |= draws(later) && (later->feeds & SB_FEEDS_DIGEST);
+            return self->done[DRAWS] ? add_if_new(self, self->extra_draw) : SB_OK;
+        }
+    }
+    return SB_OK;
+}
+
+static sb_status check_draws(search *self, const sb_step_record record[2]) {
+    if (self->stream_differs || !sb_part_differs(record, SB_PART_GENERATOR))
+        return SB_OK;
+    self->stream_differs = true;
+    return self->done[DRAWS] ? SB_OK : find_extra_draw(self, record->step);
+}
+
+static sb_status check_samples(search *self, const sb_step_record record[2]) {
+    const sb_pair *pair = self->pair;
+    if (self->done[SAMPLES] || !sb_part_differs(record, SB_PART_INPUTS))
+        return SB_OK;
+    sb_sample_gap gap;
+    SB_TRY(sb_compare_samples(pair, record->step, -1, &gap));
+    bool other_names =
+        record[0].hash[SB_PART_SAMPLES] && record[1].hash[SB_PART_SAMPLES] && sb_part_differs(record, SB_PART_SAMPLES);
+    bool is_order = other_names || gap.are_elsewhere;
+    // Rows with no name may have been through ops that round, unless most of them are still the same.
+    bool is_content = gap.differing > 0 && (gap.same_names || 2 * gap.differing <= gap.list[0].count);
+    if (!is_order && (!is_content || self->root->cause == SB_CAUSE_DATA_CONTENT))
+        return SB_OK;
+    self->done[SAMPLES] = true;
+    if (self->stream_differs) { // the loader may shuffle and augment by that generator
+        self->extra_draw.step = record->step;
+        return sb_is_explained(&self->extra_draw) && !self->done[DRAWS] ? add_if_new(self, self->extra_draw) : SB_OK;
+    }
+    sb_finding finding = finding_in(record->step, SB_PHASE_DATA, "the input batch");
+    if (record->step == 0 && (sb_blame_seed_list(pair, false, &finding) || sb_blame_seed_list(pair, true, &finding)))
+        finding.confidence = SB_MEDIUM;
+    else if (record->step > 0 || !sb_blame_sample_count(pair, record[0].sample_count, record[1].sample_count, &finding))
+        (is_order ? sb_blame_order : sb_blame_sample_values)(pair, &gap, &finding);
+    return add_if_new(self, finding);
+}
+
+static sb_status check_step(search *self, int64_t step, sb_arena *arena) {
+    sb_step_record record[2];
+    SB_TRY(sb_pair_read_step(self->pair, step, arena, record));
+    SB_TRY(check_settings(self, record));
+    SB_TRY(check_draws(self, record));
+    return check_samples(self, record);
+}
+
+static bool has_finding_at(const sb_verdict *verdict, const sb_finding *like) {
+    for (int64_t i = 0; i < verdict->finding_count; i++)
+        if (verdict->findings[i].step == like->step && verdict->findings[i].cause != SB_CAUSE_KERNEL &&
+            verdict->findings[i].cause != SB_CAUSE_RACE && verdict->findings[i].cause != SB_CAUSE_SEED)
+            return true;
+    return false;
+}
+
+sb_status sb_find_later_causes(const sb_pair *pair, const sb_finding *root) {
+    search self = {pair, root, .extra_draw = sb_finding_at(0, SB_PHASE_DATA)};
+    sb_cause cause = root->cause;
+    sb_finding ranks = finding_in(pair->first, SB_PHASE_DATA, "the process group");
+    bool other_ranks = sb_blame_ranks(pair, &ranks);
+    if (other_ranks)
+        SB_TRY(add_if_new(&self, ranks));
+    bool by_chance = cause == SB_CAUSE_SEED || cause == SB_CAUSE_RNG_STREAM || cause == SB_CAUSE_RESUME;
+    bool at_data = root->phase == SB_PHASE_DATA && cause != SB_CAUSE_DATA_CONTENT && cause != SB_CAUSE_KERNEL;
+    self.done[DRAWS] = by_chance || other_ranks || cause == SB_CAUSE_PROGRAM || at_data;
+    self.done[SAMPLES] = other_ranks || at_data || (by_chance && root->phase != SB_PHASE_SETUP);
+
+    for (int64_t step = root->step > pair->first ? root->step : pair->first; step < pair->end; step++) {
+        sb_arena arena = {0};
+        sb_status status = check_step(&self, step, &arena);
+        sb_arena_release(&arena);
+        SB_TRY(status);
+    }
+    sb_finding drift;
+    SB_TRY(sb_find_drift(pair, root, &drift));
+    return sb_is_explained(&drift) && !other_ranks && !has_finding_at(pair->verdict, &drift) ? add_if_new(&self, drift)
+                                                                                             : SB_OK;
+}
