@@ -9,6 +9,7 @@ from typing import NamedTuple
 import torch
 
 from ._layouts import Unreadable, is_native_float
+from ._storage import check_storage
 
 _SPARSE_INDICES = {
     "torch.sparse_coo": ("_indices",),
@@ -33,22 +34,6 @@ _is_zero = getattr(torch.Tensor, "_is_zerotensor", _never)
 _is_functional = getattr(torch, "_is_functional_tensor", _never)
 _functorch = getattr(torch._C, "_functorch", None)
 _is_transformed = getattr(_functorch, "is_functorch_wrapped_tensor", _never)
-
-if hasattr(torch.Tensor, "untyped_storage"):
-
-    def storage_bytes(tensor: torch.Tensor) -> int:
-        size: int = tensor.untyped_storage().nbytes()
-        return size
-
-else:
-
-    def storage_bytes(tensor: torch.Tensor) -> int:
-        size: int = tensor.storage().size() * tensor.element_size()
-        return size
-
-
-# data_ptr would make a copy-on-write tensor copy itself.
-address_of = getattr(torch.Tensor, "const_data_ptr", torch.Tensor.data_ptr)
 
 
 class Dense(NamedTuple):
@@ -79,23 +64,10 @@ def unobserved() -> Iterator[None]:
         yield
 
 
-def check_storage(tensor: torch.Tensor) -> None:
-    """Torch's own ops would crash on a tensor whose storage was freed or shrunk, as FSDP does."""
-    if tensor.numel() == 0:
-        return
-    last = tensor.storage_offset() + sum((size - 1) * stride for size, stride in zip(tensor.shape, tensor.stride()))
-    offset = tensor.storage_offset() * tensor.element_size()
-    per_byte = {"quint4x2": 2, "quint2x4": 4}.get(dtype_name(tensor), 1)
-    if storage_bytes(tensor) * per_byte < (last + 1) * tensor.element_size():
-        raise Unreadable("its storage was freed, or is too small for it")
-    if tensor.device.type in ("cpu", "cuda") and address_of(tensor) in (0, offset):
-        raise Unreadable(f"a {type(tensor).__name__} has no memory of its own")
-
-
 def densify(tensor: torch.Tensor) -> Dense:
     """The values come back on the CPU or a CUDA device, in memory that is there. Call it under `unobserved`."""
-    if tensor.is_meta:
-        raise Unreadable("a meta tensor has no values")
+    if tensor.is_meta or hasattr(tensor, "fake_mode"):  # asking a fake one for its address would warn
+        raise Unreadable("a meta or fake tensor has no values")
     if _is_transformed(tensor) or _is_functional(tensor):
         raise Unreadable("it is wrapped by a function transform")
     if getattr(tensor, "is_nested", False):

@@ -13,9 +13,10 @@ import torch
 
 from . import _dense, _native
 from ._cuda_prints import QUEUES, CudaQueues, NotOnDevice
-from ._dense import address_of, is_conj, is_neg, storage_bytes
+from ._dense import is_conj, is_neg
 from ._layouts import Layout, Unreadable, layout_of
 from ._native import hash_bytes
+from ._storage import TORCH_LIBRARY, address_of, storage_bytes
 
 if TYPE_CHECKING:
     import numpy
@@ -86,8 +87,7 @@ class Printer:
         Call it only when torch has run a parallel op on this thread, as after a whole step. If we were the first to
         start those threads, they could inherit another denormal mode, and a forked child could hang waiting for them.
         """
-        library = os.path.join(os.path.dirname(torch.__file__), "lib", "libtorch_cpu.so")
-        return bool(self._library.sb_library_borrow_threads(os.fsencode(library), torch.get_num_threads()))
+        return bool(self._library.sb_library_borrow_threads(os.fsencode(TORCH_LIBRARY), torch.get_num_threads()))
 
     def _locate(self, tensor: torch.Tensor) -> tuple[bytes, int, int | None] | None:
         """The packed layout, address and GPU of an ordinary tensor. Thousands of calls a step come this way, and
@@ -99,7 +99,7 @@ class Printer:
                 offset = tensor.storage_offset() * element_bytes
                 if span == 0:
                     return layout, 0, None
-                if offset + span <= storage_bytes(tensor) and (address := address_of(tensor)) > offset:
+                if (address := address_of(tensor)) > offset and offset + span <= storage_bytes(tensor):
                     return layout, address, gpu
         except (RuntimeError, LookupError):
             pass

@@ -20,7 +20,7 @@ import torch
 from samebits import _native
 from samebits._prints import Printer, Unreadable, hash_bytes, take_array
 
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore:.*multi-threaded:DeprecationWarning")
 
 VERSION = tuple(int(part) for part in torch.__version__.split(".")[:2])
 ALL_DTYPES = {str(each)[6:]: each for each in vars(torch).values() if isinstance(each, torch.dtype)}
@@ -252,7 +252,7 @@ def test_a_tensor_whose_storage_shrank_is_unreadable(dtype: str, kept: int) -> N
 
 
 @needs(1, 13)
-def test_wrappers_and_fakes_are_unreadable() -> None:
+def test_wrappers_and_fakes_are_unreadable(capfd: pytest.CaptureFixture[str]) -> None:
     from torch._subclasses import FakeTensorMode
 
     class Wrapper(torch.Tensor):  # type: ignore[misc]
@@ -262,10 +262,11 @@ def test_wrappers_and_fakes_are_unreadable() -> None:
 
     assert_unreadable(torch.Tensor._make_wrapper_subclass(Wrapper, (4, 4)))
     assert_unreadable(torch.Tensor._make_wrapper_subclass(Wrapper, (4, 4), strides=(4, 1), storage_offset=8))
-    assert_unreadable(FakeTensorMode().from_tensor(torch.ones(4)))
+    assert_unreadable(FakeTensorMode().from_tensor(torch.ones(4)), "fake")
     assert_unreadable(torch._to_functional_tensor(torch.ones(4)))
     with pytest.raises(Unreadable):
         take(torch.nn.parameter.UninitializedParameter())
+    assert capfd.readouterr().err == ""
 
 
 @needs(2, 0)
@@ -311,6 +312,27 @@ def test_taking_changes_nothing_and_no_mode_changes_it() -> None:
     assert [each._version for each in tensors] == versions
     assert torch.equal(state, torch.get_rng_state())
     assert torch.is_grad_enabled()
+
+
+@needs(2, 0)
+def test_autograd_still_adds_in_place_to_a_gradient_that_was_taken() -> None:
+    addresses = []
+
+    class Double(torch.autograd.Function):  # type: ignore[misc]
+        @staticmethod
+        def forward(context: Any, tensor: torch.Tensor) -> torch.Tensor:
+            return tensor * 2
+
+        @staticmethod
+        def backward(context: Any, gradient: torch.Tensor) -> torch.Tensor:
+            result = gradient * 2
+            addresses.append(result.data_ptr())
+            take(result)
+            return result
+
+    leaf = torch.ones(100, requires_grad=True)
+    (Double.apply(leaf) + Double.apply(leaf)).sum().backward()
+    assert leaf.grad.data_ptr() in addresses
 
 
 def test_threads_borrowed_ones_and_forked_children_get_the_same_results() -> None:
