@@ -53,8 +53,10 @@ static sb_status subscribe(const char *path) {
 sb_status sb_library_start_watching(const char *cupti_path) {
     pthread_mutex_lock(&mutex);
     sb_status status = watchers > 0 ? SB_OK : subscribe(cupti_path);
-    watching = status == SB_OK;
-    watchers += watching;
+    if (status == SB_OK && !watching) { // it still is, if Ctrl-C came before the call to stop
+        watching = true;
+        watchers++;
+    }
     pthread_mutex_unlock(&mutex);
     return status;
 }

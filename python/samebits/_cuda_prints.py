@@ -119,7 +119,8 @@ class CudaQueues:
         if device not in self._gpus:
             opened = ctypes.c_void_p()
             failed = library.sb_library_open_gpu(os.fsencode(_native.home()), device, ctypes.byref(opened))
-            self._gpus[device] = _native.last_error() if failed else opened
+            # The reason goes into a run file, which holds no user's name.
+            self._gpus[device] = _native.last_error().replace(f"{_native.home()}/", "") if failed else opened
         gpu, queue = self._gpus[device], ctypes.c_void_p()
         if isinstance(gpu, str):
             raise NotOnDevice(gpu)
