@@ -43,6 +43,6 @@ sb_status sb_blame_resume(const sb_pair *pair, sb_finding *finding) SB_MUST_USE;
 
 // ops.c: what two ops show. `record` is NULL after the last step.
 bool sb_blame_precision(const sb_pair *pair, const sb_parting *at, sb_finding *finding);
-bool sb_blame_op_arguments(const sb_pair *pair, const sb_node *a, const sb_node *b, sb_finding *finding);
+bool sb_blame_op_arguments(const sb_pair *pair, const sb_flow_op *a, const sb_flow_op *b, sb_finding *finding);
 bool sb_blame_other_ops(const sb_pair *pair, const sb_parting *at, const sb_step_record *record, sb_finding *finding);
 bool sb_blame_rounding(const sb_pair *pair, const sb_parting *at, sb_finding *finding);

@@ -70,7 +70,7 @@ static sb_status look_for_dead_end(const sb_pair *pair, int64_t step, sb_arena *
     seen->untraced_steps += !traced;
     if (!traced || summary[0].values == summary[1].values || seen->note_searches++ >= MOST_NOTE_SEARCHES)
         return SB_OK;
-    const sb_node *node;
+    const sb_flow_op *node;
     SB_TRY(sb_find_dead_end(pair, step, arena, &node));
     if (node) {
         ADD_LINE(pair, notes, "in step %lld the output of %s (%s) differs, and reaches no weight or loss there",
@@ -146,7 +146,7 @@ static sb_status find_causes(const sb_pair *pair, const survey *seen, bool to_th
         ADD_LINE(pair, coverage,
                  "behind the first finding every tensor differs, which hides any further rounding, race or unwritten "
                  "memory; samples, draws, settings and lasting changes to the ops were still searched");
-        return sb_find_later_causes(pair, &finding);
+        return sb_look_behind(pair, &finding);
     }
     const char *a = pair->run[0]->ending.weights_sha256, *b = pair->run[1]->ending.weights_sha256;
     if (verdict->finding_count > 0 || !to_the_end || !*a || !*b || sb_equal(a, b))

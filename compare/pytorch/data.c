@@ -142,16 +142,16 @@ static bool blame_workers(const sb_pair *pair, const sb_parting *at, sb_finding 
 }
 
 static bool has_same_rows(const sb_parting *at) {
-    const sb_node *a = at->node[0], *b = at->node[1];
+    const sb_flow_op *a = at->node[0], *b = at->node[1];
     return a && b && a->output_count == 2 && b->output_count == 2 &&
            sb_equal(a->outputs[1].shape, SB_SHAPE_ANY_ORDER) && a->outputs[1].hash == b->outputs[1].hash;
 }
 
 sb_status sb_blame_data(const sb_pair *pair, const sb_parting *at, int64_t step, sb_finding *finding) {
-    const sb_node *node = sb_parting_node(at);
+    const sb_flow_op *node = sb_parting_node(at);
     bool at_sampler = sb_is_op(node, SB_OP_SAMPLER), at_batch = sb_is_op(node, SB_OP_BATCH);
     sb_sample_gap gap;
-    SB_TRY(sb_compare_samples(pair, step, at->graph[0].shard, &gap));
+    SB_TRY(sb_compare_samples(pair, step, at->flow[0].shard, &gap));
     gap.are_elsewhere |= has_same_rows(at);
     if ((at_sampler || at_batch) && blame_loader_settings(pair, at, &gap, finding))
         return SB_OK;

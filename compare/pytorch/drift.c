@@ -8,7 +8,7 @@ enum { WINDOW = 3, MOST_LOOKS = 64 };
 
 // The ops that the user's code asks for and training depends on, by layer, op and count.
 typedef struct {
-    sb_graph graph;
+    sb_flow flow;
     uint64_t *keys; // of each node; 0 for one that is left out
     sb_hash_index nodes;
 } sites;
@@ -20,7 +20,7 @@ typedef struct {
     int64_t step_count, step_capacity;
 } search;
 
-static bool is_asked_for(const sb_node *node) {
+static bool is_asked_for(const sb_flow_op *node) {
     bool changes_nothing =
         node->input_count > 0 && node->output_count > 0 && node->inputs[0]->hash == node->outputs->hash;
     return sb_is_torch_op(node) && node->feeds & SB_FEEDS_DIGEST && !(node->feeds & SB_FEEDS_PARAMETER) &&
@@ -30,13 +30,13 @@ static bool is_asked_for(const sb_node *node) {
 }
 
 static sb_status read_sites(search *self, int side, int64_t step, sites *found) {
-    SB_TRY(sb_graph_read(self->pair, side, step, 0, &self->arena, &found->graph));
-    SB_TRY(sb_hash_index_make(&self->arena, found->graph.node_count, &found->nodes));
-    found->keys = sb_arena_allocate(&self->arena, found->graph.node_count, sizeof *found->keys);
+    SB_TRY(sb_flow_read(self->pair, side, step, 0, &self->arena, &found->flow));
+    SB_TRY(sb_hash_index_make(&self->arena, found->flow.node_count, &found->nodes));
+    found->keys = sb_arena_allocate(&self->arena, found->flow.node_count, sizeof *found->keys);
     if (!found->keys)
         return SB_NO_MEMORY;
-    for (int64_t i = 0; i < found->graph.node_count; i++) {
-        const sb_node *node = &found->graph.nodes[i];
+    for (int64_t i = 0; i < found->flow.node_count; i++) {
+        const sb_flow_op *node = &found->flow.nodes[i];
         if (!is_asked_for(node))
             continue;
         const char *place = sb_inner_place(node->place);
@@ -48,13 +48,13 @@ static sb_status read_sites(search *self, int side, int64_t step, sites *found) 
     return SB_OK;
 }
 
-static const sb_node *node_at(const sites *in, uint64_t key) {
+static const sb_flow_op *node_at(const sites *in, uint64_t key) {
     int64_t index = sb_hash_index_get(&in->nodes, key);
-    return index >= 0 ? &in->graph.nodes[index] : NULL;
+    return index >= 0 ? &in->flow.nodes[index] : NULL;
 }
 
 // Whole numbers are mostly sizes and counts, which follow the data.
-static bool have_other_settings(search *self, const sb_node *a, const sb_node *b) {
+static bool have_other_settings(search *self, const sb_flow_op *a, const sb_flow_op *b) {
     if (sb_equal(a->record->arguments, b->record->arguments))
         return false;
     sb_differences found = sb_differing_arguments(&self->arena, a->record->arguments, b->record->arguments, false);
@@ -67,14 +67,14 @@ static bool have_other_settings(search *self, const sb_node *a, const sb_node *b
 
 static int64_t count_named(const sites *in, const char *op) {
     int64_t count = 0;
-    for (int64_t i = 0; i < in->graph.node_count; i++)
-        count += in->keys[i] && sb_is_op(&in->graph.nodes[i], op);
+    for (int64_t i = 0; i < in->flow.node_count; i++)
+        count += in->keys[i] && sb_is_op(&in->flow.nodes[i], op);
     return count;
 }
 
 // A renamed layer moves an op to another site, and adds none.
 static bool differs_at(search *self, const sites both[2], uint64_t key) {
-    const sb_node *a = node_at(&both[0], key), *b = node_at(&both[1], key), *only = a ? a : b;
+    const sb_flow_op *a = node_at(&both[0], key), *b = node_at(&both[1], key), *only = a ? a : b;
     if (a && b)
         return have_other_settings(self, a, b);
     return only && only->record->phase == SB_PHASE_FORWARD &&
@@ -84,7 +84,7 @@ static bool differs_at(search *self, const sites both[2], uint64_t key) {
 static bool holds_still(search *self, sites window[][2], int64_t length, uint64_t key) {
     for (int64_t i = 1; i < length; i++) {
         for (int side = 0; side < 2; side++) {
-            const sb_node *first = node_at(&window[0][side], key), *node = node_at(&window[i][side], key);
+            const sb_flow_op *first = node_at(&window[0][side], key), *node = node_at(&window[i][side], key);
             if (first && node
                     ? sb_differing_arguments(&self->arena, first->record->arguments, node->record->arguments, false)
                               .count > 0
@@ -126,15 +126,15 @@ static sb_status list_steps(search *self, int64_t first) {
     return SB_OK;
 }
 
-static bool reads_out_before(const sb_graph *graph, const sb_node *node) {
-    for (const sb_node *each = graph->nodes; each < node; each++)
+static bool reads_out_before(const sb_flow *flow, const sb_flow_op *node) {
+    for (const sb_flow_op *each = flow->nodes; each < node; each++)
         if (sb_is_op(each, SB_OP_ITEM) && each->record->phase == SB_PHASE_FORWARD)
             return true;
     return false;
 }
 
-static void conclude(const sb_pair *pair, const sb_node *const node[2], int64_t step, sb_finding *finding) {
-    const sb_node *named = node[0] ? node[0] : node[1];
+static void conclude(const sb_pair *pair, const sb_flow_op *const node[2], int64_t step, sb_finding *finding) {
+    const sb_flow_op *named = node[0] ? node[0] : node[1];
     *finding = sb_finding_at(step, named->record->phase);
     finding->confidence = SB_MEDIUM;
     finding->op = sb_arena_copy(pair->arena, named->op);
@@ -158,13 +158,13 @@ static sb_status find_drift(search *self, const sb_finding *root, sb_finding *fi
     for (int64_t i = 0; i < length; i++)
         SB_TRY(read_both(self, start + i, window[i]));
     for (int side = 0; side < 2; side++) {
-        for (int64_t i = 0; i < window[0][side].graph.node_count; i++) {
+        for (int64_t i = 0; i < window[0][side].flow.node_count; i++) {
             uint64_t key = window[0][side].keys[i];
-            const sb_node *node[2] = {node_at(&window[0][0], key), node_at(&window[0][1], key)};
+            const sb_flow_op *node[2] = {node_at(&window[0][0], key), node_at(&window[0][1], key)};
             if (!key || !differs_at(self, window[0], key) || !holds_still(self, window, length, key))
                 continue;
             // A branch on a number read from a tensor can go one way for many steps.
-            if (!node[!side] && reads_out_before(&window[0][side].graph, node[side]))
+            if (!node[!side] && reads_out_before(&window[0][side].flow, node[side]))
                 continue;
             int64_t step;
             SB_TRY(find_onset(self, key, start, &step));

@@ -5,7 +5,7 @@
 #include "base/integers.h"
 #include "compare/pytorch/blame.h"
 
-static const sb_node *either(const sb_parting *at, const char *op) {
+static const sb_flow_op *either(const sb_parting *at, const char *op) {
     return sb_is_op(at->node[0], op) ? at->node[0] : sb_is_op(at->node[1], op) ? at->node[1] : NULL;
 }
 
@@ -15,7 +15,7 @@ static bool either_says(const sb_parting *at, const char *word) {
 }
 
 static const char *observe(const sb_pair *pair, const sb_parting *at, double size) {
-    const sb_node *a = at->node[0], *b = at->node[1];
+    const sb_flow_op *a = at->node[0], *b = at->node[1];
     if (!a || !b)
         return SB_SAY(pair, "Everything before it is the same bits, and only %s has this op.", pair->run[!a]->path);
     if (!sb_equal(a->op, b->op))
@@ -35,7 +35,7 @@ static const char *observe(const sb_pair *pair, const sb_parting *at, double siz
 }
 
 // A constant that only one run makes is of less interest than the op that it is made for.
-static const sb_node *most_telling(const sb_parting *at) {
+static const sb_flow_op *most_telling(const sb_parting *at) {
     for (const char *const *op = (const char *const[]){SB_OP_UNWRITTEN, SB_OP_LOADED, SB_OP_CHANGED, NULL}; *op; op++)
         if (either(at, *op))
             return either(at, *op);
@@ -44,16 +44,16 @@ static const sb_node *most_telling(const sb_parting *at) {
 }
 
 static sb_finding locate(const sb_pair *pair, const sb_parting *at) {
-    const sb_node *node = most_telling(at);
-    sb_finding finding = sb_finding_at(sb_max(at->graph[0].step, at->graph[1].step), node->record->phase);
-    finding.shard = pair->shards[0] > 1 || pair->shards[1] > 1 ? at->graph[0].shard : -1;
+    const sb_flow_op *node = most_telling(at);
+    sb_finding finding = sb_finding_at(sb_max(at->flow[0].step, at->flow[1].step), node->record->phase);
+    finding.shard = pair->shards[0] > 1 || pair->shards[1] > 1 ? at->flow[0].shard : -1;
     finding.op = node->op;
     finding.where = sb_where(pair, node);
     if (node->feeds & SB_FEEDS_MODEL && !sb_is_op(node, SB_OP_BATCH) && !sb_is_op(node, SB_OP_SAMPLER))
         finding.where = SB_SAY(pair, "model input, %s", finding.where);
     if (node->feeds & SB_FEEDS_PARAMETER)
         finding.phase = SB_PHASE_SETUP;
-    const sb_graph_value *a = at->value[0], *b = at->value[1];
+    const sb_flow_value *a = at->value[0], *b = at->value[1];
     const char *sizes[2] = {a ? strchr(a->shape, '[') : NULL, b ? strchr(b->shape, '[') : NULL};
     if (sizes[0] && sizes[1] && sb_equal(sizes[0], sizes[1]) && a->sketch && b->sketch)
         finding.size = sb_sketch_distance(a->sketch, b->sketch);
@@ -62,7 +62,7 @@ static sb_finding locate(const sb_pair *pair, const sb_parting *at) {
 }
 
 static bool blame_memory(const sb_pair *pair, const sb_parting *at, sb_finding *finding) {
-    const sb_node *node = most_telling(at);
+    const sb_flow_op *node = most_telling(at);
     const char *source = sb_is_op(node, SB_OP_UNWRITTEN) ? node->record->source : NULL;
     bool other_slice = at->is_match && sb_differing_arguments(pair->arena, at->node[0]->record->arguments,
                                                               at->node[1]->record->arguments, false)
@@ -78,16 +78,16 @@ static bool blame_memory(const sb_pair *pair, const sb_parting *at, sb_finding *
                        SB_SAY(pair, "fill the tensor that is made at %s, or make it with torch.zeros", source));
 }
 
-static int64_t count_ops(const sb_graph *graph, const char *op) {
+static int64_t count_ops(const sb_flow *flow, const char *op) {
     int64_t count = 0;
-    for (int64_t i = 0; i < graph->node_count; i++)
-        count += sb_is_op(&graph->nodes[i], op) && (graph->nodes[i].feeds & SB_FEEDS_DIGEST);
+    for (int64_t i = 0; i < flow->node_count; i++)
+        count += sb_is_op(&flow->nodes[i], op) && (flow->nodes[i].feeds & SB_FEEDS_DIGEST);
     return count;
 }
 
 // For a root that decides a parameter's first value.
 static sb_status blame_start(const sb_pair *pair, const sb_parting *at, sb_finding *finding) {
-    int64_t count[2] = {count_ops(&at->graph[0], SB_OP_PARAMETER), count_ops(&at->graph[1], SB_OP_PARAMETER)};
+    int64_t count[2] = {count_ops(&at->flow[0], SB_OP_PARAMETER), count_ops(&at->flow[1], SB_OP_PARAMETER)};
     if (count[0] != count[1] && count[0] > 0 && count[1] > 0) {
         sb_cite_values(pair->verdict, finding, "parameters and buffers in use",
                        SB_SAY(pair, "%lld", (long long)count[0]), SB_SAY(pair, "%lld", (long long)count[1]));
@@ -127,7 +127,7 @@ static sb_status blame_start(const sb_pair *pair, const sb_parting *at, sb_findi
 }
 
 static sb_status blame_entry(const sb_pair *pair, const sb_parting *at, int64_t step, sb_finding *finding) {
-    const sb_node *node = most_telling(at);
+    const sb_flow_op *node = most_telling(at);
     if (sb_is_op(node, SB_OP_CHANGED)) {
         SB_TRY(sb_blame_streams(pair, at, finding));
         sb_cite_values(pair->verdict, finding, "changed outside torch",
@@ -146,7 +146,7 @@ static sb_status blame_entry(const sb_pair *pair, const sb_parting *at, int64_t 
                !(at->is_match && node->input_count > 0 && node->inputs[node->input_count - 1]->is_generator)) {
         // Such as another slice of the data set.
         sb_sample_gap gap;
-        SB_TRY(sb_compare_samples(pair, step, at->graph[0].shard, &gap));
+        SB_TRY(sb_compare_samples(pair, step, at->flow[0].shard, &gap));
         if (!sb_blame_sample_count(pair, gap.list[0].count, gap.list[1].count, finding) && gap.are_elsewhere)
             sb_blame_order(pair, &gap, finding);
     }

@@ -11,6 +11,6 @@ sb_status sb_explain_result(const sb_pair *pair, int64_t step, sb_goal goal, sb_
 // coarse.c: for when the ops are not on record, or do not show why.
 sb_status sb_explain_by_step(const sb_pair *pair, int64_t step, sb_finding *finding) SB_MUST_USE;
 // later.c: adds the causes that lie behind `root`, and that rounding cannot hide.
-sb_status sb_find_later_causes(const sb_pair *pair, const sb_finding *root) SB_MUST_USE;
+sb_status sb_look_behind(const sb_pair *pair, const sb_finding *root) SB_MUST_USE;
 // drift.c: what the forward ops of two runs keep doing differently, and since when.
 sb_status sb_find_drift(const sb_pair *pair, const sb_finding *root, sb_finding *finding) SB_MUST_USE;

@@ -86,13 +86,13 @@ static sb_status check_settings(search *self, const sb_step_record record[2]) {
     return add_if_new(self, finding);
 }
 
-static bool draws(const sb_node *node) {
+static bool draws(const sb_flow_op *node) {
     return node->input_count > 0 && node->output_count > 0 && node->outputs[node->output_count - 1].is_generator &&
            sb_starts_with(node->outputs[node->output_count - 1].shape, SB_SHAPE_GENERATOR "torch");
 }
 
-static bool has_draw_like(const sb_graph *graph, const sb_node *node) {
-    for (const sb_node *other = graph->nodes; other < graph->nodes + graph->node_count; other++)
+static bool has_draw_like(const sb_flow *flow, const sb_flow_op *node) {
+    for (const sb_flow_op *other = flow->nodes; other < flow->nodes + flow->node_count; other++)
         if (sb_equal(other->op, node->op) && sb_equal(other->record->source, node->record->source) && draws(other))
             return true;
     return false;
@@ -102,12 +102,12 @@ static bool has_draw_like(const sb_graph *graph, const sb_node *node) {
 // lines can follow from the tensors, as in a detector's sampling of boxes.
 static sb_status find_extra_draw(search *self, int64_t step) {
     const sb_pair *pair = self->pair;
-    sb_graph graph[2];
+    sb_flow flow[2];
     for (int side = 0; side < 2; side++)
-        SB_TRY(sb_graph_read(pair, side, step, 0, pair->arena, &graph[side]));
-    for (int side = 0; side < 2 && graph[!side].node_count > 0; side++) {
-        for (const sb_node *node = graph[side].nodes; node < graph[side].nodes + graph[side].node_count; node++) {
-            if (!draws(node) || node->feeds & SB_FEEDS_DIGEST || has_draw_like(&graph[!side], node))
+        SB_TRY(sb_flow_read(pair, side, step, 0, pair->arena, &flow[side]));
+    for (int side = 0; side < 2 && flow[!side].node_count > 0; side++) {
+        for (const sb_flow_op *node = flow[side].nodes; node < flow[side].nodes + flow[side].node_count; node++) {
+            if (!draws(node) || node->feeds & SB_FEEDS_DIGEST || has_draw_like(&flow[!side], node))
                 continue;
             const char *said[2] = {0};
             said[side] = SB_SAY(pair, "%s, %s", node->op, sb_where(pair, node));
@@ -118,7 +118,7 @@ static sb_status find_extra_draw(search *self, int64_t step) {
                         SB_SAY(pair, "an extra draw in %s shifts torch's generator", pair->run[side]->path),
                         "give the extra draws a generator of their own");
             // It counts only if training draws after it.
-            for (const sb_node *later = node + 1; later < graph[side].nodes + graph[side].node_count; later++)
+            for (const sb_flow_op *later = node + 1; later < flow[side].nodes + flow[side].node_count; later++)
                 self->done[DRAWS] |= draws(later) && (later->feeds & SB_FEEDS_DIGEST);
             return self->done[DRAWS] ? add_if_new(self, self->extra_draw) : SB_OK;
         }
@@ -175,7 +175,7 @@ static bool has_finding_at(const sb_verdict *verdict, const sb_finding *like) {
     return false;
 }
 
-sb_status sb_find_later_causes(const sb_pair *pair, const sb_finding *root) {
+sb_status sb_look_behind(const sb_pair *pair, const sb_finding *root) {
     search self = {pair, root, .extra_draw = sb_finding_at(0, SB_PHASE_DATA)};
     sb_cause cause = root->cause;
     sb_finding ranks = finding_in(pair->first, SB_PHASE_DATA, "the process group");

@@ -4,7 +4,7 @@
 // TF32 keeps 11 bits of each input, which moves a result by some 1e-4. A gap below this is not its doing.
 static const double rounding_size = 2e-6;
 
-static const char *arguments_of(const sb_node *node) {
+static const char *arguments_of(const sb_flow_op *node) {
     return node ? node->record->arguments : "";
 }
 
@@ -12,7 +12,7 @@ static bool cite_word(const sb_pair *pair, const sb_parting *at, const char *key
     return sb_cite_word(pair, finding, key, arguments_of(at->node[0]), arguments_of(at->node[1]));
 }
 
-static const char *dtype_of(const sb_pair *pair, const sb_graph_value *value) {
+static const char *dtype_of(const sb_pair *pair, const sb_flow_value *value) {
     return SB_SAY(pair, "%.*s", (int)strcspn(value->shape, "["), value->shape);
 }
 
@@ -25,7 +25,7 @@ bool sb_blame_precision(const sb_pair *pair, const sb_parting *at, sb_finding *f
     for (int side = 0; side < 2; side++)
         dtype[side] = at->value[side] ? dtype_of(pair, at->value[side]) : "";
     for (int side = 0; side < 2 && !at->is_match && !are_other_floats(dtype[0], dtype[1]); side++) {
-        const sb_node *cast = at->node[side]; // that only one run makes
+        const sb_flow_op *cast = at->node[side]; // that only one run makes
         if (sb_is_op(cast, "aten::_to_copy") && cast->input_count > 0)
             dtype[!side] = dtype_of(pair, cast->inputs[0]);
     }
@@ -52,7 +52,7 @@ bool sb_blame_precision(const sb_pair *pair, const sb_parting *at, sb_finding *f
                        "both runs would shrink this gap to rounding");
 }
 
-bool sb_blame_op_arguments(const sb_pair *pair, const sb_node *a, const sb_node *b, sb_finding *finding) {
+bool sb_blame_op_arguments(const sb_pair *pair, const sb_flow_op *a, const sb_flow_op *b, sb_finding *finding) {
     sb_differences found = sb_differing_arguments(pair->arena, a->record->arguments, b->record->arguments, false);
     if (found.count == 0)
         return false;
@@ -97,7 +97,7 @@ static void cite_environment(const sb_pair *pair, const sb_parting *at, bool thr
     }
 }
 
-static const char *kernel_of(const sb_pair *pair, int side, const sb_node *node) {
+static const char *kernel_of(const sb_pair *pair, int side, const sb_flow_op *node) {
     const char *problem = node->op;
     for (int64_t i = 0; i < node->input_count && !node->inputs[i]->is_generator; i++)
         problem = SB_SAY(pair, "%s %s", problem, node->inputs[i]->shape);
@@ -147,7 +147,7 @@ static const char *cite_steering(const sb_pair *pair, const sb_parting *at, sb_f
 }
 
 bool sb_blame_rounding(const sb_pair *pair, const sb_parting *at, sb_finding *finding) {
-    const sb_node *node = at->node[0];
+    const sb_flow_op *node = at->node[0];
     bool may_race = strstr(arguments_of(node), "~deterministic=False") &&
                     strstr(arguments_of(at->node[1]), "~deterministic=False") &&
                     !strstr(arguments_of(node), "~threads=1 ") && !strstr(arguments_of(at->node[1]), "~threads=1 ");
@@ -186,10 +186,10 @@ bool sb_blame_rounding(const sb_pair *pair, const sb_parting *at, sb_finding *fi
 }
 
 // The op that the other run has in the same layer, on behalf of the same forward op or of the optimizer.
-static const sb_node *find_same_duty(const sb_pair *pair, const sb_node *node, const sb_graph *others) {
+static const sb_flow_op *find_same_duty(const sb_pair *pair, const sb_flow_op *node, const sb_flow *others) {
     const char *duty = sb_word_value(pair->arena, node->record->arguments, "of");
     const char *word = duty ? SB_SAY(pair, "~of=%s ", duty) : NULL;
-    for (const sb_node *other = others->nodes; word && other < others->nodes + others->node_count; other++)
+    for (const sb_flow_op *other = others->nodes; word && other < others->nodes + others->node_count; other++)
         if (strstr(other->record->arguments, word) &&
             sb_equal(sb_inner_place(node->place), sb_inner_place(other->place)))
             return other;
@@ -202,7 +202,7 @@ static bool blame_implementation(const sb_pair *pair, const sb_parting *at, cons
     int side = !at->node[0];
     sb_parting both = *at;
     both.is_match = false;
-    both.node[!side] = find_same_duty(pair, at->node[side], &at->graph[!side]);
+    both.node[!side] = find_same_duty(pair, at->node[side], &at->flow[!side]);
     if (!both.node[!side] || strstr(arguments_of(at->node[side]), "~of=accumulate"))
         return false;
     if (record && strstr(arguments_of(at->node[side]), "~of=optimizer")) {
@@ -220,7 +220,8 @@ static bool blame_implementation(const sb_pair *pair, const sb_parting *at, cons
     // The forward op had the settings, and chose its own backward.
     const char *duty = sb_word_value(pair->arena, arguments_of(at->node[side]), "of");
     for (int each = 0; each < 2; each++)
-        for (const sb_node *node = both.node[each]; node-- > at->graph[each].nodes && !sb_is_op(both.node[each], duty);)
+        for (const sb_flow_op *node = both.node[each];
+             node-- > at->flow[each].nodes && !sb_is_op(both.node[each], duty);)
             both.node[each] =
                 sb_is_op(node, duty) && sb_equal(node->place, both.node[each]->place) ? node : both.node[each];
     both.is_match = sb_is_op(both.node[0], duty) && sb_is_op(both.node[1], duty);
@@ -229,12 +230,12 @@ static bool blame_implementation(const sb_pair *pair, const sb_parting *at, cons
                               SB_SAY(pair, "PyTorch chose other ops for the backward pass of %s", duty), fix);
 }
 
-static const char *describe_op(const sb_pair *pair, const sb_node *node) {
+static const char *describe_op(const sb_pair *pair, const sb_flow_op *node) {
     return node ? SB_SAY(pair, "%s, %s", node->op, sb_where(pair, node)) : NULL;
 }
 
 bool sb_blame_other_ops(const sb_pair *pair, const sb_parting *at, const sb_step_record *record, sb_finding *finding) {
-    const sb_node *node = sb_parting_node(at);
+    const sb_flow_op *node = sb_parting_node(at);
     bool in_update = node->record->phase == SB_PHASE_BACKWARD || node->record->phase == SB_PHASE_OPTIMIZER;
     if (in_update && record && sb_cite_word(pair, finding, "parameters", record[0].settings, record[1].settings))
         return sb_conclude(finding, SB_CAUSE_PROGRAM, "the runs train other parameters",

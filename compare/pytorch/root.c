@@ -2,28 +2,28 @@
 
 #include "base/integers.h"
 
-static void mark_foreign(sb_graph graph[2]) {
+static void mark_foreign(sb_flow flow[2]) {
     for (int side = 0; side < 2; side++)
-        for (sb_graph_value *value = graph[side].values; value < graph[side].values + graph[side].value_count; value++)
-            value->foreign = sb_equal(value->shape, SB_SHAPE_ARRIVAL) || !sb_graph_find(&graph[!side], value->hash);
+        for (sb_flow_value *value = flow[side].values; value < flow[side].values + flow[side].value_count; value++)
+            value->foreign = sb_equal(value->shape, SB_SHAPE_ARRIVAL) || !sb_flow_find(&flow[!side], value->hash);
 }
 
 // These make nothing: their outputs are foreign only because the op before them, or the reader after, is.
-static bool only_passes_on(const sb_node *node) {
+static bool only_passes_on(const sb_flow_op *node) {
     return sb_is_op(node, SB_OP_CARRIED) || sb_is_op(node, SB_OP_PARAMETER);
 }
 
 // Going backwards, every reader of a value has been judged by the time that its writer is.
-static const sb_node *mark_live(sb_graph *graph, sb_goal goal) {
-    for (int64_t i = 0; i < graph->value_count; i++)
-        graph->values[i].wanted = false;
-    sb_graph_value *target = goal.has_values ? sb_graph_find(graph, goal.hash[graph->side]) : NULL;
+static const sb_flow_op *mark_live(sb_flow *flow, sb_goal goal) {
+    for (int64_t i = 0; i < flow->value_count; i++)
+        flow->values[i].wanted = false;
+    sb_flow_value *target = goal.has_values ? sb_flow_find(flow, goal.hash[flow->side]) : NULL;
     if (target)
         target->wanted = true;
-    const sb_node *first = NULL;
-    for (sb_node *node = graph->nodes + graph->node_count; node-- > graph->nodes;) {
+    const sb_flow_op *first = NULL;
+    for (sb_flow_op *node = flow->nodes + flow->node_count; node-- > flow->nodes;) {
         node->live = false;
-        for (const sb_graph_value *output = node->outputs; output < node->outputs + node->output_count; output++)
+        for (const sb_flow_value *output = node->outputs; output < node->outputs + node->output_count; output++)
             node->live |= output->wanted && output->foreign;
         first = node->live && !only_passes_on(node) ? node : first;
         if (node->live || (!goal.has_values && sb_is_digest_sink(node)))
@@ -34,7 +34,7 @@ static const sb_node *mark_live(sb_graph *graph, sb_goal goal) {
 }
 
 // Generator states come last among an op's inputs.
-static int64_t tensor_count(const sb_node *node) {
+static int64_t tensor_count(const sb_flow_op *node) {
     int64_t count = node->input_count;
     while (count > 0 && node->inputs[count - 1]->is_generator)
         count--;
@@ -42,7 +42,7 @@ static int64_t tensor_count(const sb_node *node) {
 }
 
 // The position of the first input that differs, or -1. If one op has more, it may be past the other's last.
-static int64_t differing_input(const sb_node *a, const sb_node *b) {
+static int64_t differing_input(const sb_flow_op *a, const sb_flow_op *b) {
     int64_t counts[2] = {tensor_count(a), tensor_count(b)};
     for (int64_t i = 0; i < sb_min(counts[0], counts[1]); i++)
         if (a->inputs[i]->hash != b->inputs[i]->hash)
@@ -51,7 +51,7 @@ static int64_t differing_input(const sb_node *a, const sb_node *b) {
 }
 
 // How surely `other`, of the other run, is the same op as `node`; 0 for not at all.
-static int likeness(const sb_node *node, const sb_node *other) {
+static int likeness(const sb_flow_op *node, const sb_flow_op *other) {
     if (!sb_equal(node->op, other->op))
         return 0;
     bool place = sb_equal(sb_inner_place(node->place), sb_inner_place(other->place));
@@ -64,10 +64,10 @@ static int likeness(const sb_node *node, const sb_node *other) {
     return other->live && (place || source) ? hints : 0;
 }
 
-static const sb_node *find_counterpart(const sb_node *node, const sb_graph *others) {
-    const sb_node *best = NULL;
+static const sb_flow_op *find_counterpart(const sb_flow_op *node, const sb_flow *others) {
+    const sb_flow_op *best = NULL;
     int most = 0;
-    for (const sb_node *other = others->nodes; other < others->nodes + others->node_count; other++) {
+    for (const sb_flow_op *other = others->nodes; other < others->nodes + others->node_count; other++) {
         int score = likeness(node, other);
         best = score > most ? other : best;
         most = (int)sb_max(most, score);
@@ -76,7 +76,7 @@ static const sb_node *find_counterpart(const sb_node *node, const sb_graph *othe
 }
 
 // An op that both runs have, with other inputs, is only the consequence of one that comes before it.
-static int merit(const sb_node *node, const sb_node *counterpart, const sb_node *others_first) {
+static int merit(const sb_flow_op *node, const sb_flow_op *counterpart, const sb_flow_op *others_first) {
     if (!node)
         return -1;
     if (!counterpart)
@@ -84,11 +84,11 @@ static int merit(const sb_node *node, const sb_node *counterpart, const sb_node 
     return differing_input(node, counterpart) >= 0 ? 0 : counterpart == others_first ? 3 : 1;
 }
 
-static void match_first_ops(const sb_node *const first[2], sb_parting *at) {
-    const sb_node *counterpart[2] = {0};
+static void match_first_ops(const sb_flow_op *const first[2], sb_parting *at) {
+    const sb_flow_op *counterpart[2] = {0};
     int merits[2];
     for (int side = 0; side < 2; side++) {
-        counterpart[side] = first[side] ? find_counterpart(first[side], &at->graph[!side]) : NULL;
+        counterpart[side] = first[side] ? find_counterpart(first[side], &at->flow[!side]) : NULL;
         merits[side] = merit(first[side], counterpart[side], first[!side]);
     }
     int side = merits[1] > merits[0];
@@ -98,14 +98,14 @@ static void match_first_ops(const sb_node *const first[2], sb_parting *at) {
 
 // For when no value is foreign, and the same ones are only put to other uses.
 static void match_goals(sb_goal goal, sb_parting *at) {
-    const sb_node *next[2] = {at->graph[0].nodes, at->graph[1].nodes};
+    const sb_flow_op *next[2] = {at->flow[0].nodes, at->flow[1].nodes};
     for (;; next[0]++, next[1]++) {
         for (int side = 0; side < 2; side++) {
-            const sb_graph *graph = &at->graph[side];
-            const sb_graph_value *target = goal.has_values ? sb_graph_find(graph, goal.hash[side]) : NULL;
-            while (next[side] < graph->nodes + graph->node_count && !sb_is_digest_sink(next[side]))
+            const sb_flow *flow = &at->flow[side];
+            const sb_flow_value *target = goal.has_values ? sb_flow_find(flow, goal.hash[side]) : NULL;
+            while (next[side] < flow->nodes + flow->node_count && !sb_is_digest_sink(next[side]))
                 next[side]++;
-            if (goal.has_values ? !target : next[side] == graph->nodes + graph->node_count)
+            if (goal.has_values ? !target : next[side] == flow->nodes + flow->node_count)
                 return;
             next[side] = target ? target->writer : next[side];
         }
@@ -116,7 +116,7 @@ static void match_goals(sb_goal goal, sb_parting *at) {
     at->node[1] = next[1];
 }
 
-static const sb_graph_value *past_names(const sb_graph_value *value) {
+static const sb_flow_value *past_names(const sb_flow_value *value) {
     while (sb_is_op(value->writer, SB_OP_PARAMETER) && value->writer->input_count > 0)
         value = value->writer->inputs[0];
     return value;
@@ -129,8 +129,8 @@ static sb_goal descend(sb_parting *at) {
         int64_t position = differing_input(at->node[0], at->node[1]);
         if (position < 0 || position >= sb_min(tensor_count(at->node[0]), tensor_count(at->node[1])))
             break;
-        const sb_graph_value *a = past_names(at->node[0]->inputs[position]);
-        const sb_graph_value *b = past_names(at->node[1]->inputs[position]);
+        const sb_flow_value *a = past_names(at->node[0]->inputs[position]);
+        const sb_flow_value *b = past_names(at->node[1]->inputs[position]);
         bool carried[2] = {sb_is_op(a->writer, SB_OP_CARRIED), sb_is_op(b->writer, SB_OP_CARRIED)};
         if (carried[0] && carried[1])
             return (sb_goal){true, {a->hash, b->hash}};
@@ -143,7 +143,7 @@ static sb_goal descend(sb_parting *at) {
 }
 
 static void pick_outputs(sb_parting *at) {
-    const sb_node *a = at->node[0], *b = at->node[1];
+    const sb_flow_op *a = at->node[0], *b = at->node[1];
     at->is_match = a && b && sb_equal(a->op, b->op) && differing_input(a, b) < 0;
     int64_t index = 0;
     while (at->is_match && index + 1 < sb_min(a->output_count, b->output_count) &&
@@ -155,21 +155,20 @@ static void pick_outputs(sb_parting *at) {
             at->node[side] && index < at->node[side]->output_count ? &at->node[side]->outputs[index] : NULL;
 }
 
-static sb_status read_graphs(const sb_pair *pair, const int64_t step[2], int shard, sb_arena *arena,
-                             sb_graph graph[2]) {
+static sb_status read_flows(const sb_pair *pair, const int64_t step[2], int shard, sb_arena *arena, sb_flow flow[2]) {
     for (int side = 0; side < 2; side++)
-        SB_TRY(sb_graph_read(pair, side, step[side], shard, arena, &graph[side]));
-    mark_foreign(graph);
+        SB_TRY(sb_flow_read(pair, side, step[side], shard, arena, &flow[side]));
+    mark_foreign(flow);
     return SB_OK;
 }
 
-// The graphs are read already.
+// The flows are read already.
 static sb_status search(const sb_pair *pair, sb_goal goal, sb_parting *at) {
     for (;;) {
         at->node[0] = at->node[1] = NULL;
-        if (at->graph[0].node_count == 0 || at->graph[1].node_count == 0)
+        if (at->flow[0].node_count == 0 || at->flow[1].node_count == 0)
             break;
-        const sb_node *first[2] = {mark_live(&at->graph[0], goal), mark_live(&at->graph[1], goal)};
+        const sb_flow_op *first[2] = {mark_live(&at->flow[0], goal), mark_live(&at->flow[1], goal)};
         if (first[0] || first[1])
             match_first_ops(first, at);
         else
@@ -181,12 +180,12 @@ static sb_status search(const sb_pair *pair, sb_goal goal, sb_parting *at) {
 
         int64_t step[2];
         for (int side = 0; side < 2; side++)
-            SB_TRY(sb_graph_find_origin(pair, &at->graph[side], goal.hash[side], &step[side]));
+            SB_TRY(sb_flow_find_origin(pair, &at->flow[side], goal.hash[side], &step[side]));
         at->node[0] = at->node[1] = NULL;
-        if (step[0] > at->graph[0].step || step[1] > at->graph[1].step ||
-            step[0] + step[1] == at->graph[0].step + at->graph[1].step)
+        if (step[0] > at->flow[0].step || step[1] > at->flow[1].step ||
+            step[0] + step[1] == at->flow[0].step + at->flow[1].step)
             break; // they were made in a step whose ops are not on record
-        SB_TRY(read_graphs(pair, step, at->graph[0].shard, pair->arena, at->graph));
+        SB_TRY(read_flows(pair, step, at->flow[0].shard, pair->arena, at->flow));
     }
     pick_outputs(at);
     return SB_OK;
@@ -194,17 +193,17 @@ static sb_status search(const sb_pair *pair, sb_goal goal, sb_parting *at) {
 
 // Lower comes first. What a rank receives is a root only if no rank has one of its own.
 static int64_t lateness(const sb_parting *at) {
-    const sb_node *node = sb_parting_node(at);
+    const sb_flow_op *node = sb_parting_node(at);
     if (!node)
         return INT64_MAX;
-    return at->graph[0].step * 2 * SB_PHASE_COUNT +
+    return at->flow[0].step * 2 * SB_PHASE_COUNT +
            (sb_is_collective(node) || node->is_sent ? SB_PHASE_COUNT : node->record->phase);
 }
 
 sb_status sb_find_parting(const sb_pair *pair, int64_t step, sb_goal goal, sb_parting *at) {
     for (int shard = 0; shard < sb_max(sb_min(pair->shards[0], pair->shards[1]), 1); shard++) {
         sb_parting found = {0};
-        SB_TRY(read_graphs(pair, (int64_t[]){step, step}, shard, pair->arena, found.graph));
+        SB_TRY(read_flows(pair, (int64_t[]){step, step}, shard, pair->arena, found.flow));
         SB_TRY(search(pair, goal, &found));
         if (shard == 0 || lateness(&found) < lateness(at))
             *at = found;
@@ -212,18 +211,18 @@ sb_status sb_find_parting(const sb_pair *pair, int64_t step, sb_goal goal, sb_pa
     return SB_OK;
 }
 
-static bool exports_foreign(const sb_node *node) {
+static bool exports_foreign(const sb_flow_op *node) {
     return (sb_is_op(node, SB_OP_ITEM) || sb_is_op(node, SB_OP_EXPORT)) && node->input_count > 0 &&
            node->inputs[0]->foreign;
 }
 
 sb_status sb_follow_export(const sb_pair *pair, sb_parting *at, bool *followed) {
     int side = !at->node[0];
-    const sb_graph *mine = &at->graph[side], *theirs = &at->graph[!side];
-    const sb_node *their_end = at->node[!side] ? at->node[!side] : theirs->nodes + theirs->node_count;
+    const sb_flow *mine = &at->flow[side], *theirs = &at->flow[!side];
+    const sb_flow_op *their_end = at->node[!side] ? at->node[!side] : theirs->nodes + theirs->node_count;
     *followed = false;
-    for (const sb_node *node = at->node[side]; node-- > mine->nodes;) {
-        for (const sb_node *other = their_end; exports_foreign(node) && other-- > theirs->nodes;) {
+    for (const sb_flow_op *node = at->node[side]; node-- > mine->nodes;) {
+        for (const sb_flow_op *other = their_end; exports_foreign(node) && other-- > theirs->nodes;) {
             if (!exports_foreign(other) || !sb_equal(node->record->source, other->record->source))
                 continue;
             sb_goal goal = {.has_values = true};
@@ -239,23 +238,23 @@ sb_status sb_follow_export(const sb_pair *pair, sb_parting *at, bool *followed) 
     return SB_OK;
 }
 
-static bool makes_foreign_tensor(const sb_node *node) {
+static bool makes_foreign_tensor(const sb_flow_op *node) {
     return node->output_count > 0 && node->outputs->foreign && strchr(node->outputs->shape, '[') &&
            !only_passes_on(node) && !node->is_sent;
 }
 
-sb_status sb_find_dead_end(const sb_pair *pair, int64_t step, sb_arena *arena, const sb_node **node) {
+sb_status sb_find_dead_end(const sb_pair *pair, int64_t step, sb_arena *arena, const sb_flow_op **node) {
     enum { MOST_TRIES = 256 };
-    sb_graph graph[2];
-    SB_TRY(read_graphs(pair, (int64_t[]){step, step}, 0, arena, graph));
-    for (int64_t i = 0; i < graph[1].node_count; i++)
-        graph[1].nodes[i].live = makes_foreign_tensor(&graph[1].nodes[i]);
+    sb_flow flow[2];
+    SB_TRY(read_flows(pair, (int64_t[]){step, step}, 0, arena, flow));
+    for (int64_t i = 0; i < flow[1].node_count; i++)
+        flow[1].nodes[i].live = makes_foreign_tensor(&flow[1].nodes[i]);
     *node = NULL;
-    for (int64_t i = 0, tries = 0; i < graph[0].node_count && !*node && tries < MOST_TRIES; i++) {
-        const sb_node *mine = &graph[0].nodes[i];
+    for (int64_t i = 0, tries = 0; i < flow[0].node_count && !*node && tries < MOST_TRIES; i++) {
+        const sb_flow_op *mine = &flow[0].nodes[i];
         if (!makes_foreign_tensor(mine))
             continue;
-        const sb_node *other = find_counterpart(mine, &graph[1]);
+        const sb_flow_op *other = find_counterpart(mine, &flow[1]);
         *node = other && other->live && differing_input(mine, other) < 0 ? mine : NULL;
         tries++;
     }

@@ -6,7 +6,7 @@
 // earlier steps if need be. Generator states are left to streams.h.
 #pragma once
 
-#include "compare/pytorch/graph.h"
+#include "compare/pytorch/flow.h"
 
 // The value to explain in each run; without them, whatever the run digest covers.
 typedef struct {
@@ -15,13 +15,13 @@ typedef struct {
 } sb_goal;
 
 typedef struct {
-    sb_graph graph[2];
-    const sb_node *node[2];         // both NULL if there is no root on record; one NULL if only one run has the op
-    const sb_graph_value *value[2]; // the first output that differs; either may be NULL
-    bool is_match;                  // the same op, on the same tensors
+    sb_flow flow[2];
+    const sb_flow_op *node[2];     // both NULL if there is no root on record; one NULL if only one run has the op
+    const sb_flow_value *value[2]; // the first output that differs; either may be NULL
+    bool is_match;                 // the same op, on the same tensors
 } sb_parting;
 
-static inline const sb_node *sb_parting_node(const sb_parting *at) {
+static inline const sb_flow_op *sb_parting_node(const sb_parting *at) {
     return at->node[0] ? at->node[0] : at->node[1];
 }
 
@@ -33,4 +33,4 @@ sb_status sb_find_parting(const sb_pair *pair, int64_t step, sb_goal goal, sb_pa
 sb_status sb_follow_export(const sb_pair *pair, sb_parting *at, bool *followed) SB_MUST_USE;
 
 // The first op that both runs have with other outputs, whether or not that reaches anything; or NULL.
-sb_status sb_find_dead_end(const sb_pair *pair, int64_t step, sb_arena *arena, const sb_node **node) SB_MUST_USE;
+sb_status sb_find_dead_end(const sb_pair *pair, int64_t step, sb_arena *arena, const sb_flow_op **node) SB_MUST_USE;

@@ -6,51 +6,51 @@ enum { MOST_STEPS_BACK = 8 };
 // The ops that led to a state, the latest first. It ends with the seeding, if that is within reach.
 typedef struct {
     struct {
-        const sb_node *node;
+        const sb_flow_op *node;
         int64_t step;
         uint64_t state; // after it
     } * links;
     int64_t count, capacity;
 } history;
 
-static const char *name_of(const sb_graph_value *state) {
+static const char *name_of(const sb_flow_value *state) {
     return state->shape + strlen(SB_SHAPE_GENERATOR);
 }
 
-static const sb_graph_value *state_read_by(const sb_node *node) {
-    const sb_graph_value *last = node->input_count > 0 ? node->inputs[node->input_count - 1] : NULL;
+static const sb_flow_value *state_read_by(const sb_flow_op *node) {
+    const sb_flow_value *last = node->input_count > 0 ? node->inputs[node->input_count - 1] : NULL;
     return last && last->is_generator ? last : NULL;
 }
 
 // A state that was carried or put back has its history where it first appeared.
-static sb_status find_maker(const sb_pair *pair, sb_graph *graph, int *steps_left, const sb_graph_value **state) {
-    const sb_node *writer = (*state)->writer;
+static sb_status find_maker(const sb_pair *pair, sb_flow *flow, int *steps_left, const sb_flow_value **state) {
+    const sb_flow_op *writer = (*state)->writer;
     if (!sb_is_op(writer, SB_OP_CARRIED) && !sb_is_op(writer, SB_OP_SET_STATE))
         return SB_OK;
     int64_t step;
-    SB_TRY(sb_graph_find_origin(pair, graph, (*state)->hash, &step));
-    if (step < graph->step && --*steps_left >= 0)
-        SB_TRY(sb_graph_read(pair, graph->side, step, graph->shard, pair->arena, graph));
-    const sb_graph_value *first = sb_graph_find(graph, (*state)->hash);
+    SB_TRY(sb_flow_find_origin(pair, flow, (*state)->hash, &step));
+    if (step < flow->step && --*steps_left >= 0)
+        SB_TRY(sb_flow_read(pair, flow->side, step, flow->shard, pair->arena, flow));
+    const sb_flow_value *first = sb_flow_find(flow, (*state)->hash);
     *state = first ? first : *state;
     return SB_OK;
 }
 
-static sb_status read_history(const sb_pair *pair, sb_graph graph, const sb_graph_value *state, history *past) {
+static sb_status read_history(const sb_pair *pair, sb_flow flow, const sb_flow_value *state, history *past) {
     *past = (history){0};
     for (int steps_left = MOST_STEPS_BACK; state; state = state_read_by(state->writer)) {
-        SB_TRY(find_maker(pair, &graph, &steps_left, &state));
+        SB_TRY(find_maker(pair, &flow, &steps_left, &state));
         if (!sb_arena_reserve(pair->arena, &past->links, &past->capacity, past->count + 1, sizeof *past->links))
             return SB_NO_MEMORY;
         past->links[past->count].node = state->writer;
-        past->links[past->count].step = graph.step;
+        past->links[past->count].step = flow.step;
         past->links[past->count++].state = state->hash;
     }
     return SB_OK;
 }
 
-static const sb_node *seeding_of(const history *past) {
-    const sb_node *oldest = past->links[past->count - 1].node;
+static const sb_flow_op *seeding_of(const history *past) {
+    const sb_flow_op *oldest = past->links[past->count - 1].node;
     return sb_is_op(oldest, SB_OP_SEED) ? oldest : NULL;
 }
 
@@ -93,7 +93,7 @@ static bool conclude_seed(const sb_pair *pair, const char *name, const char *con
 }
 
 static bool blame_seeding(const sb_pair *pair, const char *name, const history past[2], sb_finding *finding) {
-    const sb_node *seeding[2] = {seeding_of(&past[0]), seeding_of(&past[1])};
+    const sb_flow_op *seeding[2] = {seeding_of(&past[0]), seeding_of(&past[1])};
     int64_t step[2] = {past[0].links[past[0].count - 1].step, past[1].links[past[1].count - 1].step};
     const char *seed[2];
     for (int side = 0; side < 2; side++) {
@@ -125,7 +125,7 @@ static bool blame_seeding(const sb_pair *pair, const char *name, const history p
 }
 
 static bool is_same_draw(const history past[2], int64_t index) {
-    const sb_node *a = past[0].links[index].node, *b = past[1].links[index].node;
+    const sb_flow_op *a = past[0].links[index].node, *b = past[1].links[index].node;
     return past[0].links[index].step == past[1].links[index].step && sb_equal(a->op, b->op) &&
            sb_equal(sb_inner_place(a->place), sb_inner_place(b->place)) &&
            sb_equal(a->outputs->shape, b->outputs->shape) &&
@@ -133,7 +133,7 @@ static bool is_same_draw(const history past[2], int64_t index) {
             (sb_equal(a->record->arguments, b->record->arguments) && sb_equal(a->record->source, b->record->source)));
 }
 
-static const char *describe_draw(const sb_pair *pair, const sb_node *node) {
+static const char *describe_draw(const sb_pair *pair, const sb_flow_op *node) {
     if (!sb_is_op(node, SB_OP_DRAW))
         return SB_SAY(pair, "%s of %s, %s", node->op, node->outputs->shape, sb_where(pair, node));
     const char *purpose = sb_word_value(pair->arena, node->record->arguments, "for");
@@ -179,7 +179,7 @@ static bool blame_draws(const sb_pair *pair, const char *name, const history pas
 }
 
 // By name if that is found, since one op may read more generators than the other; or else by position.
-static const sb_graph_value *find_same_generator(const sb_node *node, int64_t position, const sb_node *other) {
+static const sb_flow_value *find_same_generator(const sb_flow_op *node, int64_t position, const sb_flow_op *other) {
     int64_t namesakes = 0;
     for (int64_t i = 0; i < position; i++)
         namesakes += sb_equal(node->inputs[i]->shape, node->inputs[position]->shape);
@@ -190,7 +190,7 @@ static const sb_graph_value *find_same_generator(const sb_node *node, int64_t po
                                                                                             : NULL;
 }
 
-static sb_status blame_stream(const sb_pair *pair, const sb_parting *at, const sb_graph_value *const state[2],
+static sb_status blame_stream(const sb_pair *pair, const sb_parting *at, const sb_flow_value *const state[2],
                               sb_finding *finding) {
     const char *name = name_of(state[0]);
     if (sb_starts_with(name, "torch.cuda") != sb_starts_with(name_of(state[1]), "torch.cuda")) {
@@ -202,17 +202,17 @@ static sb_status blame_stream(const sb_pair *pair, const sb_parting *at, const s
     }
     history past[2];
     for (int side = 0; side < 2; side++)
-        SB_TRY(read_history(pair, at->graph[side], state[side], &past[side]));
+        SB_TRY(read_history(pair, at->flow[side], state[side], &past[side]));
     if (past[0].count > 0 && past[1].count > 0 && !blame_seeding(pair, name, past, finding))
         blame_draws(pair, name, past, finding);
     return SB_OK;
 }
 
 sb_status sb_blame_streams(const sb_pair *pair, const sb_parting *at, sb_finding *finding) {
-    const sb_node *a = at->node[0], *b = at->node[1];
+    const sb_flow_op *a = at->node[0], *b = at->node[1];
     for (int64_t i = 0; a && b && i < a->input_count; i++) {
-        const sb_graph_value *state[2] = {a->inputs[i],
-                                          a->inputs[i]->is_generator ? find_same_generator(a, i, b) : NULL};
+        const sb_flow_value *state[2] = {a->inputs[i],
+                                         a->inputs[i]->is_generator ? find_same_generator(a, i, b) : NULL};
         if (state[1] && state[0]->hash != state[1]->hash)
             return blame_stream(pair, at, state, finding);
     }

@@ -45,11 +45,9 @@ class Call:
         self.autocast = self.autocast or settings.autocast_dtype()
 
     def subject(self) -> int:
-        """The samples' names if they have any, so that an evaluation on spoilt samples is still the same one."""
-        names = ["\n".join(samples.names) for samples in self.samples]
-        if names and all(names):
-            return hash_text(" ".join((*names, *(value.shape for value in self.inputs))))
-        return combine(value.hash for value in self.inputs)
+        """The samples' names, or with none the inputs' shapes: an evaluation on spoilt samples is still the same one."""
+        names = [name for samples in self.samples for name in samples.names] or [type(self.model).__name__]
+        return hash_text("\n".join((*names, *(value.shape for value in self.inputs))))
 
 
 def named_scalars(items: Iterable[tuple[Any, Any]]) -> dict[str, Any]:
@@ -164,5 +162,5 @@ class Calls:
                 self.open.append(call)
                 continue
             subject = call.subject()
-            self._history = combine((self._history, subject))
+            self._history = combine((self._history, subject, *(value.hash for value in call.inputs)))
             self.results.append(self.add_result(subject, call.path, call.source, call.outputs))

@@ -130,6 +130,8 @@ class Watcher:
                 f"a step keeps at most {MOST_OPS:,} ops, and {MOST_SIDE_OPS:,} of set-up, data and evaluation; "
                 "beyond those only its hashes and results are compared"
             )
+        if self.steps.step == 1:  # any earlier, we might be the ones to start OpenMP's threads
+            self.memory.printer.borrow_threads()
         self.dumps.save(rank)
 
     def end_stretch(self) -> None:

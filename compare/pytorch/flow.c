@@ -1,14 +1,14 @@
-#include "compare/pytorch/graph.h"
+#include "compare/pytorch/flow.h"
 
-bool sb_is_digest_sink(const sb_node *node) {
+bool sb_is_digest_sink(const sb_flow_op *node) {
     return sb_word_index(node->op, (const char *const[]){SB_OPS_OF_DIGEST, NULL}) >= 0;
 }
 
-bool sb_is_collective(const sb_node *node) {
+bool sb_is_collective(const sb_flow_op *node) {
     return node->record->phase == SB_PHASE_REDUCE;
 }
 
-bool sb_is_torch_op(const sb_node *node) {
+bool sb_is_torch_op(const sb_flow_op *node) {
     return strstr(node->op, "::") || sb_starts_with(node->op, "nn.");
 }
 
@@ -17,55 +17,55 @@ const char *sb_inner_place(const char *place) {
     return dot ? dot + 1 : "";
 }
 
-const char *sb_where(const sb_pair *pair, const sb_node *node) {
+const char *sb_where(const sb_pair *pair, const sb_flow_op *node) {
     const char *source = node->record->source;
     if (*node->place && *source && !strstr(node->place, source))
         return SB_SAY(pair, "%s at %s", node->place, source);
     return *node->place ? node->place : *source ? source : "outside any module";
 }
 
-sb_graph_value *sb_graph_find(const sb_graph *graph, uint64_t hash) {
-    int64_t index = sb_hash_index_get(&graph->first_with, hash);
-    return index >= 0 ? &graph->values[index] : NULL;
+sb_flow_value *sb_flow_find(const sb_flow *flow, uint64_t hash) {
+    int64_t index = sb_hash_index_get(&flow->first_with, hash);
+    return index >= 0 ? &flow->values[index] : NULL;
 }
 
-sb_status sb_graph_find_origin(const sb_pair *pair, const sb_graph *graph, uint64_t hash, int64_t *step) {
-    SB_TRY(sb_run_find_tensor(pair->run[graph->side], graph->shard, hash, step));
-    *step = *step < 0 ? graph->step : *step + pair->offset[graph->side];
+sb_status sb_flow_find_origin(const sb_pair *pair, const sb_flow *flow, uint64_t hash, int64_t *step) {
+    SB_TRY(sb_run_find_tensor(pair->run[flow->side], flow->shard, hash, step));
+    *step = *step < 0 ? flow->step : *step + pair->offset[flow->side];
     return SB_OK;
 }
 
-static sb_status link_inputs(sb_arena *arena, const sb_graph *graph, const sb_hash_index *named, sb_node *node) {
+static sb_status link_inputs(sb_arena *arena, const sb_flow *flow, const sb_hash_index *named, sb_flow_op *node) {
     const char *names = node->record->inputs;
-    node->inputs = sb_arena_allocate(arena, (int64_t)strlen(names) / 2 + 1, sizeof(sb_graph_value *));
+    node->inputs = sb_arena_allocate(arena, (int64_t)strlen(names) / 2 + 1, sizeof(sb_flow_value *));
     if (!node->inputs)
         return SB_NO_MEMORY;
     for (size_t length; (length = strcspn(names += strspn(names, " "), " ")) > 0; names += length) {
         int64_t index = sb_hash_index_get(named, sb_hash_text(0, names, length));
         if (index >= 0)
-            node->inputs[node->input_count++] = &graph->values[index];
+            node->inputs[node->input_count++] = &flow->values[index];
     }
     return SB_OK;
 }
 
-static void add_outputs(sb_graph *graph, sb_hash_index *named, const sb_output_record *outputs, sb_node *node) {
-    node->outputs = graph->values + graph->value_count;
+static void add_outputs(sb_flow *flow, sb_hash_index *named, const sb_output_record *outputs, sb_flow_op *node) {
+    node->outputs = flow->values + flow->value_count;
     node->output_count = node->record->output_count;
     for (const sb_output_record *output = outputs; output < outputs + node->output_count; output++) {
-        int64_t index = graph->value_count++, earlier = sb_hash_index_get(&graph->first_with, output->fingerprint.hash);
-        graph->values[index] = (sb_graph_value){output->fingerprint.hash, output->shape,
-                                                node->record->sketched ? &output->fingerprint.sketch : NULL, node,
-                                                sb_starts_with(output->shape, SB_SHAPE_GENERATOR)};
+        int64_t index = flow->value_count++, earlier = sb_hash_index_get(&flow->first_with, output->fingerprint.hash);
+        flow->values[index] = (sb_flow_value){output->fingerprint.hash, output->shape,
+                                              node->record->sketched ? &output->fingerprint.sketch : NULL, node,
+                                              sb_starts_with(output->shape, SB_SHAPE_GENERATOR)};
         if (earlier < 0)
-            sb_hash_index_put(&graph->first_with, output->fingerprint.hash, index);
+            sb_hash_index_put(&flow->first_with, output->fingerprint.hash, index);
         // A step may have several stretches, and what one hands to the next needs no carrying.
         bool is_handed_on = earlier >= 0 && sb_is_op(node, SB_OP_CARRIED);
         sb_hash_index_put(named, sb_hash_text(0, output->name, strlen(output->name)), is_handed_on ? earlier : index);
     }
 }
 
-static void trace_uses(sb_graph *graph) {
-    for (sb_node *node = graph->nodes + graph->node_count; node-- > graph->nodes;) {
+static void trace_uses(sb_flow *flow) {
+    for (sb_flow_op *node = flow->nodes + flow->node_count; node-- > flow->nodes;) {
         bool names_parameter = sb_is_op(node, SB_OP_PARAMETER);
         unsigned passed = node->feeds | (sb_is_digest_sink(node) ? SB_FEEDS_DIGEST : 0);
         if (sb_is_op(node, SB_OP_INPUTS))
@@ -73,7 +73,7 @@ static void trace_uses(sb_graph *graph) {
         if (names_parameter)
             passed = (passed & SB_FEEDS_DIGEST) | SB_FEEDS_PARAMETER;
         for (int64_t i = 0; i < node->input_count; i++) {
-            sb_node *writer = node->inputs[i]->writer;
+            sb_flow_op *writer = node->inputs[i]->writer;
             if (node->inputs[i]->is_generator)
                 continue;
             bool in_model = writer->record->phase != SB_PHASE_SETUP && sb_is_torch_op(writer) && *writer->place;
@@ -85,25 +85,25 @@ static void trace_uses(sb_graph *graph) {
     }
 }
 
-sb_status sb_graph_read(const sb_pair *pair, int side, int64_t step, int shard, sb_arena *arena, sb_graph *graph) {
+sb_status sb_flow_read(const sb_pair *pair, int side, int64_t step, int shard, sb_arena *arena, sb_flow *flow) {
     sb_trace trace;
     SB_TRY(sb_run_read_trace(pair->run[side], step - pair->offset[side], arena, &trace));
-    *graph = (sb_graph){side, shard, step, sb_arena_allocate(arena, trace.op_count, sizeof(sb_node)),
-                        sb_arena_allocate(arena, trace.output_count, sizeof(sb_graph_value))};
-    if (!graph->nodes || !graph->values)
+    *flow = (sb_flow){side, shard, step, sb_arena_allocate(arena, trace.op_count, sizeof(sb_flow_op)),
+                      sb_arena_allocate(arena, trace.output_count, sizeof(sb_flow_value))};
+    if (!flow->nodes || !flow->values)
         return SB_NO_MEMORY;
     sb_hash_index named;
     SB_TRY(sb_hash_index_make(arena, trace.output_count, &named));
-    SB_TRY(sb_hash_index_make(arena, trace.output_count, &graph->first_with));
+    SB_TRY(sb_hash_index_make(arena, trace.output_count, &flow->first_with));
     for (int64_t i = 0; i < trace.op_count; i++) {
         const sb_op_record *record = &trace.ops[i];
         if (record->shard != shard)
             continue;
-        sb_node *node = &graph->nodes[graph->node_count++];
-        *node = (sb_node){record, record->op, record->place};
-        SB_TRY(link_inputs(arena, graph, &named, node));
-        add_outputs(graph, &named, record->output_count ? trace.outputs + record->first_output : NULL, node);
+        sb_flow_op *node = &flow->nodes[flow->node_count++];
+        *node = (sb_flow_op){record, record->op, record->place};
+        SB_TRY(link_inputs(arena, flow, &named, node));
+        add_outputs(flow, &named, record->output_count ? trace.outputs + record->first_output : NULL, node);
     }
-    trace_uses(graph);
+    trace_uses(flow);
     return SB_OK;
 }
