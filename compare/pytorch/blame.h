@@ -12,10 +12,16 @@ static inline bool sb_is_explained(const sb_finding *finding) {
 // streams.c
 // Generator states that the ops read, and that differ.
 sb_status sb_blame_streams(const sb_pair *pair, const sb_parting *at, sb_finding *finding) SB_MUST_USE;
+// Those of NumPy and `random` that both runs draw from anywhere in the step.
+sb_status sb_blame_outside_draws(const sb_pair *pair, const sb_parting *at, sb_finding *finding) SB_MUST_USE;
 // Generators that are unseeded or seeded differently, by the lists of seeds alone: the loaders' workers', or the
 // others.
 bool sb_blame_seed_list(const sb_pair *pair, bool of_workers, sb_finding *finding);
 bool sb_workers_draw(const sb_pair *pair);
+
+// steering.c
+// Restates the finding if a draw is behind it, or moves `at` back if a tensor is.
+sb_status sb_look_for_steering(const sb_pair *pair, sb_parting *at, sb_finding *finding, bool *moved) SB_MUST_USE;
 
 // data.c
 // For a root at a loader, or at a tensor that comes in from outside. `step` is the one that trained on it.
@@ -25,7 +31,7 @@ typedef struct {
     sb_sample_list list[2];
     int64_t differing, first_differing; // by position
     bool same_names, other_names;       // neither, if they have none
-    bool are_elsewhere;                 // those that differ are mostly found in other steps of the other run
+    bool are_elsewhere;                 // in each run, those that differ are mostly found somewhere in the other
 } sb_sample_gap;
 sb_status sb_compare_samples(const sb_pair *pair, int64_t step, int shard, sb_sample_gap *gap) SB_MUST_USE;
 bool sb_blame_order(const sb_pair *pair, const sb_sample_gap *gap, sb_finding *finding);

@@ -19,7 +19,7 @@ static sb_status look_elsewhere(const sb_pair *pair, int side, sb_sample_gap *ga
     int64_t count = 0;
     for (int64_t i = 0; i < sb_min(mine->count, theirs->count); i++)
         count += found[i] && mine->hashes[i] != theirs->hashes[i];
-    gap->are_elsewhere |= 2 * count >= gap->differing;
+    gap->are_elsewhere &= 2 * count >= gap->differing;
     return SB_OK;
 }
 
@@ -36,7 +36,8 @@ sb_status sb_compare_samples(const sb_pair *pair, int64_t step, int shard, sb_sa
     }
     gap->same_names = *a->names && sb_equal(a->names, b->names);
     gap->other_names = *a->names && *b->names && !gap->same_names;
-    for (int side = 0; side < 2 && gap->differing > 0; side++)
+    gap->are_elsewhere = gap->differing > 0;
+    for (int side = 0; side < 2 && gap->are_elsewhere; side++)
         SB_TRY(look_elsewhere(pair, side, gap));
     return SB_OK;
 }
@@ -173,12 +174,15 @@ sb_status sb_blame_data(const sb_pair *pair, const sb_parting *at, int64_t step,
 
     // A data set that was drawn, shuffled or split during set-up has no edge to the generator, but differs throughout.
     bool is_order = at_sampler || gap.are_elsewhere;
-    if (step == 0 && (is_order || 2 * gap.differing > gap.list[0].count) && at->node[0] && at->node[1] &&
-        (at_sampler || at_batch) && sb_blame_seed_list(pair, false, finding))
-        finding->confidence = SB_MEDIUM;
-    else if (is_order)
-        sb_blame_order(pair, &gap, finding);
-    else
-        sb_blame_sample_values(pair, &gap, finding);
+    bool is_throughout = is_order || (step == 0 && 2 * gap.differing > gap.list[0].count);
+    bool by_hash_seed = is_order && sb_cite(pair->verdict, &(sb_finding){0}, SB_ROLE_ORDER);
+    if (is_throughout && !by_hash_seed && (at_sampler || at_batch)) {
+        SB_TRY(sb_blame_outside_draws(pair, at, finding));
+        if (sb_is_explained(finding) || (step == 0 && sb_blame_seed_list(pair, false, finding))) {
+            finding->confidence = SB_MEDIUM;
+            return SB_OK;
+        }
+    }
+    (is_order ? sb_blame_order : sb_blame_sample_values)(pair, &gap, finding);
     return SB_OK;
 }

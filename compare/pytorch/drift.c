@@ -26,7 +26,7 @@ static bool is_asked_for(const sb_flow_op *node) {
     return sb_is_torch_op(node) && node->feeds & SB_FEEDS_DIGEST && !(node->feeds & SB_FEEDS_PARAMETER) &&
            !sb_has_word(node->record->arguments, "of") && node->record->phase != SB_PHASE_BACKWARD &&
            node->record->phase != SB_PHASE_SETUP && !sb_is_collective(node) &&
-           !(changes_nothing && sb_is_op(node, "aten::_to_copy"));
+           !(changes_nothing && (sb_is_op(node, "aten::_to_copy") || sb_is_op(node, "aten::clone")));
 }
 
 static sb_status read_sites(search *self, int side, int64_t step, sites *found) {

@@ -14,6 +14,12 @@ static bool either_says(const sb_parting *at, const char *word) {
            (at->node[1] && strstr(at->node[1]->record->arguments, word));
 }
 
+static bool is_same_call(const sb_pair *pair, const sb_parting *at) {
+    return at->is_match &&
+           sb_differing_arguments(pair->arena, at->node[0]->record->arguments, at->node[1]->record->arguments, false)
+                   .count == 0;
+}
+
 static const char *observe(const sb_pair *pair, const sb_parting *at, double size) {
     const sb_flow_op *a = at->node[0], *b = at->node[1];
     if (!a || !b)
@@ -30,8 +36,8 @@ static const char *observe(const sb_pair *pair, const sb_parting *at, double siz
         return SB_SAY(pair, "This is the first tensor that matters and differs. It %s.", gap);
     if (!at->is_match)
         return SB_SAY(pair, "The op has other operands. The output %s.", gap);
-    bool same = sb_differing_arguments(pair->arena, a->record->arguments, b->record->arguments, false).count == 0;
-    return SB_SAY(pair, "The inputs %sare the same bits. The output %s.", same ? "and arguments " : "", gap);
+    return SB_SAY(pair, "The inputs %sare the same bits. The output %s.",
+                  is_same_call(pair, at) ? "and arguments " : "", gap);
 }
 
 // A constant that only one run makes is of less interest than the op that it is made for.
@@ -51,6 +57,8 @@ static sb_finding locate(const sb_pair *pair, const sb_parting *at) {
     finding.where = sb_where(pair, node);
     if (node->feeds & SB_FEEDS_MODEL && !sb_is_op(node, SB_OP_BATCH) && !sb_is_op(node, SB_OP_SAMPLER))
         finding.where = SB_SAY(pair, "model input, %s", finding.where);
+    else if (sb_is_op(node, SB_OP_EXTERNAL) && *node->place && !(node->feeds & SB_FEEDS_PARAMETER))
+        finding.where = SB_SAY(pair, "input of %s", finding.where);
     if (node->feeds & SB_FEEDS_PARAMETER)
         finding.phase = SB_PHASE_SETUP;
     const sb_flow_value *a = at->value[0], *b = at->value[1];
@@ -64,9 +72,7 @@ static sb_finding locate(const sb_pair *pair, const sb_parting *at) {
 static bool blame_memory(const sb_pair *pair, const sb_parting *at, sb_finding *finding) {
     const sb_flow_op *node = most_telling(at);
     const char *source = sb_is_op(node, SB_OP_UNWRITTEN) ? node->record->source : NULL;
-    bool other_slice = at->is_match && sb_differing_arguments(pair->arena, at->node[0]->record->arguments,
-                                                              at->node[1]->record->arguments, false)
-                                               .count > 0;
+    bool other_slice = at->is_match && !is_same_call(pair, at);
     for (int side = 0; side < 2 && !source && !other_slice; side++)
         source = at->node[side] ? sb_word_value(pair->arena, at->node[side]->record->arguments, "unwritten") : NULL;
     if (!source)
@@ -78,16 +84,10 @@ static bool blame_memory(const sb_pair *pair, const sb_parting *at, sb_finding *
                        SB_SAY(pair, "fill the tensor that is made at %s, or make it with torch.zeros", source));
 }
 
-static int64_t count_ops(const sb_flow *flow, const char *op) {
-    int64_t count = 0;
-    for (int64_t i = 0; i < flow->node_count; i++)
-        count += sb_is_op(&flow->nodes[i], op) && (flow->nodes[i].feeds & SB_FEEDS_DIGEST);
-    return count;
-}
-
 // For a root that decides a parameter's first value.
 static sb_status blame_start(const sb_pair *pair, const sb_parting *at, sb_finding *finding) {
-    int64_t count[2] = {count_ops(&at->flow[0], SB_OP_PARAMETER), count_ops(&at->flow[1], SB_OP_PARAMETER)};
+    int64_t count[2] = {sb_flow_count(&at->flow[0], SB_OP_PARAMETER, SB_FEEDS_DIGEST),
+                        sb_flow_count(&at->flow[1], SB_OP_PARAMETER, SB_FEEDS_DIGEST)};
     if (count[0] != count[1] && count[0] > 0 && count[1] > 0) {
         sb_cite_values(pair->verdict, finding, "parameters and buffers in use",
                        SB_SAY(pair, "%lld", (long long)count[0]), SB_SAY(pair, "%lld", (long long)count[1]));
@@ -142,8 +142,7 @@ static sb_status blame_entry(const sb_pair *pair, const sb_parting *at, int64_t 
     } else if (at->is_match && sb_is_op(node, SB_OP_EXTERNAL)) {
         bool is_constant = !(node->feeds & SB_FEEDS_MODEL) && sb_has_word(node->record->arguments, "value");
         SB_TRY(is_constant ? sb_blame_streams(pair, at, finding) : sb_blame_data(pair, at, step, finding));
-    } else if (node->feeds & SB_FEEDS_MODEL &&
-               !(at->is_match && node->input_count > 0 && node->inputs[node->input_count - 1]->is_generator)) {
+    } else if (node->feeds & SB_FEEDS_MODEL && !is_same_call(pair, at)) {
         // Such as another slice of the data set.
         sb_sample_gap gap;
         SB_TRY(sb_compare_samples(pair, step, at->flow[0].shard, &gap));
@@ -158,15 +157,12 @@ static bool blame_settings(const sb_pair *pair, const sb_parting *at, const sb_s
                            sb_finding *finding) {
     if (either_says(at, "~of=optimizer"))
         return sb_blame_optimizer_kind(pair, record, finding) || sb_blame_optimizer_settings(pair, record, finding);
-    bool is_same_call = at->is_match && sb_differing_arguments(pair->arena, at->node[0]->record->arguments,
-                                                               at->node[1]->record->arguments, false)
-                                                .count == 0;
-    return !is_same_call && finding->phase == SB_PHASE_FORWARD && sb_blame_mode(pair, record, finding);
+    return !is_same_call(pair, at) && finding->phase == SB_PHASE_FORWARD && sb_blame_mode(pair, record, finding);
 }
 
 static bool blame_collective(const sb_pair *pair, const sb_parting *at, sb_finding *finding) {
     for (int side = 0; side < 2; side++) {
-        if (at->node[side] && (sb_is_collective(at->node[side]) || at->node[side]->is_sent)) {
+        if (at->node[side] && sb_is_exchange(at->node[side])) {
             finding->phase = SB_PHASE_REDUCE;
             sb_cite(pair->verdict, finding, SB_ROLE_RANKS);
             sb_cite(pair->verdict, finding, SB_ROLE_KERNELS " collective");
@@ -210,13 +206,6 @@ static sb_status blame(const sb_pair *pair, const sb_parting *at, int64_t data_s
     return SB_OK;
 }
 
-// Whether the program could have brought this about by what it read from a tensor.
-static bool may_be_steered(const sb_parting *at, const sb_finding *finding) {
-    return !either_says(at, "~of=optimizer") &&
-           (finding->cause == SB_CAUSE_HYPERPARAMETER || finding->cause == SB_CAUSE_PROGRAM ||
-            finding->cause == SB_CAUSE_DATA_ORDER || finding->cause == SB_CAUSE_DATA_CONTENT);
-}
-
 // Gives a finding with no op if there is no root on record.
 static sb_status explain(const sb_pair *pair, int64_t step, sb_goal goal, sb_finding *finding) {
     enum { MOST_HOPS = 8 };
@@ -236,9 +225,7 @@ static sb_status explain(const sb_pair *pair, int64_t step, sb_goal goal, sb_fin
             finding->phase = finding->phase == SB_PHASE_SETUP ? SB_PHASE_DATA : finding->phase;
             finding->step = step;
         }
-        followed = false;
-        if (may_be_steered(&at, finding))
-            SB_TRY(sb_follow_export(pair, &at, &followed));
+        SB_TRY(sb_look_for_steering(pair, &at, finding, &followed));
     }
     return SB_OK;
 }

@@ -8,6 +8,10 @@ bool sb_is_collective(const sb_flow_op *node) {
     return node->record->phase == SB_PHASE_REDUCE;
 }
 
+bool sb_is_exchange(const sb_flow_op *node) {
+    return sb_is_collective(node) || node->is_sent;
+}
+
 bool sb_is_torch_op(const sb_flow_op *node) {
     return strstr(node->op, "::") || sb_starts_with(node->op, "nn.");
 }
@@ -27,6 +31,13 @@ const char *sb_where(const sb_pair *pair, const sb_flow_op *node) {
 sb_flow_value *sb_flow_find(const sb_flow *flow, uint64_t hash) {
     int64_t index = sb_hash_index_get(&flow->first_with, hash);
     return index >= 0 ? &flow->values[index] : NULL;
+}
+
+int64_t sb_flow_count(const sb_flow *flow, const char *op, unsigned feeds) {
+    int64_t count = 0;
+    for (int64_t i = 0; i < flow->node_count; i++)
+        count += sb_is_op(&flow->nodes[i], op) && (flow->nodes[i].feeds & feeds) == feeds;
+    return count;
 }
 
 sb_status sb_flow_find_origin(const sb_pair *pair, const sb_flow *flow, uint64_t hash, int64_t *step) {

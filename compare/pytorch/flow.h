@@ -45,7 +45,8 @@ typedef struct {
 // It is empty if the step's ops are not on record, and lives in `arena`.
 sb_status sb_flow_read(const sb_pair *pair, int side, int64_t step, int shard, sb_arena *arena, sb_flow *flow)
     SB_MUST_USE;
-sb_flow_value *sb_flow_find(const sb_flow *flow, uint64_t hash); // the first; NULL if there is none
+sb_flow_value *sb_flow_find(const sb_flow *flow, uint64_t hash);            // the first; NULL if there is none
+int64_t sb_flow_count(const sb_flow *flow, const char *op, unsigned feeds); // of such ops that feed all that
 // The first step that holds the value, which is the one that made it unless that is not on record.
 sb_status sb_flow_find_origin(const sb_pair *pair, const sb_flow *flow, uint64_t hash, int64_t *step) SB_MUST_USE;
 
@@ -55,6 +56,7 @@ static inline bool sb_is_op(const sb_flow_op *node, const char *op) {
 
 bool sb_is_digest_sink(const sb_flow_op *node);
 bool sb_is_collective(const sb_flow_op *node);
+bool sb_is_exchange(const sb_flow_op *node); // that, or the gathering for one
 bool sb_is_torch_op(const sb_flow_op *node); // and not one of the recorder's
 // A place without its model's name, which differs for a model that is built a second time.
 const char *sb_inner_place(const char *place);

@@ -7,12 +7,14 @@
 #include "compare/pytorch/explain.h"
 
 typedef enum { MODE, FORMAT, OPTIMIZER, RATE, DRAWS, SAMPLES, KIND_COUNT } kind;
+enum { MOST_SAMPLE_SEARCHES = 16 }; // each reads all the samples of both runs
 
 typedef struct {
     const sb_pair *pair;
     const sb_finding *root;
     bool done[KIND_COUNT];
     bool stream_differs;
+    int sample_searches;
     sb_finding extra_draw; // it waits for a step that draws
 } search;
 
@@ -49,6 +51,21 @@ static sb_finding finding_in(int64_t step, sb_phase phase, const char *where) {
     return finding;
 }
 
+// At the first op that it casts for.
+static sb_status place_autocast(const sb_pair *pair, sb_finding *finding) {
+    sb_flow flow;
+    SB_TRY(
+        sb_flow_read(pair, sb_equal(finding->evidence.items->value[0], "none"), finding->step, 0, pair->arena, &flow));
+    for (const sb_flow_op *node = flow.nodes; node < flow.nodes + flow.node_count && !finding->op; node++) {
+        if (sb_has_word(node->record->arguments, "autocast") && node->output_count > 0 &&
+            strstr(node->outputs->shape, "float16")) {
+            finding->op = node->op;
+            finding->where = sb_where(pair, node);
+        }
+    }
+    return SB_OK;
+}
+
 static bool follows_loss(const sb_step_record record[2]) {
     return strstr(record[0].settings, "Plateau") && strstr(record[1].settings, "Plateau");
 }
@@ -63,8 +80,10 @@ static sb_status check_settings(search *self, const sb_step_record record[2]) {
         SB_TRY(add_if_new(self, finding));
     }
     finding = finding_in(record->step, SB_PHASE_FORWARD, "the model");
-    if (!self->done[FORMAT] && (self->done[FORMAT] = sb_blame_number_format(pair, record, &finding)))
+    if (!self->done[FORMAT] && (self->done[FORMAT] = sb_blame_number_format(pair, record, &finding))) {
+        SB_TRY(place_autocast(pair, &finding));
         SB_TRY(add_if_new(self, finding));
+    }
     finding = finding_in(record->step, SB_PHASE_OPTIMIZER, "the optimizer");
     if (!self->done[OPTIMIZER] && (self->done[OPTIMIZER] = sb_blame_optimizer_kind(pair, record, &finding)))
         SB_TRY(add_if_new(self, finding));
@@ -113,7 +132,7 @@ static sb_status find_extra_draw(search *self, int64_t step) {
             said[side] = SB_SAY(pair, "%s, %s", node->op, sb_where(pair, node));
             self->extra_draw = finding_in(step, node->record->phase, sb_where(pair, node));
             self->extra_draw.op = node->op;
-            sb_cite_values(pair->verdict, &self->extra_draw, "first extra draw", said[0], said[1]);
+            sb_cite_values(pair->verdict, &self->extra_draw, "first extra draw from torch", said[0], said[1]);
             sb_conclude(&self->extra_draw, SB_CAUSE_RNG_STREAM,
                         SB_SAY(pair, "an extra draw in %s shifts torch's generator", pair->run[side]->path),
                         "give the extra draws a generator of their own");
@@ -133,10 +152,27 @@ static sb_status check_draws(search *self, const sb_step_record record[2]) {
     return self->done[DRAWS] ? SB_OK : find_extra_draw(self, record->step);
 }
 
-static sb_status check_samples(search *self, const sb_step_record record[2]) {
+// The hash of the inputs leaves out labels that go straight to the loss.
+static sb_status have_other_samples(const sb_pair *pair, const sb_step_record record[2], sb_arena *arena,
+                                    bool *differ) {
+    sb_sample_list list[2];
+    for (int side = 0; side < 2; side++)
+        SB_TRY(sb_run_read_samples(pair->run[side], record->step - pair->offset[side], -1, arena, &list[side]));
+    *differ = list[0].count == 0 || list[1].count == 0
+                  ? sb_part_differs(record, SB_PART_INPUTS) && sb_part_differs(record, SB_PART_SAMPLES)
+                  : list[0].count != list[1].count ||
+                        memcmp(list[0].hashes, list[1].hashes, (size_t)list[0].count * sizeof(uint64_t)) != 0;
+    return SB_OK;
+}
+
+static sb_status check_samples(search *self, const sb_step_record record[2], sb_arena *arena) {
     const sb_pair *pair = self->pair;
-    if (self->done[SAMPLES] || !sb_part_differs(record, SB_PART_INPUTS))
+    bool differ = false;
+    if (!self->done[SAMPLES])
+        SB_TRY(have_other_samples(pair, record, arena, &differ));
+    if (!differ || (self->sample_searches >= MOST_SAMPLE_SEARCHES && !sb_part_differs(record, SB_PART_SAMPLES)))
         return SB_OK;
+    self->sample_searches++;
     sb_sample_gap gap;
     SB_TRY(sb_compare_samples(pair, record->step, -1, &gap));
     bool other_names =
@@ -164,7 +200,7 @@ static sb_status check_step(search *self, int64_t step, sb_arena *arena) {
     SB_TRY(sb_pair_read_step(self->pair, step, arena, record));
     SB_TRY(check_settings(self, record));
     SB_TRY(check_draws(self, record));
-    return check_samples(self, record);
+    return check_samples(self, record, arena);
 }
 
 static bool has_finding_at(const sb_verdict *verdict, const sb_finding *like) {

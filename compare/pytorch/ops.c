@@ -234,12 +234,35 @@ static const char *describe_op(const sb_pair *pair, const sb_flow_op *node) {
     return node ? SB_SAY(pair, "%s, %s", node->op, sb_where(pair, node)) : NULL;
 }
 
+static bool trains(const sb_flow *flow, const char *place) {
+    for (const sb_flow_op *node = flow->nodes; node < flow->nodes + flow->node_count; node++)
+        if (sb_is_op(node, SB_OP_WEIGHT) && sb_equal(sb_inner_place(node->place), sb_inner_place(place)))
+            return true;
+    return false;
+}
+
+static bool blame_frozen(const sb_pair *pair, const sb_parting *at, sb_finding *finding) {
+    int64_t count[2] = {sb_flow_count(&at->flow[0], SB_OP_WEIGHT, 0), sb_flow_count(&at->flow[1], SB_OP_WEIGHT, 0)};
+    int side = count[1] > count[0];
+    const sb_flow *more = &at->flow[side];
+    for (const sb_flow_op *node = more->nodes; count[0] != count[1] && node < more->nodes + more->node_count; node++) {
+        if (!sb_is_op(node, SB_OP_WEIGHT) || trains(&at->flow[!side], node->place))
+            continue;
+        finding->where = SB_SAY(pair, "%s, for %s", finding->where, node->place);
+        sb_cite_values(pair->verdict, finding, "parameters updated", SB_SAY(pair, "%lld", (long long)count[0]),
+                       SB_SAY(pair, "%lld", (long long)count[1]));
+        return sb_conclude(finding, SB_CAUSE_PROGRAM,
+                           SB_SAY(pair, "only %s trains %s", pair->run[side]->path, node->place),
+                           "freeze the same layers in both runs, and give the optimizer the same ones");
+    }
+    return false;
+}
+
 bool sb_blame_other_ops(const sb_pair *pair, const sb_parting *at, const sb_step_record *record, sb_finding *finding) {
     const sb_flow_op *node = sb_parting_node(at);
     bool in_update = node->record->phase == SB_PHASE_BACKWARD || node->record->phase == SB_PHASE_OPTIMIZER;
-    if (in_update && record && sb_cite_word(pair, finding, "parameters", record[0].settings, record[1].settings))
-        return sb_conclude(finding, SB_CAUSE_PROGRAM, "the runs train other parameters",
-                           "freeze the same layers in both runs, and give the optimizer the same ones");
+    if (in_update && blame_frozen(pair, at, finding))
+        return true;
     if (blame_implementation(pair, at, record, finding))
         return true;
     sb_cite_values(pair->verdict, finding, "op", describe_op(pair, at->node[0]), describe_op(pair, at->node[1]));

@@ -74,3 +74,10 @@ bool sb_cite_config_with(const sb_pair *pair, sb_finding *finding, const char *a
     }
     return any;
 }
+
+bool sb_cites_config(const sb_finding *finding) {
+    for (int64_t i = 0; i < finding->evidence.count; i++)
+        if (sb_equal(finding->evidence.items[i].section, "config"))
+            return true;
+    return false;
+}

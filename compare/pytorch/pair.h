@@ -29,3 +29,4 @@ sb_differences sb_differing_arguments(sb_arena *arena, const char *a, const char
 
 // Cites the config's differences that have these very values, and says whether there are any.
 bool sb_cite_config_with(const sb_pair *pair, sb_finding *finding, const char *a, const char *b);
+bool sb_cites_config(const sb_finding *finding);

@@ -84,18 +84,6 @@ static int merit(const sb_flow_op *node, const sb_flow_op *counterpart, const sb
     return differing_input(node, counterpart) >= 0 ? 0 : counterpart == others_first ? 3 : 1;
 }
 
-static void match_first_ops(const sb_flow_op *const first[2], sb_parting *at) {
-    const sb_flow_op *counterpart[2] = {0};
-    int merits[2];
-    for (int side = 0; side < 2; side++) {
-        counterpart[side] = first[side] ? find_counterpart(first[side], &at->flow[!side]) : NULL;
-        merits[side] = merit(first[side], counterpart[side], first[!side]);
-    }
-    int side = merits[1] > merits[0];
-    at->node[side] = first[side];
-    at->node[!side] = merits[0] == 2 && merits[1] == 2 ? first[!side] : counterpart[side];
-}
-
 // For when no value is foreign, and the same ones are only put to other uses.
 static void match_goals(sb_goal goal, sb_parting *at) {
     const sb_flow_op *next[2] = {at->flow[0].nodes, at->flow[1].nodes};
@@ -122,24 +110,63 @@ static const sb_flow_value *past_names(const sb_flow_value *value) {
     return value;
 }
 
+static bool reads_foreign(const sb_flow_op *node) {
+    for (int64_t i = 0; i < node->input_count; i++) {
+        const sb_flow_value *input = node->inputs[i];
+        if (input->foreign && !input->writer->is_sent)
+            return true;
+    }
+    return false;
+}
+
+static bool is_same_site(const sb_flow_op *a, const sb_flow_op *b) {
+    return sb_equal(a->op, b->op) && sb_equal(sb_inner_place(a->place), sb_inner_place(b->place));
+}
+
 // Moves to the writers of differing inputs for as long as those are the same op. Stops at two inputs that come from
 // earlier steps, and gives them as the next goal.
 static sb_goal descend(sb_parting *at) {
     while (at->node[0] && at->node[1] && sb_equal(at->node[0]->op, at->node[1]->op)) {
         int64_t position = differing_input(at->node[0], at->node[1]);
-        if (position < 0 || position >= sb_min(tensor_count(at->node[0]), tensor_count(at->node[1])))
+        // With no foreign tensor going in, the runs only send the same ones in other parcels.
+        if (position < 0 || (sb_is_exchange(at->node[0]) && !reads_foreign(at->node[0])) ||
+            position >= sb_min(tensor_count(at->node[0]), tensor_count(at->node[1])))
             break;
         const sb_flow_value *a = past_names(at->node[0]->inputs[position]);
         const sb_flow_value *b = past_names(at->node[1]->inputs[position]);
         bool carried[2] = {sb_is_op(a->writer, SB_OP_CARRIED), sb_is_op(b->writer, SB_OP_CARRIED)};
         if (carried[0] && carried[1])
             return (sb_goal){true, {a->hash, b->hash}};
-        if (a->writer >= at->node[0] || b->writer >= at->node[1])
+        bool is_rewired = !a->foreign && !b->foreign && !is_same_site(a->writer, b->writer);
+        if (is_rewired || a->writer >= at->node[0] || b->writer >= at->node[1])
             break;
         at->node[0] = carried[0] ? NULL : a->writer;
         at->node[1] = carried[1] ? NULL : b->writer;
     }
     return (sb_goal){0};
+}
+
+static void match_first_ops(const sb_flow_op *const first[2], sb_parting *at) {
+    const sb_flow_op *counterpart[2] = {0};
+    int merits[2];
+    for (int side = 0; side < 2; side++) {
+        counterpart[side] = first[side] ? find_counterpart(first[side], &at->flow[!side]) : NULL;
+        merits[side] = merit(first[side], counterpart[side], first[!side]);
+    }
+    int side = merits[1] > merits[0];
+    at->node[side] = first[side];
+    at->node[!side] = merits[0] == 2 && merits[1] == 2 ? first[!side] : counterpart[side];
+
+    // An op may seem to be in one run only because its counterpart's output happens to be somewhere in that run too.
+    if (merits[side] == 2 && merits[!side] == 0) {
+        sb_parting other = *at;
+        other.node[!side] = first[!side];
+        other.node[side] = counterpart[!side];
+        descend(&other);
+        if (other.node[!side] && other.node[side] == first[side] && is_same_site(other.node[0], other.node[1]) &&
+            differing_input(other.node[0], other.node[1]) < 0)
+            *at = other;
+    }
 }
 
 static void pick_outputs(sb_parting *at) {
@@ -196,8 +223,7 @@ static int64_t lateness(const sb_parting *at) {
     const sb_flow_op *node = sb_parting_node(at);
     if (!node)
         return INT64_MAX;
-    return at->flow[0].step * 2 * SB_PHASE_COUNT +
-           (sb_is_collective(node) || node->is_sent ? SB_PHASE_COUNT : node->record->phase);
+    return at->flow[0].step * 2 * SB_PHASE_COUNT + (sb_is_exchange(node) ? SB_PHASE_COUNT : node->record->phase);
 }
 
 sb_status sb_find_parting(const sb_pair *pair, int64_t step, sb_goal goal, sb_parting *at) {

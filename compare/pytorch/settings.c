@@ -102,22 +102,16 @@ static sb_status resumes_at(const sb_pair *pair, int side, int64_t step, sb_aren
     return SB_OK;
 }
 
-static bool cites_config(const sb_finding *finding) {
-    for (int64_t i = 0; i < finding->evidence.count; i++)
-        if (sb_equal(finding->evidence.items[i].section, "config"))
-            return true;
-    return false;
-}
-
 // What the run must have lost for this finding to follow from a resume so many steps before it; or NULL.
 static const char *lost_state(const sb_finding *finding, int64_t steps_since, bool generator_differs) {
     switch (finding->cause) {
     case SB_CAUSE_SEED:
     case SB_CAUSE_RNG_STREAM: return generator_differs || steps_since == 0 ? "the generator state" : NULL;
     case SB_CAUSE_DATA_ORDER: return generator_differs || steps_since == 0 ? "its place in the data" : NULL;
+    case SB_CAUSE_DATA_CONTENT: return steps_since == 0 ? "its place in the data" : NULL;
     case SB_CAUSE_WEIGHTS: return steps_since == 0 ? "some of its weights or buffers" : NULL;
     case SB_CAUSE_HYPERPARAMETER:
-        if (cites_config(finding))
+        if (sb_cites_config(finding))
             return NULL;
         if (finding->evidence.count > 0 && sb_ends_with(finding->evidence.items->key, "lr"))
             return "the scheduler's state";
@@ -141,6 +135,8 @@ static sb_status blame_resume_at(const sb_pair *pair, int64_t step, sb_arena *ar
     if (!lost)
         return SB_OK;
     sb_cite_values(pair->verdict, finding, "checkpoint loaded at", source[0], source[1]);
+    if (!source[0] || !source[1])
+        sb_cite_values(pair->verdict, finding, lost, source[0] ? "lost" : "kept", source[1] ? "lost" : "kept");
     sb_conclude(finding, SB_CAUSE_RESUME,
                 SB_SAY(pair, "%s resumed at step %lld without %s: %s",
                        source[0] && source[1] ? "one of the runs" : pair->run[!source[0]]->path, (long long)step, lost,

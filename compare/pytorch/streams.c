@@ -157,7 +157,7 @@ static bool blame_draws(const sb_pair *pair, const char *name, const history pas
             if (past[side].links[index].state != past[!side].links[shared].state)
                 continue;
             said[side] = describe_draw(pair, past[side].links[index - 1].node);
-            sb_cite_values(pair->verdict, finding, "first extra draw", said[0], said[1]);
+            sb_cite_values(pair->verdict, finding, SB_SAY(pair, "first extra draw from %s", name), said[0], said[1]);
             return sb_conclude(finding, SB_CAUSE_RNG_STREAM,
                                SB_SAY(pair, "the seed is the same, but %s makes %lld extra draw%s from %s before this",
                                       pair->run[side]->path, (long long)(index - shared), index - shared > 1 ? "s" : "",
@@ -168,11 +168,11 @@ static bool blame_draws(const sb_pair *pair, const char *name, const history pas
     for (int side = 0; side < 2; side++)
         said[side] = describe_draw(pair, past[side].links[shared].node);
     if (sb_equal(said[0], said[1]))
-        sb_cite_values(pair->verdict, finding, SB_SAY(pair, "generator state after %s", said[0]),
+        sb_cite_values(pair->verdict, finding, SB_SAY(pair, "state of %s after %s", name, said[0]),
                        SB_SAY(pair, "%016llx", (unsigned long long)past[0].links[shared].state),
                        SB_SAY(pair, "%016llx", (unsigned long long)past[1].links[shared].state));
     else
-        sb_cite_values(pair->verdict, finding, "last differing draw", said[0], said[1]);
+        sb_cite_values(pair->verdict, finding, SB_SAY(pair, "last differing draw from %s", name), said[0], said[1]);
     return sb_conclude(finding, SB_CAUSE_RNG_STREAM,
                        SB_SAY(pair, "the seed is the same, but the runs make other draws from %s before this", name),
                        advice);
@@ -214,6 +214,26 @@ sb_status sb_blame_streams(const sb_pair *pair, const sb_parting *at, sb_finding
         const sb_flow_value *state[2] = {a->inputs[i],
                                          a->inputs[i]->is_generator ? find_same_generator(a, i, b) : NULL};
         if (state[1] && state[0]->hash != state[1]->hash)
+            return blame_stream(pair, at, state, finding);
+    }
+    return SB_OK;
+}
+
+static const sb_flow_value *last_drawn(const sb_flow *flow, const char *shape) {
+    for (const sb_flow_op *node = flow->nodes + flow->node_count; node-- > flow->nodes;)
+        if (sb_is_op(node, SB_OP_DRAW) && node->output_count > 0 && sb_equal(node->outputs->shape, shape))
+            return node->outputs;
+    return NULL;
+}
+
+sb_status sb_blame_outside_draws(const sb_pair *pair, const sb_parting *at, sb_finding *finding) {
+    for (const sb_flow_value *value = at->flow[0].values; value < at->flow[0].values + at->flow[0].value_count;
+         value++) {
+        if (!value->is_generator || !sb_is_op(value->writer, SB_OP_DRAW) || sb_starts_with(name_of(value), "torch"))
+            continue;
+        const sb_flow_value *state[2] = {last_drawn(&at->flow[0], value->shape),
+                                         last_drawn(&at->flow[1], value->shape)};
+        if (state[0] && state[1] && state[0]->hash != state[1]->hash)
             return blame_stream(pair, at, state, finding);
     }
     return SB_OK;

@@ -6,6 +6,7 @@ import gc
 import numbers
 import os
 import sys
+from types import FrameType
 from typing import TYPE_CHECKING, Any
 
 from . import _source
@@ -39,6 +40,13 @@ def _numpy_state(bits: Any) -> int:
     return hash_text(repr(whole))
 
 
+def _is_call_without_arguments(frame: FrameType) -> bool:
+    import dis
+
+    code, count = frame.f_code.co_code[frame.f_lasti : frame.f_lasti + 2]
+    return dis.opname[code] in ("CALL", "PRECALL", "CALL_FUNCTION", "CALL_METHOD") and count == 0
+
+
 class _Family(Stream):
     """The generators that one line of the program makes, which may be one for every sample."""
 
@@ -57,6 +65,9 @@ class _Family(Stream):
             self.seed, self.value = seed, None
             self.state = self._history = state
 
+    def note_passing(self, entropy: int) -> None:
+        self.seed, self._history = UNSEEDED, combine((self._history, entropy % 2**64))
+
     def _read(self) -> int:
         """Changes when any member is drawn from. Lets go of those that only we hold."""
         members, self._members = self._members, []
@@ -74,6 +85,7 @@ class Generators:
     def __init__(self, recording: Recording, from_start: bool) -> None:
         self._recording, self._streams, self._from_start = recording, recording.streams, from_start
         self._entropy: dict[int, str] = {}  # what NumPy has taken from the system for generators unknown, and where
+        self._unseeded: dict[int, str] = {}  # those of them that are sure to be for a generator with no seed
         self._searches = 0
         self._numpy: Any = None
         self._streams.before_poll.append(self._search)
@@ -105,14 +117,17 @@ class Generators:
         recording.patches.wrap(module, "seed", seed)
         recording.patches.wrap(module, restorer, restore)
 
-    def _adopt(
-        self, kind: str, generator: Any, read: Function, seed: str, source: str, state: int | None = None
-    ) -> None:
+    def _family(self, kind: str, read: Function, source: str) -> _Family | None:
         name = f"{kind} at {source}" if source else kind
         family = self._streams.polled.get(name)
         if family is None and len(self._streams.polled) < _MOST_FAMILIES:
             family = self._streams.add(_Family(name, read, "give it a seed", source))
-        if isinstance(family, _Family):
+        return family if isinstance(family, _Family) else None
+
+    def _adopt(
+        self, kind: str, generator: Any, read: Function, seed: str, source: str, state: int | None = None
+    ) -> None:
+        if family := self._family(kind, read, source):
             family.adopt(generator, seed, state)
         if len(self._streams.applied) < 10_000:
             self._streams.applied.add(seed)
@@ -165,6 +180,8 @@ class Generators:
         with self._recording.guard:
             if len(self._entropy) < _MOST_IN_FAMILY:
                 self._entropy[entropy] = _source.line()
+                if _is_call_without_arguments(sys._getframe(2)):
+                    self._unseeded[entropy] = self._entropy[entropy]
         return entropy
 
     def _search(self) -> None:
@@ -176,7 +193,10 @@ class Generators:
             self._searches += 1
             if self._searches & (self._searches - 1) == 0:
                 self._find_numpy(self._entropy.get)
-            self._entropy = {}
+            for entropy, source in self._unseeded.items():  # gone already, so made for a draw on the spot
+                if family := self._family("numpy.random generator", _numpy_state, source):
+                    family.note_passing(entropy)
+            self._entropy, self._unseeded = {}, {}
 
     def _find_numpy(self, source_of: Function) -> None:
         shared = self._numpy.mtrand._rand._bit_generator
@@ -185,6 +205,7 @@ class Generators:
                 continue
             entropy = getattr(bits._seed_seq, "entropy", None)
             if isinstance(entropy, int) and (source := source_of(entropy)) is not None:
+                self._unseeded.pop(entropy, None)
                 seed = UNSEEDED if entropy >= _LEAST_ENTROPY else str(entropy)
                 fresh = _numpy_state(type(bits)(bits._seed_seq)) if source else None
-                self._adopt(f"numpy.random.{type(bits).__name__}", bits, _numpy_state, seed, source, fresh)
+                self._adopt("numpy.random generator", bits, _numpy_state, seed, source, fresh)

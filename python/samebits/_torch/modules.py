@@ -28,6 +28,20 @@ def _has_weights(module: Any) -> bool:
     return any(".quantized." in type(inner).__module__ for inner in module.modules())
 
 
+def _unwrap(model: Any) -> Any:
+    while (field := _WRAPPERS.get(type(model).__name__)) and hasattr(model, field):
+        model = getattr(model, field)
+    return model
+
+
+def _find_whole(part: Any) -> Any:
+    """The model of which a program calls only parts, as in `self.encoder(x)`, if the calling line can see it."""
+    frame = _source.find_frame()
+    nearby = [*frame.f_locals.values(), *frame.f_globals.values()] if frame else []
+    models = [list(_unwrap(each).modules()) for each in nearby if issubclass(type(each), torch.nn.Module)]
+    return max((model for model in models if any(each is part for each in model)), key=len, default=[part])[0]
+
+
 class Modules:
     def __init__(self, watcher: Watcher) -> None:
         self._watcher, self._recording, self._memory = watcher, watcher.recording, watcher.memory
@@ -99,16 +113,15 @@ class Modules:
             self._watcher.calls.end(call, result)
 
     def _introduce(self, model: Any) -> None:
-        inner = model
-        while (field := _WRAPPERS.get(type(inner).__name__)) and hasattr(inner, field):
-            inner = getattr(inner, field)
-        if id(inner) in self._paths:
-            root = self._paths[id(inner)][0]
-        else:
-            root = type(inner).__name__
+        inner = _unwrap(model)
+        if id(inner) not in self._paths:
+            whole = _find_whole(inner)
+            root = type(whole).__name__
             self._namesakes[root] += 1
             root += f"#{self._namesakes[root]}" if self._namesakes[root] > 1 else ""
-        self._name(model, root)
+            for path, module in whole.named_modules(prefix=root):
+                self._name(module, path)
+        root = self._name(model, self._paths[id(inner)][0])
         self._introduced[id(model)] = self._recording.trace.stretch
         for path, module in inner.named_modules(prefix=root):
             path = self._name(module, path)

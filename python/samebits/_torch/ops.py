@@ -123,7 +123,9 @@ class Ops:
                 given[0] = (("self", IGNORE if given[0][0][1] == READ else OVERWRITE), None)
         count = len(args[0]) if plan.per_tensor and isinstance(args[0], (list, tuple)) else 0
         if not count:
-            return [self._read_entry(plan, site, given)]
+            entry = self._read_entry(plan, site, given)
+            entry.words += [word for index, name, word in plan.defaults if index >= len(args) and name not in kwargs]
+            return [entry]
         return [
             self._read_entry(plan, site, [(key, _nth(value, index, count)) for key, value in given])
             for index in range(count)

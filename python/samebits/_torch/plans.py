@@ -83,6 +83,12 @@ class Plan:
         self.racy_on_cpu, self.racy_on_gpu = bool(_RACY_ON_CPU.search(short)), bool(_RACY_ON_GPU.search(short))
         self.arguments = [(argument.name, self._role(short, argument)) for argument in schema.arguments]
         self.roles = dict(self.arguments)
+        # The dispatcher leaves out arguments that have these.
+        self.defaults = [
+            (index, argument.name, f"~{argument.name}={argument.default_value}".replace(" ", ""))
+            for index, argument in enumerate(schema.arguments)
+            if self.roles[argument.name] == READ and type(argument.default_value) in (int, float, bool, str, list)
+        ]
         self.random = "nondeterministic_seeded" in tags or GENERATOR in self.roles.values()
         self.new_results = [index for index, result in enumerate(schema.returns) if not result.alias_info]
         self.result_count = len(schema.returns)
