@@ -48,6 +48,14 @@ def _cpu_capability() -> str:
     return str(_C._get_cpu_capability()) if hasattr(_C, "_get_cpu_capability") else _version_in(r"usage: (.*)")
 
 
+def _hash_seed() -> str:
+    """As the process was started. Many programs set the variable themselves, when it is too late."""
+    with contextlib.suppress(OSError), open("/proc/self/environ", "rb") as variables:
+        if found := re.search(rb"(?:^|\0)PYTHONHASHSEED=(\d+)", variables.read()):
+            return found[1].decode()
+    return "random"
+
+
 def describe_process() -> Iterator[tuple[str, str, str]]:
     """Rows of the environment: key, value and role."""
     yield "python", platform.python_version(), "machine"
@@ -58,7 +66,7 @@ def describe_process() -> Iterator[tuple[str, str, str]]:
     yield "torch.mkl", _version_in(r"Math Kernel Library Version (\S+)"), "kernels blas"
     yield "torch.onednn", _version_in(r"(?:MKL-DNN|oneDNN) v(\S+)"), "kernels onednn"
     yield "torch.deterministic", str(torch.are_deterministic_algorithms_enabled()), "machine"
-    yield "env.PYTHONHASHSEED", os.environ.get("PYTHONHASHSEED") or "random", "order"
+    yield "env.PYTHONHASHSEED", _hash_seed(), "order"
     for role, names in _VARIABLES.items():
         yield from ((f"env.{name}", os.environ[name], role) for name in names.split() if name in os.environ)
     for role, names in (("data", _DATA_PACKAGES), ("model", _MODEL_PACKAGES)):
