@@ -44,11 +44,22 @@ bool sb_blame_mode(const sb_pair *pair, const sb_step_record record[2], sb_findi
 bool sb_blame_number_format(const sb_pair *pair, const sb_step_record record[2], sb_finding *finding);
 bool sb_blame_optimizer_kind(const sb_pair *pair, const sb_step_record record[2], sb_finding *finding);
 bool sb_blame_optimizer_settings(const sb_pair *pair, const sb_step_record record[2], sb_finding *finding);
-// Restates a finding as `resume` if a run lost the state in question across a checkpoint.
+
+// resume.c: restates a finding if a run lost the state in question across a checkpoint.
 sb_status sb_blame_resume(const sb_pair *pair, sb_finding *finding) SB_MUST_USE;
 
-// ops.c: what two ops show. `record` is NULL after the last step.
-bool sb_blame_precision(const sb_pair *pair, const sb_parting *at, sb_finding *finding);
+// entries.c
+bool sb_blame_memory(const sb_pair *pair, const sb_parting *at, sb_finding *finding);
+// For a root that decides a parameter's first value, and for any other.
+sb_status sb_blame_start(const sb_pair *pair, const sb_parting *at, sb_finding *finding) SB_MUST_USE;
+sb_status sb_blame_entry(const sb_pair *pair, const sb_parting *at, int64_t step, sb_finding *finding) SB_MUST_USE;
+
+// program.c. `record` is NULL after the last step.
 bool sb_blame_op_arguments(const sb_pair *pair, const sb_flow_op *a, const sb_flow_op *b, sb_finding *finding);
 bool sb_blame_other_ops(const sb_pair *pair, const sb_parting *at, const sb_step_record *record, sb_finding *finding);
+
+// machine.c
+bool sb_blame_precision(const sb_pair *pair, const sb_parting *at, sb_finding *finding);
 bool sb_blame_rounding(const sb_pair *pair, const sb_parting *at, sb_finding *finding);
+// Cites whatever steers these ops' kernels differently, and gives the fix for the first of it; NULL if there is none.
+const char *sb_cite_kernel_choice(const sb_pair *pair, const sb_parting *at, sb_finding *finding);

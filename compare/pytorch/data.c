@@ -96,17 +96,7 @@ bool sb_blame_sample_count(const sb_pair *pair, int64_t a, int64_t b, sb_finding
 }
 
 static bool cite_loader(const sb_pair *pair, const sb_parting *at, const char *key, sb_finding *finding) {
-    return at->node[0] && at->node[1] &&
-           sb_cite_word(pair, finding, key, at->node[0]->record->arguments, at->node[1]->record->arguments);
-}
-
-static bool has_loader_word(const sb_pair *pair, const sb_parting *at, const char *key, const char *value) {
-    for (int side = 0; side < 2; side++) {
-        const char *found = at->node[side] ? sb_word_value(pair->arena, at->node[side]->record->arguments, key) : NULL;
-        if (found && sb_equal(found, value))
-            return true;
-    }
-    return false;
+    return at->node[0] && at->node[1] && sb_cite_op_word(pair, at, key, finding);
 }
 
 static bool blame_loader_settings(const sb_pair *pair, const sb_parting *at, const sb_sample_gap *gap,
@@ -160,7 +150,7 @@ sb_status sb_blame_data(const sb_pair *pair, const sb_parting *at, int64_t step,
         return SB_OK;
 
     // The seed of a loader's workers matters only if they draw.
-    bool in_workers = at_batch && !has_loader_word(pair, at, "num_workers", "0");
+    bool in_workers = at_batch && !sb_either_says(at, "~num_workers=0 ");
     if (at_batch && blame_workers(pair, at, finding))
         return SB_OK;
     if (!in_workers || sb_workers_draw(pair) || !gap.same_names)

@@ -6,24 +6,13 @@
 // earlier steps if need be. Generator states are left to streams.h.
 #pragma once
 
-#include "compare/pytorch/flow.h"
+#include "compare/pytorch/parting.h"
 
 // The value to explain in each run; without them, whatever the run digest covers.
 typedef struct {
     bool has_values;
     uint64_t hash[2];
 } sb_goal;
-
-typedef struct {
-    sb_flow flow[2];
-    const sb_flow_op *node[2];     // both NULL if there is no root on record; one NULL if only one run has the op
-    const sb_flow_value *value[2]; // the first output that differs; either may be NULL
-    bool is_match;                 // the same op, on the same tensors
-} sb_parting;
-
-static inline const sb_flow_op *sb_parting_node(const sb_parting *at) {
-    return at->node[0] ? at->node[0] : at->node[1];
-}
 
 // Of all ranks' roots, the earliest. It lives in the pair's arena.
 sb_status sb_find_parting(const sb_pair *pair, int64_t step, sb_goal goal, sb_parting *at) SB_MUST_USE;

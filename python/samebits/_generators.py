@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from . import _source
 from ._native import hash_bytes
-from ._patches import Function
+from ._patches import Function, Patches
 from ._streams import UNKNOWN, UNSEEDED, Stream
 from ._trace import combine, hash_text
 
@@ -87,6 +87,7 @@ class Generators:
         self._entropy: dict[int, str] = {}  # what NumPy has taken from the system for generators unknown, and where
         self._unseeded: dict[int, str] = {}  # those of them that are sure to be for a generator with no seed
         self._searches = 0
+        self._is_importing = True  # nothing but imports has drawn from `random`
         self._numpy: Any = None
         self._streams.before_poll.append(self._search)
         recording.after_import("random", self._watch_python)
@@ -138,6 +139,26 @@ class Generators:
         self._watch_global(random, stream, "setstate")
         os.register_at_fork(after_in_child=lambda: stream.reseed(UNSEEDED, ""))  # `random` has just done so
         self._recording.patches.wrap(random.Random, "seed", self._seed_python)
+        if self._from_start:
+            self._excuse_imports(random, stream)
+
+    def _excuse_imports(self, random: Any, stream: Stream) -> None:
+        """Some libraries draw from `random` as they are imported, long before a program can seed it."""
+        patches = Patches()
+
+        def draw(original: Function, *args: Any) -> Any:
+            number = original(*args)
+            if self._is_importing:
+                self._is_importing = stream.seed == UNSEEDED and _source.is_library_import()
+                if self._is_importing:
+                    stream.state = stream.read()
+                else:
+                    patches.undo()
+            return number
+
+        for owner in (random, random._inst):  # its other functions are built on these
+            for name in ("random", "getrandbits"):
+                patches.wrap(owner, name, draw)
 
     def _seed_python(self, original: Function, generator: Any, *args: Any, **kwargs: Any) -> Any:
         result = original(generator, *args, **kwargs)
@@ -168,7 +189,7 @@ class Generators:
         generator = original(seed)
         with self._recording.guard:
             if generator is not seed:
-                entropy = getattr(generator.bit_generator._seed_seq, "entropy", "")
+                entropy: Any = getattr(generator.bit_generator._seed_seq, "entropy", "")
                 text = UNSEEDED if isinstance(entropy, int) and entropy in self._entropy else seed_text(entropy)
                 if seed is None:
                     self._entropy.pop(entropy, None)

@@ -42,6 +42,16 @@ def line() -> str:
     return f"{_names[frame.f_code.co_filename]}:{frame.f_lineno}" if frame else ""
 
 
+def is_library_import() -> bool:
+    """Whether a module is being imported, with none of the user's code inside that."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None and not is_users(_name_of(frame.f_code.co_filename).replace("<string>", "")):
+        if frame.f_code.co_name == "_find_and_load":
+            return True
+        frame = frame.f_back
+    return False
+
+
 def is_called_by(function: str) -> bool:
     """Whether a function of that name is running, with none of the user's code inside it."""
     users = find_frame()

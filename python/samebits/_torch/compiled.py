@@ -69,7 +69,7 @@ class Compiled:
                 memory.write(tensor, value)
             drawn = self._recording.streams.check(watcher.generators.cpu, "torch.compile")
             self._recording.trace.add(
-                "compiled", memory.place, _source.line(), inputs + [drawn] * bool(drawn), "", outputs
+                "compiled", memory.place, _source.line(), [*inputs, drawn] if drawn else inputs, "", outputs
             )
             stepped = [optimizer for optimizer, before in versions.items() if self._versions(optimizer) != before]
         for optimizer in stepped if self._recording.active else ():

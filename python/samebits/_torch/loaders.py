@@ -145,7 +145,7 @@ class Loaders:
     def _deliver(self, iterator: Any, current: _Pass, batch: Any) -> None:
         memory, trace, source = self._watcher.memory, self._recording.trace, _source.line()
         drawn = self._poll(current, "samples") + (current.workers if iterator._num_workers else [])
-        index = current.indices.popleft() if current.indices else None
+        index: Any = current.indices.popleft() if current.indices else None
         if iterator._auto_collation and hasattr(index, "__len__") and current.has_all_indices:
             indices = list(index)
             count = len(indices)

@@ -53,9 +53,13 @@ class Samples:
         if len(columns) == 1 and not any(self._items):
             return list(columns[0])
         return [
-            combine([*(column[index] for column in columns), *(getattr(each, "hash", each) for each in items)])
+            combine([*(column[index] for column in columns), *map(_hash_of, items)])
             for index, items in enumerate(self._items)
         ]
+
+
+def _hash_of(item: Value | int) -> int:
+    return item if isinstance(item, int) else item.hash
 
 
 def is_list_of_samples(part: Any, count: int) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import gc
 import sys
 import weakref
@@ -17,7 +18,7 @@ from .._trace import BACKWARD, DATA, OPTIMIZER, Value, pool
 from . import settings
 from .calls import named_scalars
 from .ops import is_in_backward
-from .trees import tensors_in
+from .trees import node_of, tensors_in
 
 if TYPE_CHECKING:
     from .watcher import Watcher
@@ -31,7 +32,7 @@ def parameters_of(optimizer: Any) -> Iterator[Any]:
 
 
 def _leaves_behind(roots: list[Any]) -> list[Any]:
-    nodes, seen = [root.grad_fn for root in roots if root.grad_fn], set()
+    nodes, seen = [node_of(root) for root in roots if node_of(root)], set()
     for node in nodes:
         for earlier, _ in node.next_functions:
             if earlier is not None and earlier not in seen:
@@ -196,7 +197,7 @@ class Training:
             kind = type(scheduler).__name__
             self.schedulers.setdefault(scheduler.optimizer, []).append(kind)
             fields = {
-                name: sorted(value) if name == "milestones" else value
+                name: sorted(value) if isinstance(value, collections.Counter) else value
                 for name, value in vars(scheduler).items()
                 if isinstance(value, (int, float, str, list, tuple, dict))
                 and name[0] != "_"
