@@ -12,7 +12,15 @@ static const char *shorten(sb_page *page, const sb_difference *difference, int s
     if (!value || sb_equal(value, "null"))
         return "none";
     int most = sb_ends_with(difference->key, "sha256") ? DIGEST_DIGITS : LONGEST_VALUE;
-    return strlen(value) > (size_t)most ? SB_PIECE(page, "%.*s...", most, value) : value;
+    if (strlen(value) <= (size_t)most)
+        return value;
+    // Long values, such as paths, are shown from just before they part.
+    const char *other = difference->value[!side] ? difference->value[!side] : "";
+    size_t shared = 0;
+    while (value[shared] && value[shared] == other[shared])
+        shared++;
+    const char *from = shared > (size_t)most / 2 && other[shared] != value[shared] ? value + shared - most / 4 : value;
+    return SB_PIECE(page, "%s%.*s%s", from > value ? "..." : "", most, from, strlen(from) > (size_t)most ? "..." : "");
 }
 
 static const char *in_brief(sb_page *page, const sb_difference *difference) {

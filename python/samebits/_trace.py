@@ -15,7 +15,8 @@ from ._native import FINGERPRINT_BYTES, hash_bytes
 SETUP, DATA, FORWARD, BACKWARD, REDUCE = "setup", "data", "forward", "backward", "reduce"
 OPTIMIZER, EVALUATION = "optimizer", "evaluation"
 KEEP_STEP, KEEP_HASHES, KEEP_SKETCHES = range(3)
-MODEL, EVALUATED = 1, 2  # bits of a value's origin: it depends on weights; on what an evaluation returned
+# Bits of a value's origin: it depends on weights; on what an evaluation returned; on nothing but zeros and the like.
+MODEL, EVALUATED, BLANK = 1, 2, 4
 
 # These bound the memory. A long evaluation must not crowd out the training that follows it.
 MOST_OPS, MOST_SIDE_OPS = 120_000, 20_000

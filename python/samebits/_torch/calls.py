@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import torch
 
 from .. import _source
-from .._trace import EVALUATED, EVALUATION, FORWARD, MODEL, Value, combine, hash_text
+from .._trace import BLANK, EVALUATED, EVALUATION, FORWARD, MODEL, Value, combine, hash_text
 from . import settings
 from .samples import Samples
 from .trees import hash_of_array, leaves, node_of, tensors_in
@@ -43,6 +43,10 @@ class Call:
         if not module.training and _DEPENDS_ON_MODE.search(type(module).__name__) and vars(module).get("p") != 0:
             self.resting.append(path)
         self.autocast = self.autocast or settings.autocast_dtype()
+
+    def is_probe(self) -> bool:
+        """Libraries run a model on blank input to learn its shapes or count its FLOPs."""
+        return bool(self.inputs) and all(value.origin & BLANK for value in self.inputs)
 
     def subject(self) -> int:
         """By names and shapes, not contents: an evaluation on spoilt samples is still the same one."""
@@ -114,7 +118,7 @@ class Calls:
             node.register_hook(note_gradient)
         if call.may_train and isinstance(result, Mapping):
             call.losses = named_scalars(result.items())
-        if not call.may_train or not self._watcher.training.has_optimizer():
+        if not (call.may_train and self._watcher.training.has_optimizer()) and not call.is_probe():
             for value in call.outputs:
                 value.origin |= EVALUATED
         self.open.append(call)
@@ -160,6 +164,8 @@ class Calls:
         for call in calls:
             if call.trained or (call.may_train and not everything):
                 self.open.append(call)
+                continue
+            if call.is_probe():
                 continue
             subject = call.subject()
             self._history = combine((self._history, subject, *(value.hash for value in call.inputs)))

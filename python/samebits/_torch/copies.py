@@ -21,9 +21,9 @@ class Copies:
         self._written: dict[tuple[Any, ...], tuple[Value, str]] = {}
 
     def note(self, inputs: Sequence[Value], tensors: Sequence[Any], outputs: Sequence[Value], source: str) -> None:
-        """Of an op outside modules."""
+        """Of an op outside modules. Before the first step, a model may yet be thrown away."""
         shapes = [value.shape.partition("[")[2] for value in inputs if value.is_weight]
-        if not shapes or self._watcher.training.is_stepping():
+        if not shapes or self._watcher.training.is_stepping() or self._watcher.steps.step < 0:
             return
         for tensor, value in zip(tensors, outputs):
             is_copy = tensor.is_floating_point() and node_of(tensor) is None and value.shape.partition("[")[2] in shapes

@@ -16,7 +16,7 @@ import torch
 
 from .. import _source
 from .._prints import Printer, Unreadable
-from .._trace import KEEP_SKETCHES, MODEL, Value, pool
+from .._trace import BLANK, KEEP_SKETCHES, MODEL, Value, pool
 from . import dispatch
 
 if TYPE_CHECKING:
@@ -218,7 +218,7 @@ class Memory:
         self.printer.settle()
         if found.hash == held.hash:
             return held
-        found.origin, found.owner, found.batch = held.origin, held.owner, held.batch
+        found.origin, found.owner, found.batch = held.origin & ~BLANK, held.owner, held.batch
         inputs = [held, *self._streams.drawn_outside_torch()]
         self._trace.add(
             "unseen" if self.blind else "changed", held.owner or self.place, _source.line(), inputs, "", (found,)
@@ -245,7 +245,7 @@ class Memory:
             if block.empty and sum(math.prod(other[1]) for other, _ in parts) < tensor.numel():
                 arguments += f" ~unwritten={block.empty[0]}"
             for _, held in parts:
-                value.origin |= held.origin
+                value.origin |= held.origin if len(parts) == 1 else held.origin & ~BLANK
             value.batch, value.is_weight = parts[-1][1].batch, parts[-1][1].is_weight
             self._trace.add(
                 "view", name or self.place, _source.line(), [held for _, held in parts], arguments, (value,)
@@ -256,6 +256,7 @@ class Memory:
             if filled:
                 self._enter(tensor, value, name, not block.exposed)
             else:
+                value.origin = BLANK
                 self._trace.add("unwritten", name or self.place, source, (), "", (value,))
         else:
             self._enter(tensor, value, name, self.blind and not block.exposed)

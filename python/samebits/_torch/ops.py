@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -9,7 +10,7 @@ import torch
 
 from .. import _source
 from .._streams import Stream
-from .._trace import BACKWARD, EVALUATED, FORWARD, OPTIMIZER, REDUCE, SETUP, Value, hash_text
+from .._trace import BACKWARD, BLANK, EVALUATED, FORWARD, OPTIMIZER, REDUCE, SETUP, Value, hash_text
 from . import plans, settings
 from .plans import GENERATOR, IGNORE, OVERWRITE, READ, STATISTIC, UPDATE, Plan
 from .trees import node_of, tensors_in
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 _Tensor = torch.Tensor
 _NUMBERS = (int, float, bool, complex)
 _LONGEST_ARGUMENT = 64
+_FILLS = re.compile(r"zeros|ones|full")
 _TAG = "samebits"
 _current_node = getattr(torch._C, "_current_autograd_node", lambda: None)
 
@@ -211,6 +213,10 @@ class Ops:
             origin |= value.origin
             batch = batch or value.batch
             owner = owner or value.owner
+        if not inputs and _FILLS.search(plan.name):
+            origin = BLANK
+        elif origin & BLANK and (stream or not all(value.origin & BLANK for value in inputs)):
+            origin &= ~BLANK
         if phase in (BACKWARD, OPTIMIZER):  # what outlives the step is of no one batch
             origin, batch = origin & ~EVALUATED, None
         for index, (tensor, value) in enumerate(zip(tensors, outputs)):
