@@ -15,7 +15,7 @@ from .. import _source
 from .._trace import EVALUATED, EVALUATION, FORWARD, MODEL, Value, combine, hash_text
 from . import settings
 from .samples import Samples
-from .trees import hash_of_array, leaves, tensors_in
+from .trees import hash_of_array, leaves, node_of, tensors_in
 
 if TYPE_CHECKING:
     from .watcher import Watcher
@@ -57,7 +57,7 @@ def named_scalars(items: Iterable[tuple[Any, Any]]) -> dict[str, Any]:
     return {
         name: item.detach().clone()
         for name, item in items
-        if isinstance(name, str) and isinstance(item, torch.Tensor) and item.grad_fn is not None
+        if isinstance(name, str) and isinstance(item, torch.Tensor) and node_of(item) is not None
         and item.numel() == 1 and item.is_floating_point() and item.layout == torch.strided and not item.is_meta
     }  # fmt: skip
 
@@ -109,7 +109,7 @@ class Calls:
         def note_gradient(*_: object) -> None:
             call.trained = True
 
-        nodes = {id(node): node for tensor in tensors if (node := tensor.grad_fn) is not None}
+        nodes = {id(node): node for tensor in tensors if (node := node_of(tensor)) is not None}
         call.may_train &= bool(nodes) or not tensors
         call.trained = call.may_train and not tensors
         for node in nodes.values():

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from .._trace import Value, hash_text
+from .trees import node_of
 
 if TYPE_CHECKING:
     from .watcher import Watcher
@@ -25,7 +26,7 @@ class Copies:
         if not shapes or self._watcher.training.is_stepping():
             return
         for tensor, value in zip(tensors, outputs):
-            is_copy = tensor.is_floating_point() and tensor.grad_fn is None and value.shape.partition("[")[2] in shapes
+            is_copy = tensor.is_floating_point() and not node_of(tensor) and value.shape.partition("[")[2] in shapes
             if is_copy and (found := self._watcher.memory.find(tensor)):
                 value.is_weight = True
                 self._written[found] = (value, source)

@@ -13,7 +13,7 @@ from .._patches import Function
 from .._trace import BACKWARD, MODEL, Value
 from . import ops, settings
 from .calls import Call
-from .trees import tensors_in
+from .trees import node_of, tensors_in
 
 if TYPE_CHECKING:
     from .watcher import Watcher
@@ -79,7 +79,7 @@ class Modules:
 
     def _ends_in_function(self, result: Any) -> bool:
         """A custom autograd function is no op, so only here can its node learn its place."""
-        return type(result) is torch.Tensor and isinstance(result.grad_fn, torch.autograd.function.BackwardCFunction)
+        return type(result) is torch.Tensor and isinstance(node_of(result), torch.autograd.function.BackwardCFunction)
 
     def _begin_call(self, module: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call | None:
         if not _has_weights(module):

@@ -12,7 +12,7 @@ from .._streams import Stream
 from .._trace import BACKWARD, EVALUATED, FORWARD, OPTIMIZER, REDUCE, SETUP, Value, hash_text
 from . import plans, settings
 from .plans import GENERATOR, IGNORE, OVERWRITE, READ, STATISTIC, UPDATE, Plan
-from .trees import tensors_in
+from .trees import node_of, tensors_in
 
 if TYPE_CHECKING:
     from .watcher import Watcher
@@ -35,7 +35,7 @@ class Site(NamedTuple):
 
 def tag_nodes(tensor: Any, site: Site) -> None:
     """Back from the tensor, as far as the nodes of earlier ops."""
-    nodes = [tensor.grad_fn]
+    nodes = [node_of(tensor)]
     while nodes:
         node = nodes.pop()
         if node is not None and not hasattr(node, "variable") and node.metadata.setdefault(_TAG, site) is site:

@@ -46,6 +46,14 @@ def tensors_in(item: Any) -> Iterator[Any]:
     return (leaf for leaf in leaves(item) if isinstance(leaf, torch.Tensor))
 
 
+def node_of(tensor: Any) -> Any:
+    """Its grad_fn. Asking for that raises if it is a view that was made under no_grad and has been written since."""
+    try:
+        return tensor.grad_fn
+    except RuntimeError:
+        return None
+
+
 def hash_of_array(leaf: Any) -> int | None:
     if not hasattr(type(leaf), "__array_interface__") or not hasattr(leaf, "strides"):
         return None
