@@ -227,6 +227,7 @@ class Steps:
         else:
             self._held = self._held or tempfile.TemporaryFile()  # noqa: SIM115
             pickle.dump(tuple(stretch), self._held)
+            self._held.flush()  # or a forked child would write its copy of the buffer too
             self._held_count += 1
             self._watcher.identify()
             room = self._recording.options.most_steps - self._link.first_step

@@ -152,6 +152,8 @@ class Watcher:
     def after_fork(self) -> None:
         """The child keeps what its parent has set up, and counts its own steps."""
         self._identity = None
+        self.calls.end_stretch()
+        self.training.end_stretch()
         self.steps = Steps(self)
 
     def become_worker(self) -> None:
