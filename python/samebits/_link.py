@@ -16,6 +16,7 @@ class Link:
         self._address = address
         self._socket: socket.socket | None = None
         self._closed = False
+        self._is_sending = False  # it stays so if a message is cut short, since no other can follow that
         self._facts: dict[str, list[tuple[str, ...]]] = {}
         self._remarks: set[str] = set()
         self.speaker = ""  # goes before the names of this process's generators: "rank 1 "
@@ -41,7 +42,7 @@ class Link:
         self._closed |= for_good
         if self._socket is not None:
             self._socket.close()
-        self._socket = None
+        self._socket, self._is_sending = None, False
 
     def state(self, table: str, *row: str) -> None:
         """Queues a row for "run", "config", "environment", "seeds" or "kernels"."""
@@ -74,4 +75,9 @@ class Link:
 
     def _send(self, head: dict[str, Any], data: bytes = b"") -> None:
         text = json.dumps(head, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
-        self.connect().sendall(struct.pack("II", len(text), len(data)) + text + data, socket.MSG_NOSIGNAL)
+        connection = self.connect()
+        if self._is_sending:
+            raise OSError("a message to the writer was cut short")
+        self._is_sending = True
+        connection.sendall(struct.pack("II", len(text), len(data)) + text + data, socket.MSG_NOSIGNAL)
+        self._is_sending = False

@@ -34,9 +34,28 @@ def begin(variables: Mapping[str, str], from_start: bool) -> Recording:
     return current
 
 
+def _after_fork() -> None:
+    if current:
+        current.after_fork()
+
+
+os.register_at_fork(after_in_child=_after_fork)  # not for each recording, since it cannot be undone
+
+
+def _is_from_signal(error: BaseException) -> bool:
+    """A handler runs between any two instructions, ours included, and what it raises is meant for the program."""
+    import signal
+    import traceback
+
+    handlers = [signal.getsignal(number) for number in signal.valid_signals()]
+    functions = [getattr(handler, "func", handler) for handler in handlers if callable(handler)]
+    codes = [getattr(each, "__code__", None) or getattr(type(each).__call__, "__code__", None) for each in functions]
+    return any(frame.f_code in codes for frame, _ in traceback.walk_tb(error.__traceback__))
+
+
 class Guard:
     """Encloses the recorder's own work: one thread at a time, unseen by torch's hooks and by ours. An exception in it
-    ends the recording, and never reaches the program."""
+    ends the recording, and reaches the program only if a signal caused it."""
 
     def __init__(self, recording: Recording) -> None:
         self._recording = recording
@@ -52,9 +71,7 @@ class Guard:
     def __exit__(self, kind: Any, error: BaseException | None, traceback: TracebackType | None) -> bool:
         try:
             self._hidden.pop().__exit__(None, None, None)
-            if isinstance(error, Exception):
-                self._recording.fail(error)
-            return isinstance(error, Exception)
+            return error is not None and self._recording.fail(error)
         finally:
             self.lock.release()
 
@@ -76,7 +93,6 @@ class Recording:
         self.after_import("torch", lambda _: self._attach(from_start))
         self.after_import("multiprocessing.process", self._watch_children)
         self.patches.wrap(os, "_exit", self._exit_at_once)
-        os.register_at_fork(after_in_child=self._after_fork)
         atexit.register(self._at_exit)
 
     def after_import(self, name: str, action: Callable[[Any], None]) -> None:
@@ -92,21 +108,31 @@ class Recording:
                 self.watcher.finish(failure)
         self._detach()
 
-    def fail(self, error: Exception) -> None:
-        if not self.active:
-            return
-        if os.environ.get("SAMEBITS_DEBUG"):
+    def fail(self, error: BaseException) -> bool:
+        """Ends the recording, whose work `error` has cut short. False if that is the program's, and must be raised."""
+        is_ours = isinstance(error, Exception) and not _is_from_signal(error)
+        if self.active:
+            try:
+                self._report(error, is_ours)
+            finally:
+                self._detach()
+        return is_ours
+
+    def _report(self, error: BaseException, is_ours: bool) -> None:
+        if is_ours and os.environ.get("SAMEBITS_DEBUG"):
             sys.excepthook(type(error), error, error.__traceback__)
-        failure = f"the recorder stopped ({type(error).__name__}: {error})"
+        kind = type(error).__name__
+        failure = f"the recorder stopped ({kind}: {error})" if is_ours else f"the recorder was interrupted by {kind}"
         try:
-            self.link.warn(f"{failure}; the program goes on, and the file is incomplete")
+            self.link.warn(f"{failure}; the rest of the program is not recorded, and the file is incomplete")
             self.link.flush()
             self.link.send({"kind": "end", "failure": failure})
         except Exception:
             import logging
 
-            logging.getLogger("samebits").warning("samebits: %s; the program goes on unrecorded", failure)
-        self._detach()
+            # A loader's workers may outlive a recording that has ended well.
+            if is_ours and not (self.watcher and self.watcher.is_worker):
+                logging.getLogger("samebits").warning("samebits: %s; the program goes on unrecorded", failure)
 
     def _detach(self) -> None:
         self.active = False
@@ -134,7 +160,7 @@ class Recording:
 
     def _watch_children(self, module: Any) -> None:
         def run(original: Function, process: Any, *args: Any, **kwargs: Any) -> Any:
-            with self.guard:
+            with self.guard:  # so that the writer knows of it before a sibling trains
                 if self.watcher and self.active:
                     self.link.connect()
             status = original(process, *args, **kwargs)
@@ -143,7 +169,7 @@ class Recording:
 
         self.patches.wrap(module.BaseProcess, "_bootstrap", run)
 
-    def _after_fork(self) -> None:
+    def after_fork(self) -> None:
         if self.active:
             self.guard.lock = threading.RLock()
             self.link.close()

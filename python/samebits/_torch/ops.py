@@ -72,7 +72,12 @@ class Ops:
         self._plans: dict[int, Plan] = {}
 
     def handle(self, op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        plan = self._plans.get(id(op)) or self._plans.setdefault(id(op), Plan(op))
+        plan = self._plans.get(id(op))
+        if plan is None:
+            with self._recording.guard:
+                plan = self._plans[id(op)] = Plan(op)
+            if plan is None:
+                return op._op(*args, **kwargs)
         passed = args
         for index in plan.needs_tensors:
             if index < len(args) and type(args[index]) in _NUMBERS:
@@ -88,16 +93,18 @@ class Ops:
                 entries = self._read(plan, site, phase, args, kwargs)
                 stream = self._stream_of(plan, args, kwargs) if plan.random else None
                 run = self._watcher.kernels.prepare(plan, site, phase, entries[0].inputs, args, kwargs)
-        except Exception as error:
-            self._recording.fail(error)
+        except BaseException as error:
+            if not self._recording.fail(error):
+                raise
             return plan.call(*passed, **kwargs)
         result = run(*passed, **kwargs)
         try:
             with lock:
                 if self._recording.active:
                     self._finish(plan, site, phase, entries, stream, args, result)
-        except Exception as error:
-            self._recording.fail(error)
+        except BaseException as error:
+            if not self._recording.fail(error):
+                raise
         return result
 
     def _locate(self, plan: Plan) -> tuple[Site, str]:
