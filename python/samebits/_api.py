@@ -98,6 +98,9 @@ def _stop(failure: str = "") -> None:
     atexit.unregister(_stop)
     if writer is None or recording is None:
         return
+    if failure and recording.active:
+        with recording.guard:  # `finish` tells of it only if there was a step
+            recording.link.send({"kind": "end", "failure": failure})
     recording.finish(failure)
     for name, value in writer.replaced.items():
         if value is None:
@@ -140,6 +143,10 @@ def log_config(config: Any = None, /, **settings: Any) -> None:
     """Adds a mapping, namespace or dataclass, and any keywords, to the run's config. Does nothing if not recording."""
     from collections.abc import Mapping
 
+    if hasattr(config, "_asdict"):
+        config = config._asdict()
+    elif fields := getattr(type(config), "__dataclass_fields__", None):  # it may have slots
+        config = {name: getattr(config, name, None) for name in fields}
     if config is not None and not isinstance(config, Mapping) and not hasattr(config, "__dict__"):
         raise TypeError(f"log_config takes a mapping, a namespace or a dataclass, not {type(config).__name__}")
     if (recording := _recording.current) and recording.active:

@@ -32,7 +32,13 @@ class Patches:
         def wrapper(*args: Any, **kwargs: Any) -> Any:
             return around(original, *args, **kwargs)
 
-        self.replace(owner, name, wrapper)
+        if not isinstance(owner, ModuleType):
+            self.replace(owner, name, wrapper)
+        elif isinstance(getattr(original, "__self__", owner), (ModuleType, type(None))):
+            wrapper.__module__, wrapper.__qualname__ = owner.__name__, name  # pickle looks it up by these
+            self.replace(owner, name, wrapper)
+        else:
+            self.replace(owner, name, _Method(original, around))
 
     def after_import(self, name: str, action: Callable[[Any], None]) -> None:
         if sys.modules.get(name) is not None:
@@ -54,6 +60,10 @@ class Patches:
                 return spec
         return None
 
+    def made(self) -> list[tuple[Any, Any]]:
+        """Each original, with what stands in its place."""
+        return [(old, new) for _, _, old, new in self._made]
+
     def undo(self) -> None:
         self._lift()
         self._made.clear()
@@ -67,7 +77,7 @@ class Patches:
         try:
             yield
         finally:
-            for owner, name, new in reversed(lifted):
+            for owner, name, new in reversed(lifted if self._made else []):  # unless they were undone meanwhile
                 setattr(owner, name, new)
 
     def _lift(self) -> list[tuple[Any, str, Any]]:
@@ -85,6 +95,22 @@ class Patches:
     def _act(self, name: str) -> None:
         for action in self._waiting.pop(name, ()):
             action(sys.modules[name])
+
+
+class _Method:
+    """Stands for a bound method such as `random.seed`. That does not bind again, and is pickled with its object."""
+
+    def __init__(self, original: Function, around: Function) -> None:
+        self.__wrapped__, self._around = original, around
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self._around(self.__wrapped__, *args, **kwargs)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.__wrapped__, name)
+
+    def __reduce__(self) -> Any:
+        return self.__wrapped__.__reduce__()
 
 
 class _Loader:

@@ -1,4 +1,4 @@
-"""Stands aside for torch.compile and CUDA graphs, which would otherwise take the recorder for part of the program."""
+"""Stands aside for torch.compile, TorchScript and CUDA graphs, which would take the recorder for part of the program."""
 
 from __future__ import annotations
 
@@ -18,6 +18,8 @@ from .trees import tensors_in
 if TYPE_CHECKING:
     from .watcher import Watcher
 
+_SCRIPTED: list[Function] = []  # so that nothing else comes to have their addresses
+
 
 class Compiled:
     def __init__(self, watcher: Watcher) -> None:
@@ -31,6 +33,12 @@ class Compiled:
         patches.wrap(graph, "capture_begin", self._begin_capture)
         patches.wrap(graph, "capture_end", self._end_capture)
         patches.wrap(graph, "replay", self._replay)
+        # TorchScript knows torch.autograd.grad and the like by their addresses, and would try to compile our wrappers.
+        builtins = torch.jit._builtins
+        for original, wrapper in patches.made():
+            if op := builtins._find_builtin(original):
+                builtins._register_builtin(wrapper, op)
+                _SCRIPTED.append(wrapper)
 
     def _compile(self, original: Function, context: Any, function: Any) -> Any:
         compiled = original(context, function)
@@ -59,7 +67,8 @@ class Compiled:
             with watcher.paused(), self._recording.patches.lifted():
                 result = compiled(*args, **kwargs)
         finally:
-            training.hook_optimizers()
+            if self._recording.active:
+                training.hook_optimizers()
         with self._recording.guard:
             memory.blind = True
             tensors = list(tensors_in(result))

@@ -11,6 +11,9 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
+from .. import _dense
+from .._layouts import Unreadable
+
 if TYPE_CHECKING:
     from .watcher import Watcher
 
@@ -21,7 +24,12 @@ _DTYPES = {
 
 
 def bytes_of(tensor: Any) -> bytes:
-    dense = tensor.detach().cpu().contiguous()
+    """Empty if it has no memory that can be read."""
+    try:
+        with _dense.unobserved():
+            dense = _dense.densify(tensor).values.detach().cpu().contiguous()
+    except (Unreadable, RuntimeError):
+        return b""
     size = dense.numel() * dense.element_size()
     return bytes((ctypes.c_char * size).from_address(dense.data_ptr())) if size else b""
 
@@ -41,9 +49,9 @@ class Dumps:
                 taken = self._taken.setdefault((step, wanted), [])
                 for tensor in tensors:
                     dtype = _DTYPES.get(str(tensor.dtype).rpartition(".")[2])
-                    if dtype and tensor.layout == torch.strided and not tensor.is_meta:
-                        name = f"{len(taken):03d} {phase} {place} {op}"
-                        taken.append((name, dtype, list(tensor.shape), bytes_of(tensor)))
+                    is_plain = tensor.layout == torch.strided and not getattr(tensor, "is_nested", False)
+                    if dtype and is_plain and (data := bytes_of(tensor)):
+                        taken.append((f"{len(taken):03d} {phase} {place} {op}", dtype, list(tensor.shape), data))
 
     def save(self, rank: int, at_end: bool = False) -> None:
         link = self._watcher.recording.link
@@ -55,6 +63,7 @@ class Dumps:
                 header[name] = {"dtype": dtype, "shape": shape, "data_offsets": [offset, offset + len(data)]}
                 offset += len(data)
             text = json.dumps(header).encode()
+            text += b" " * (-len(text) % 8)  # so that the data can be mapped
             title = re.sub(r"[^\w.#-]+", "_", wanted) + (f".shard{rank}" if rank else "")
             try:
                 with open(f"{self._watcher.recording.options.stem}.step{step}.{title}.safetensors", "wb") as file:
