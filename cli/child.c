@@ -49,19 +49,26 @@ sb_status cli_child_start(const char *const *words, cli_child *child) {
     sigset_t all, before;
     sigfillset(&all);
     sigprocmask(SIG_SETMASK, &all, &before);
+    const struct sigaction action = {.sa_sigaction = relay, .sa_flags = SA_SIGINFO | SA_RESTART};
+    struct sigaction on_child;
+    sigaction(SIGCHLD, &action, &on_child); // first: while it is ignored, a child's status is thrown away
     *child = (cli_child){.pid = fork()};
     if (child->pid == 0) {
+        sigaction(SIGCHLD, &on_child, NULL);
         sigprocmask(SIG_SETMASK, &before, NULL);
         execvp(words[0], (char *const *)words);
+        int refusal = errno == ENOENT ? EXIT_NOT_FOUND : EXIT_NOT_RUNNABLE;
         perror(words[0]);
-        _exit(errno == ENOENT ? EXIT_NOT_FOUND : EXIT_NOT_RUNNABLE);
+        _exit(refusal);
     }
     sb_status status = child->pid > 0 ? SB_OK : SB_FAIL_ERRNO("cannot run %s", words[0]);
     running = sb_max(child->pid, 0);
-    const struct sigaction action = {.sa_sigaction = relay, .sa_flags = SA_SIGINFO | SA_RESTART};
-    for (int i = 0; i < SB_COUNT(relayed); i++)
-        sigaction(relayed[i], &action, NULL);
-    sigaction(SIGCHLD, &action, NULL);
+    for (int i = 0; i < SB_COUNT(relayed); i++) {
+        struct sigaction inherited;
+        sigaction(relayed[i], NULL, &inherited);
+        if (inherited.sa_handler != SIG_IGN) // as under nohup, where a hang-up interrupts nothing
+            sigaction(relayed[i], &action, NULL);
+    }
     signal(SIGPIPE, SIG_IGN); // a closed stderr, or a limit on file sizes, must not cost the training its parent
     signal(SIGXFSZ, SIG_IGN);
     sigprocmask(SIG_SETMASK, &before, NULL);

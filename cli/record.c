@@ -110,15 +110,22 @@ static sb_status start(cli_arguments *arguments, recording *self) {
     return cli_child_start(arguments->operands.items, &self->child);
 }
 
+// A command that ends well may leave a training behind. That is waited for, until we are asked to stop.
+static bool is_awaited(recording *self) {
+    if (!cli_child_has_ended(&self->child, false))
+        return true;
+    return self->child.status == 0 && !cli_child_was_interrupted(&self->child) && sb_listener_is_busy(self->listener);
+}
+
 static sb_status collect(sb_arena *arena, recording *self) {
     enum { LULL_MS = 250 };
-    for (bool heard, unsaved = false; !cli_child_has_ended(&self->child, false); unsaved = heard) {
+    for (bool heard, unsaved = false; is_awaited(self); unsaved = heard) {
         SB_TRY(sb_listener_serve(self->listener, LULL_MS, &heard));
         if (unsaved && !heard)
             SB_TRY(sb_writer_flush(self->writer));
     }
     int status = self->child.status;
-    SB_TRY(sb_listener_drain(self->listener, status == 0));
+    SB_TRY(sb_listener_drain(self->listener));
     if (cli_child_was_interrupted(&self->child))
         return sb_collector_finish(self->collector, SB_RUN_INTERRUPTED, "");
     if (status == 0)

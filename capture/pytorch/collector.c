@@ -165,6 +165,8 @@ static sb_status take_stretch(sb_collector *self, sb_sender *sender, const sb_me
     json_t *record = json_object_get(message->head, "record");
     if (!record)
         return SB_OK;
+    if (step < self->steps) // a rank that came after the others had been written
+        return SB_OK;
     size_t place = (size_t)(step - self->steps);
     if (place < json_array_size(sender->records) ? json_array_set(sender->records, place, record)
                                                  : json_array_append(sender->records, record))
@@ -174,7 +176,7 @@ static sb_status take_stretch(sb_collector *self, sb_sender *sender, const sb_me
 
 static void note_failure(sb_collector *self, const char *failure) {
     if (!*self->failure)
-        self->failure = sb_arena_copy(&self->arena, failure);
+        self->failure = sb_anonymous_text(&self->arena, sb_arena_copy(&self->arena, failure));
 }
 
 static sb_status apply(sb_collector *self, sb_sender *sender, const sb_message *message) {
@@ -185,7 +187,8 @@ static sb_status apply(sb_collector *self, sb_sender *sender, const sb_message *
         sender->ended = true;
         note_failure(self, sb_field_text(message->head, "failure"));
         const char *weights = sb_field_text(message->head, "weights_sha256");
-        if (*weights && sender->rank == 0)
+        bool overran = self->job_start + sender->step > self->options.most_steps; // those are not the file's weights
+        if (*weights && sender->rank == 0 && !overran)
             self->weights_sha256 = sb_arena_copy(&self->arena, weights);
         return sb_arena_status(&self->arena);
     }

@@ -157,17 +157,20 @@ sb_status sb_listener_serve(sb_listener *listener, int milliseconds, bool *heard
     return listener->polled[count].revents ? admit(listener) : SB_OK;
 }
 
-static bool is_anyone_training(const sb_listener *self) {
-    for (int64_t i = 0; i < self->count; i++)
-        if (sb_sender_has_trained(self->connections[i].sender))
+bool sb_listener_is_busy(const sb_listener *listener) {
+    for (int64_t i = 0; i < listener->count; i++) {
+        const connection *peer = &listener->connections[i];
+        if (sb_sender_has_trained(peer->sender) || poll(&(struct pollfd){peer->socket, POLLIN}, 1, 0) > 0)
             return true;
+    }
     return false;
 }
 
-sb_status sb_listener_drain(sb_listener *listener, bool patient) {
-    for (bool heard = true; heard || (patient && is_anyone_training(listener));)
-        SB_TRY(sb_listener_serve(listener, heard ? 0 : -1, &heard));
+sb_status sb_listener_drain(sb_listener *listener) {
+    // Each socket then gives up what it holds and ends, however fast its process would go on sending.
+    for (int64_t i = 0; i < listener->count; i++)
+        shutdown(listener->connections[i].socket, SHUT_RD);
     while (listener->count > 0)
-        SB_TRY(see_off(listener, listener->connections));
+        SB_TRY(receive(listener, listener->connections));
     return SB_OK;
 }

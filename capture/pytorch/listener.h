@@ -12,5 +12,7 @@ const char *sb_listener_address(const sb_listener *listener);
 
 // Handles what comes within so many milliseconds, or until a signal. *heard tells whether anything did.
 sb_status sb_listener_serve(sb_listener *listener, int milliseconds, bool *heard) SB_MUST_USE;
-// For when the command has ended: waits for processes that it left training, and lets go of all others.
-sb_status sb_listener_drain(sb_listener *listener, bool patient) SB_MUST_USE;
+// Whether a process that has trained is still there, or any has sent something that is yet to be handled.
+bool sb_listener_is_busy(const sb_listener *listener);
+// Handles what has been sent so far, and lets go of everyone.
+sb_status sb_listener_drain(sb_listener *listener) SB_MUST_USE;

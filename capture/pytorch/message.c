@@ -1,6 +1,9 @@
 #include "capture/pytorch/message.h"
 
+#include <ctype.h>
+#include <limits.h>
 #include <math.h>
+#include <unistd.h>
 
 #include "base/files.h"
 #include "base/numbers.h"
@@ -52,9 +55,33 @@ static sb_status read_phase(const char *name, sb_phase *phase) {
     return index < 0 ? FAIL_GARBLED("an unknown phase") : SB_OK;
 }
 
+const char *sb_anonymous_text(sb_arena *arena, const char *text) {
+    enum { SHORTEST_HOST = 4 }; // a shorter name is more likely to be there by chance
+    char host[HOST_NAME_MAX + 1] = "";
+    gethostname(host, sizeof host - 1);
+    size_t length = strlen(host);
+    text = sb_anonymous_path(arena, text);
+    if (length < SHORTEST_HOST || sb_equal(host, "localhost"))
+        return text;
+    for (const char *at = strstr(text, host); at; at = strstr(at + 1, host)) {
+        int kept = (int)(at - text);
+        if ((kept > 0 && isalnum((unsigned char)at[-1])) || isalnum((unsigned char)at[length]))
+            continue;
+        text = sb_arena_format(arena, "%.*sHOST%s", kept, text, at + length);
+        if (arena->failed)
+            break;
+        at = text + kept;
+    }
+    return text;
+}
+
 static sb_status write_entry(sb_writer *writer, sb_list list, const json_t *row) {
     sb_arena arena = {0};
-    sb_entry entry = {sb_anonymous_path(&arena, text_at(row, 0)), sb_anonymous_path(&arena, text_at(row, 1)), text_at(row, 2)};
+    // A host may be named like a key, or like a library; only these two lists hold free text.
+    const char *key = text_at(row, 0), *value = text_at(row, 1);
+    sb_entry entry = {list == SB_LIST_REMARKS ? sb_anonymous_text(&arena, key) : sb_anonymous_path(&arena, key),
+                      list == SB_LIST_CONFIG ? sb_anonymous_text(&arena, value) : sb_anonymous_path(&arena, value),
+                      text_at(row, 2)};
     sb_status status = arena.failed ? SB_NO_MEMORY : sb_writer_set_entry(writer, list, &entry);
     sb_arena_release(&arena);
     return status;

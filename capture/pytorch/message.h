@@ -32,6 +32,9 @@ void sb_message_release(sb_message *message);
 const char *sb_field_text(const json_t *object, const char *key);
 int64_t sb_field_integer(const json_t *object, const char *key);
 
+// Without the names of the user and the host. Trainers put the latter in the name of their log folder.
+const char *sb_anonymous_text(sb_arena *arena, const char *text);
+
 sb_status sb_write_facts(sb_writer *writer, const json_t *head) SB_MUST_USE;
 // The ops, samples and results. *op_count is how many ops the shard has in this step, before and after.
 sb_status sb_write_stretch(sb_writer *writer, const sb_message *message, int64_t step, int shard, int64_t *op_count)
