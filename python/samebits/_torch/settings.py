@@ -169,6 +169,8 @@ def chosen_kernel(plan: Plan, args: tuple[Any, ...], kwargs: dict[str, Any]) -> 
             count = given["weight"].dim() - 2
             sizes = {"stride": 1, "padding": 0, "dilation": 1, "output_padding": 0}
             geometry = {name: given.get(name) or [default] * count for name, default in sizes.items()}
+            if 0 in (*geometry["stride"], given.get("groups", 1)):  # the op refuses these, but this would divide
+                return ""
             transposed = given.get("transposed", "transpose" in plan.name)
             return str(
                 _C._select_conv_backend(
