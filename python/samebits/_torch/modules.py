@@ -11,7 +11,7 @@ import torch
 from .. import _source
 from .._patches import Function
 from .._trace import BACKWARD, MODEL, Value
-from . import ops, settings
+from . import dispatch, ops, settings
 from .calls import Call
 from .trees import node_of, tensors_in
 
@@ -84,6 +84,7 @@ class Modules:
     def _begin_call(self, module: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call | None:
         if not _has_weights(module):
             return None
+        dispatch.notice_new_ops()
         self._watcher.steps.before_input()
         if self._introduced.get(id(module)) != self._recording.trace.stretch or id(module) not in self._paths:
             self._introduce(module)

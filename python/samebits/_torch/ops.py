@@ -10,7 +10,7 @@ import torch
 from .. import _source
 from .._streams import Stream
 from .._trace import BACKWARD, EVALUATED, FORWARD, OPTIMIZER, REDUCE, SETUP, Value, hash_text
-from . import plans, settings
+from . import dispatch, settings
 from .plans import GENERATOR, IGNORE, OVERWRITE, READ, STATISTIC, UPDATE, Plan
 from .trees import node_of, tensors_in
 
@@ -78,11 +78,8 @@ class Ops:
                 plan = self._plans[id(op)] = Plan(op)
             if plan is None:
                 return op._op(*args, **kwargs)
-        passed = args
-        for index in plan.needs_tensors:
-            if index < len(args) and type(args[index]) in _NUMBERS:
-                passed = (*passed[:index], plans.wrap_number(args[index]), *passed[index + 1 :])
-        if plan.idle or torch._C._is_tracing():  # a tracer would take in our reading of shapes
+        passed = plan.restore_numbers(args) if plan.needs_tensors else args
+        if plan.idle or dispatch.is_tracing():  # a tracer would take in our reading of shapes
             return plan.call(*passed, **kwargs)
 
         # The guard's work, without its cost: the key is excluded already.

@@ -7,6 +7,8 @@ from typing import Any
 
 import torch
 
+from .._dense import unobserved
+
 # What becomes of an argument.
 READ, UPDATE, OVERWRITE, STATISTIC, GENERATOR, IGNORE = range(6)
 
@@ -91,6 +93,15 @@ class Plan:
         tensors = [index for index, argument in enumerate(schema.arguments) if str(argument.type) == "Tensor"]
         self.needs_tensors = [] if takes_numbers else tensors
 
+    def restore_numbers(self, args: tuple[Any, ...]) -> tuple[Any, ...]:
+        for index in self.needs_tensors:
+            if index < len(args) and type(args[index]) in (int, float, bool, complex):
+                args = (*args[:index], wrap_number(args[index]), *args[index + 1 :])
+        return args
+
+    def run(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        return self.call(*self.restore_numbers(args), **kwargs)
+
     @staticmethod
     def _role(op: str, argument: Any) -> int:
         name = argument.name
@@ -110,5 +121,5 @@ def wrap_number(number: complex) -> Any:
 
     Python cannot make one, but can take the one that autograd has saved.
     """
-    with torch.inference_mode(False), torch.enable_grad():
+    with unobserved(), torch.inference_mode(False), torch.enable_grad():
         return (torch.ones((), device="cpu", requires_grad=True) * number).grad_fn._saved_other

@@ -68,6 +68,10 @@ class Watcher:
         recording.patches.wrap(torch.Tensor, "tolist", self._export)
         recording.patches.wrap(type(torch.ops), "load_library", self._load_library)
         if self.sees_ops:
+            # Higher-order ops such as torch.cond choose their kernel in Python, and have none for our key.
+            recording.patches.wrap(
+                torch._ops, "_compute_keyset", lambda original, *args: dispatch.without_key(original(*args))
+            )
             dispatch.install(Ops(self).handle)
         else:
             recording.link.admit(
@@ -80,7 +84,7 @@ class Watcher:
         self.memory.sweep(everything=True)
 
     def is_paused(self) -> bool:
-        return self.thread.pauses > 0 or self.is_worker or not self.recording.active or _is_tracing()
+        return self.thread.pauses > 0 or self.is_worker or not self.recording.active or dispatch.is_tracing()
 
     @contextlib.contextmanager
     def paused(self, for_loader: bool = False) -> Iterator[None]:
@@ -194,7 +198,3 @@ class Watcher:
         with self.recording.guard:
             dispatch.register_new_ops()
         return result
-
-
-def _is_tracing() -> bool:
-    return torch._C._get_tracing_state() is not None
