@@ -40,7 +40,8 @@ class Call:
     def enter(self, module: Any, path: str) -> None:
         if module._buffers:
             self.holders[path] = module
-        if not module.training and _DEPENDS_ON_MODE.search(type(module).__name__) and vars(module).get("p") != 0:
+        is_resting = not getattr(module, "training", False)  # a frozen script has no mode
+        if is_resting and _DEPENDS_ON_MODE.search(type(module).__name__) and vars(module).get("p") != 0:
             self.resting.append(path)
         self.autocast = self.autocast or settings.autocast_dtype()
 

@@ -58,7 +58,7 @@ class StepRecord:
         self._samples += samples
         for call in calls:
             self.add_losses((), call.losses)
-            self.settings.setdefault("~mode", "train" if call.model.training else "eval")
+            self.settings.setdefault("~mode", "train" if getattr(call.model, "training", False) else "eval")
             if call.resting and self.settings.get("eval_mode", "none") == "none":
                 others = len(set(call.resting)) - 1
                 self.settings["eval_mode"] = call.resting[0].partition(".")[2] + (f"+{others}" if others else "")
