@@ -24,6 +24,8 @@ _OVERWRITE_SELF = frozenset(
 )
 _SHAPE_OF_SELF = re.compile(r"new_(empty|zeros|ones|full)|(empty|zeros|ones|full|rand|randn|randint)_like")
 _UNWRITTEN = re.compile(r"(new_)?empty(_like|_strided|_permuted)?")
+# Older versions return the input of these, not `out`, from any kernel that is written in Python.
+_MISBOXED = re.compile(r"fft_i?hfft[2n]")
 _GATHERS = frozenset(("index", "index_select", "embedding", "gather", "take"))
 # These say where and how, not what. A dtype shows in the outputs.
 _PLACEMENT = frozenset(
@@ -61,6 +63,8 @@ def is_of_interest(schema: Any) -> bool:
     namespace, _, name = schema.name.partition("::")
     if "c10d" in namespace or name in _SCALAR_READS:
         return True
+    if _MISBOXED.fullmatch(name) and schema.overload_name == "out":
+        return False
     if namespace == "profiler" or name in _MOVE_NO_VALUES or _is_view(schema):
         return False
     return any("Tensor" in str(result.type) for result in schema.returns) or any(map(_writes, schema.arguments))
