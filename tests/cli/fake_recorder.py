@@ -1,0 +1,35 @@
+"""Speaks to `samebits record` as a training process would, with no torch. capture/pytorch/message.h has the protocol."""
+
+import json
+import os
+import socket
+import struct
+
+
+class Sender:
+    def __init__(self, pid=None, rank=0, ranks=1):
+        self.rank, self.ranks, self.step = rank, ranks, 0
+        self.socket = socket.socket(socket.AF_UNIX)
+        folder, name = os.path.split(os.environ["SAMEBITS_SOCKET"])
+        self.socket.connect(f"/proc/self/fd/{os.open(folder, os.O_RDONLY)}/{name}")
+        self.send(kind="hello", pid=pid or os.getpid(), parent=1)
+        (self.first_step,) = struct.unpack("q", self.socket.recv(8))
+
+    def send(self, data=b"", **head):
+        text = json.dumps(head).encode()
+        self.socket.sendall(struct.pack("II", len(text), len(data)) + text + data)
+
+    def train(self, steps, loss=1.0, ops=1):
+        (bits,) = struct.unpack("q", struct.pack("d", loss))
+        rows = [["forward", "aten::add", "model", "train.py:1", "", "", f"t{n}", "float32[1]"] for n in range(ops)]
+        for _ in range(steps):
+            record = {"hashes": [self.step] * 8, "loss": bits, "lr": 0, "samples": 4, "settings": ""}
+            head = {"rank": self.rank, "ranks": self.ranks, "step": self.step, "ops": rows, "record": record}
+            self.send(os.urandom(88 * ops), kind="stretch", **head)
+            self.step += 1
+        return self
+
+    def end(self, failure="", weights=""):
+        self.send(kind="stretch", rank=self.rank, ranks=self.ranks, step=self.step, ops=[])
+        self.send(kind="end", failure=failure, weights_sha256=weights)
+        self.socket.close()
