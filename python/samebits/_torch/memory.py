@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 import torch
 
 from .. import _source
-from .._dense import unobserved
+from .._dense import densify, unobserved
 from .._prints import Printer, Unreadable
 from .._trace import KEEP_SKETCHES, MODEL, Value, pool
 from . import dispatch
@@ -276,8 +276,8 @@ class Memory:
             outputs, arguments = [value], ""
             if trace.keep and tensor.device.type == "cpu" and value.hash and tensor.layout == torch.strided:
                 if tensor.dim() == 0 or (tensor.numel() <= 4 and tensor.dim() == 1 and tensor.is_floating_point()):
-                    with unobserved():  # under torch.func, tolist would wrap it first
-                        arguments = f"value={tensor.tolist()}".replace(" ", "")
+                    with unobserved():  # torch.func has tensors that tolist cannot read
+                        arguments = f"value={densify(tensor).values.tolist()}".replace(" ", "")
                 elif len(tensor) <= _MOST_ROWS:
                     outputs.append(Value.of_hash(pool(row_hashes(self.printer.rows(tensor))), "rows in any order"))
             trace.add("external", place, source, self._streams.drawn_outside_torch(), arguments, outputs)
