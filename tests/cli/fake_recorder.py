@@ -1,4 +1,4 @@
-"""Speaks to `samebits record` as a training process would, with no torch. capture/pytorch/message.h has the protocol."""
+"""Speaks to `samebits record` as a training process would, with no torch; see capture/pytorch/message.h."""
 
 import json
 import os

@@ -169,9 +169,8 @@ def test_a_process_that_fails_is_not_hidden_by_the_exit_status(script):
 
 
 def test_trainers_go_in_the_order_of_their_start():
-    record(
-        "a, b = Sender(1), Sender(2); b.train(2, 2.0, ops=2000).end(); a.train(1, 1.0).end(); Sender(3).train(1, 3.0).end()"
-    )
+    together = "a, b = Sender(1), Sender(2); b.train(2, 2.0, ops=2000).end(); a.train(1, 1.0).end()"
+    record(f"{together}; Sender(3).train(1, 3.0).end()")
     assert ending() == ("complete", 4)
     assert losses() == [1, 2, 2, 3]
 

@@ -17,12 +17,11 @@ import tempfile
 import warnings
 
 import numpy as np
-import torch
-from torch.testing._internal import common_methods_invocations as catalogue
-
 import samebits
+import torch
 from samebits import _recording
 from samebits._torch.dispatch import Hidden
+from torch.testing._internal import common_methods_invocations as catalogue
 
 DTYPES = (torch.float32, torch.bfloat16, torch.int64, torch.complex64, torch.bool, torch.float64, torch.float16)
 NUMBERS = (2, 0.1, True, 1 + 2j, 1e300)
@@ -165,7 +164,8 @@ def count_faults(title, chosen):
     trials = [outcome for plain in expected for outcome in plain.values()]
     print(*faults, sep="\n")
     print(
-        f"torch {torch.__version__}, {title}: {len({id(case[0]) for case in chosen})} ops, {len(trials) - len(chosen)} trials, "
+        f"torch {torch.__version__}, {title}: {len({id(case[0]) for case in chosen})} ops, "
+        f"{len(trials) - len(chosen)} trials, "
         f"of which {sum(isinstance(each, str) and 'Error: ' in each for each in trials)} raise and {unstable} vary by "
         f"themselves; {len(faults)} faults",
         flush=True,

@@ -6,11 +6,10 @@ import signal
 import time
 
 import pytest
+import samebits
 from harness import op_level
 from prelude import batches, digest, loader, mlp, seed_everything, train, training
 from recorded import RunFile, finish, long, record, start, write_script
-
-import samebits
 from samebits import _api, _link, _prints, _recording, _trace
 
 

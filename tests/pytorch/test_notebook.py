@@ -15,12 +15,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import samebits
 import torch
 from harness import op_level
 from prelude import batches, descend, digest, loader, loss_on, mlp, seed_everything, sgd, train
 from recorded import RunFile
-
-import samebits
 
 
 @pytest.fixture(autouse=True)

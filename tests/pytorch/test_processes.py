@@ -11,12 +11,11 @@ import sys
 from pathlib import Path
 
 import pytest
+import samebits
 import torch
 from harness import op_level
 from prelude import batches, digest, evaluate, loader, mlp, seed_everything, train
 from recorded import RunFile, finish, long, record, start, write_script
-
-import samebits
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 METHODS = ["fork", pytest.param("spawn", marks=long), pytest.param("forkserver", marks=long)]

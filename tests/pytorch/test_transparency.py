@@ -12,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+import samebits
 import torch
 from harness import ENVIRONMENT, HERE, needs_torch, op_level
 from prelude import batches, convnet, descend, digest, images, loss_on, mlp, seed_everything, sgd, train
@@ -19,8 +20,6 @@ from recorded import LONG, RunFile, long
 from torch import nn
 from torch.nn import functional as F
 from torch.utils.checkpoint import checkpoint
-
-import samebits
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 CASES = []
@@ -465,6 +464,8 @@ def warnings_as_errors():
 
 @pytest.mark.parametrize("function", CASES)
 def test_same_bits(function, tmp_path):
+    if function is torchscript_script:
+        function()  # TorchScript optimizes what it has run, and so rounds otherwise
     compare(function, tmp_path / "run.db")
 
 

@@ -1,4 +1,4 @@
-"""Stands aside for torch.compile, TorchScript and CUDA graphs, which would take the recorder for part of the program."""
+"""Stands aside for torch.compile, TorchScript and CUDA graphs, which would take in the recorder with the program."""
 
 from __future__ import annotations
 
