@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import gc
 import sys
 import weakref
@@ -84,6 +85,8 @@ class Training:
         for found in () if from_start else gc.get_objects():
             if issubclass(type(found), _Optimizer):
                 self._adopt(found)
+                if not self._hooks and "step" in vars(found):  # a scheduler has bound the method that was there then
+                    patches.wrap(found, "step", functools.partial(self._bound_step, found))
 
     def hook_optimizers(self) -> None:
         module = sys.modules[_Optimizer.__module__]
@@ -209,6 +212,9 @@ class Training:
         result = original(optimizer, *args, **kwargs)
         self._after_step(optimizer, 1)
         return result
+
+    def _bound_step(self, optimizer: Any, original: Function, *args: Any, **kwargs: Any) -> Any:
+        return self._step(lambda _: original(*args, **kwargs), optimizer)
 
     def _is_inside_step(self, frame: Any) -> bool:
         """By the stack, since an exception skips the hook that ends a step."""
