@@ -67,7 +67,7 @@ def broadcast_matmul():
     return [gradients(torch.matmul, *pair) for pair in shapes]
 
 
-@case()
+@case(2, 0)
 def numbers_as_operands():
     results = []
     for x in (torch.arange(5), torch.rand(5).bfloat16(), torch.tensor(0.3), torch.tensor(3, dtype=torch.uint8)):
