@@ -22,6 +22,7 @@ from torch.nn import functional as F
 from torch.utils.checkpoint import checkpoint
 
 pytestmark = pytest.mark.filterwarnings("ignore")
+needs_torchscript = pytest.mark.skipif(not hasattr(torch.jit, "script"), reason="this torch has no TorchScript")
 CASES = []
 
 
@@ -298,7 +299,7 @@ def optimizers():
     return results
 
 
-@case()
+@case(marks=[needs_torchscript])
 def torchscript_trace():
     return fit(torch.jit.trace(mlp(drop=None), torch.randn(8, 12)))
 
@@ -308,7 +309,7 @@ def _slope(x: torch.Tensor):
     return torch.autograd.grad([(2 ** (x * torch.rand_like(x))).sum()], [x])[0]
 
 
-@case()
+@case(marks=[needs_torchscript])
 def torchscript_script():
     model = fit(torch.jit.script(mlp()))
     frozen = torch.jit.freeze(model.eval())
@@ -316,6 +317,7 @@ def torchscript_script():
 
 
 @op_level
+@needs_torchscript
 def test_torchscript_knows_the_functions_that_are_wrapped(tmp_path):
     with samebits.record(tmp_path / "run.db"):  # first, since TorchScript keeps what it has compiled
         recorded = torch.jit.script(_slope)(torch.ones(3, requires_grad=True))

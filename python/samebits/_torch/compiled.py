@@ -34,9 +34,9 @@ class Compiled:
         patches.wrap(graph, "capture_end", self._end_capture)
         patches.wrap(graph, "replay", self._replay)
         # TorchScript knows torch.autograd.grad and the like by their addresses, and would try to compile our wrappers.
-        builtins = torch.jit._builtins
+        builtins = getattr(torch.jit, "_builtins", None)
         for original, wrapper in patches.made():
-            if op := builtins._find_builtin(original):
+            if builtins and (op := builtins._find_builtin(original)):
                 builtins._register_builtin(wrapper, op)
                 _SCRIPTED.append(wrapper)
 
@@ -78,7 +78,7 @@ class Compiled:
                 memory.write(tensor, value)
             drawn = self._recording.streams.check(watcher.generators.cpu, "torch.compile")
             self._recording.trace.add(
-                "compiled", memory.place, _source.line(), inputs + [drawn] * bool(drawn), "", outputs
+                "compiled", memory.place, _source.line(), [*inputs, drawn] if drawn else inputs, "", outputs
             )
             stepped = [optimizer for optimizer, before in versions.items() if self._versions(optimizer) != before]
         for optimizer in stepped if self._recording.active else ():
