@@ -25,7 +25,8 @@ from torch.testing._internal import common_methods_invocations as catalogue
 
 DTYPES = (torch.float32, torch.bfloat16, torch.int64, torch.complex64, torch.bool, torch.float64, torch.float16)
 NUMBERS = (2, 0.1, True, 1 + 2j, 1e300)
-UNWRITTEN = re.compile(r"(new_)?empty.*|resize_(as_)?")
+# Their values vary with no recorder too.
+UNSTEADY = re.compile(r"(new_)?empty.*|resize_(as_)?|linalg\.lstsq")
 
 
 def describe(item):
@@ -121,7 +122,7 @@ def outcomes_of(op, dtype, most):
         try:
             result = run()
             with Hidden():
-                outcomes[label] = "" if UNWRITTEN.fullmatch(op.name) else describe(result)
+                outcomes[label] = "" if UNSTEADY.fullmatch(op.name) else describe(result)
         except Exception as error:
             outcomes[label] = f"{type(error).__name__}: {re.sub('0x[0-9a-f]+', '', str(error))}"
     outcomes["generators"] = [describe(torch.get_rng_state()), np.random.random(), random.random()]
@@ -159,8 +160,8 @@ def count_faults(title, chosen):
         stable = [label for label in labels if all(each.get(label) == plain[label] for each in again)]
         unstable += len(labels) - len(stable)
         for label in stable[:1]:
-            title = f"{op.name} {op.variant_test_name} {dtype}, {label} (one of {len(stable)})"
-            faults.append(f"{title}\n  unrecorded {plain[label]}\n  recorded   {recorded.get(label)}")
+            trial = f"{op.name} {op.variant_test_name} {dtype}, {label} (one of {len(stable)})"
+            faults.append(f"{trial}\n  unrecorded {plain[label]}\n  recorded   {recorded.get(label)}")
     trials = [outcome for plain in expected for outcome in plain.values()]
     print(*faults, sep="\n")
     print(
