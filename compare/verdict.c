@@ -32,17 +32,21 @@ const char *const sb_cause_names[] = {
 #define ADD_LINE(lines, ...)                                                                                           \
     sb_lines_add(&verdict->arena, &verdict->lines, sb_arena_format(&verdict->arena, __VA_ARGS__))
 
-static bool ended_alike(sb_run *const run[2]) {
-    return run[0]->ending.state == SB_RUN_COMPLETE && run[1]->ending.state == SB_RUN_COMPLETE &&
-           run[0]->steps == run[1]->steps;
+static int64_t end_of(const sb_verdict *verdict, int side) {
+    return verdict->offset[side] + verdict->run[side]->steps;
+}
+
+static bool ended_alike(const sb_verdict *verdict) {
+    return verdict->run[0]->ending.state == SB_RUN_COMPLETE && verdict->run[1]->ending.state == SB_RUN_COMPLETE &&
+           end_of(verdict, 0) == end_of(verdict, 1);
 }
 
 static void describe_endings(sb_verdict *verdict) {
     bool both_stopped =
-        ended_alike(verdict->run) && verdict->run[0]->header.planned_steps == verdict->run[1]->header.planned_steps;
+        ended_alike(verdict) && verdict->run[0]->header.planned_steps == verdict->run[1]->header.planned_steps;
     for (int side = 0; side < 2; side++) {
         const sb_run *run = verdict->run[side];
-        long long steps = run->steps, planned = run->header.planned_steps;
+        long long steps = end_of(verdict, side), planned = run->header.planned_steps;
         if (run->ending.state == SB_RUN_UNFINISHED)
             ADD_LINE(coverage, "%s has %s and no end: it was killed, or is still running", run->path,
                      sb_count_steps(&verdict->arena, run));
@@ -50,9 +54,9 @@ static void describe_endings(sb_verdict *verdict) {
             ADD_LINE(coverage, "%s was interrupted after %s", run->path, sb_count_steps(&verdict->arena, run));
         else if (run->ending.state == SB_RUN_FAILED)
             ADD_LINE(coverage, "%s failed: %s", run->path, run->ending.reason);
-        else if (steps < verdict->run[!side]->steps)
+        else if (steps < end_of(verdict, !side))
             ADD_LINE(coverage, "%s ends after %lld steps, and %s has %lld", run->path, steps, verdict->run[!side]->path,
-                     (long long)verdict->run[!side]->steps);
+                     (long long)end_of(verdict, !side));
         else if (steps < planned && !both_stopped)
             ADD_LINE(coverage, "%s was told to stop after %lld of %lld steps", run->path, steps, planned);
         else if (steps < planned && side == 0)
@@ -141,8 +145,10 @@ sb_status sb_compare(sb_run *a, sb_run *b, int64_t first, int64_t end, sb_verdic
     if (is_pytorch != sb_is_pytorch(&b->header))
         return SB_FAIL(SB_INVALID, "%s was recorded from PyTorch and %s by the engine, so they cannot be compared",
                        verdict->run[!is_pytorch]->path, verdict->run[is_pytorch]->path);
-    int64_t common = sb_min(a->steps, b->steps);
-    bool to_the_end = ended_alike(verdict->run) && end >= common;
+    if (is_pytorch)
+        SB_TRY(sb_find_offsets(verdict));
+    int64_t common = sb_min(end_of(verdict, 0), end_of(verdict, 1));
+    bool to_the_end = ended_alike(verdict) && end >= common;
     sb_pair_layers(&verdict->arena, verdict->run, verdict->layers);
     verdict->differences = sb_list_differences(&verdict->arena, verdict->run, verdict->layers);
     describe_endings(verdict);

@@ -87,6 +87,7 @@ typedef struct {
 typedef struct {
     sb_arena arena; // holds everything below but the runs
     sb_run *run[2];
+    int64_t offset[2]; // the step that each run begins with; not 0 if it goes on from a checkpoint of the other
     sb_layer_list layers[2];
     sb_outcome outcome;
     int64_t first_step, steps_compared, metrics_compared;

@@ -65,9 +65,10 @@ static const char *describe_growth(sb_page *page, const sb_verdict *verdict) {
 
 static void write_root(sb_page *page, const sb_verdict *verdict) {
     const sb_finding *root = verdict->findings;
-    sb_page_line(page,
-                 SB_PIECE(page, "DIVERGED at step %lld of %lld, %s", (long long)root->step,
-                          (long long)sb_max(verdict->run[0]->steps, verdict->run[1]->steps), place_of(page, root)));
+    sb_page_line(page, SB_PIECE(page, "DIVERGED at step %lld of %lld, %s", (long long)root->step,
+                                (long long)sb_max(verdict->offset[0] + verdict->run[0]->steps,
+                                                  verdict->offset[1] + verdict->run[1]->steps),
+                                place_of(page, root)));
     sb_page_paragraph(page, "  ", root->observed);
     sb_page_paragraph(page, "  Cause    ", SB_PIECE(page, "%s: %s", cause_of(page, root), root->reason));
     for (int64_t i = 0; i < root->evidence.count && i < MOST_EVIDENCE; i++) {
@@ -110,7 +111,7 @@ static void write_agreement(sb_page *page, const sb_verdict *verdict) {
     sb_page_line(page, SB_PIECE(page, "IDENTICAL over %s", steps));
     const char *metrics = verdict->metrics_compared
                               ? SB_PIECE(page, ", and so are the %lld %s", (long long)verdict->metrics_compared,
-                                         sb_is_pytorch(&verdict->run[0]->header) ? "evaluation results" : "metrics")
+                                         sb_is_pytorch(&verdict->run[0]->header) ? "results that both have" : "metrics")
                               : "";
     sb_page_paragraph(page, "  ",
                       SB_PIECE(page, "Every step's %s are the same bits%s.",

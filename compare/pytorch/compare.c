@@ -49,12 +49,18 @@ static sb_status find_offset(sb_pair *pair, int side) {
     return SB_OK;
 }
 
-static sb_status line_up(sb_pair *pair, int64_t first, int64_t end) {
-    for (int side = 0; side < 2; side++) {
-        SB_TRY(sb_run_count_shards(pair->run[side], &pair->shards[side]));
-        if (pair->run[0]->steps > 0 && pair->run[1]->steps > 0 && pair->offset[!side] == 0)
-            SB_TRY(find_offset(pair, side));
+sb_status sb_find_offsets(sb_verdict *verdict) {
+    sb_pair pair = {verdict, &verdict->arena, {verdict->run[0], verdict->run[1]}};
+    for (int side = 0; side < 2 && pair.run[0]->steps > 0 && pair.run[1]->steps > 0 && pair.offset[0] == 0; side++) {
+        SB_TRY(find_offset(&pair, side));
+        verdict->offset[side] = pair.offset[side];
     }
+    return SB_OK;
+}
+
+static sb_status line_up(sb_pair *pair, int64_t first, int64_t end) {
+    for (int side = 0; side < 2; side++)
+        SB_TRY(sb_run_count_shards(pair->run[side], &pair->shards[side]));
     pair->first = sb_max(first, pair->offset[0] + pair->offset[1]);
     pair->end = sb_min(end, sb_min(pair->run[0]->steps + pair->offset[0], pair->run[1]->steps + pair->offset[1]));
     pair->verdict->first_step = pair->first;
@@ -145,7 +151,7 @@ static sb_status find_causes(const sb_pair *pair, const survey *seen, bool to_th
             SB_TRY(sb_add_finding(verdict, finding));
         ADD_LINE(pair, coverage,
                  "behind the first finding every tensor differs, which hides any further rounding, race or unwritten "
-                 "memory; samples, draws, settings and lasting changes to the ops were still searched");
+                 "memory; samples, seeds, settings and lasting changes to the ops were still searched");
         return sb_look_behind(pair, &finding);
     }
     const char *a = pair->run[0]->ending.weights_sha256, *b = pair->run[1]->ending.weights_sha256;
@@ -169,7 +175,9 @@ static void describe_coverage(const sb_pair *pair, const survey *seen) {
                              SB_SAY(pair, "in %s, %s", in_both ? "both runs" : pair->run[side]->path, remark->key));
         }
         if (seen->results.unmatched[side] > 0)
-            ADD_LINE(pair, coverage, "%s has %lld evaluation result%s that %s has not on the same data at that step",
+            ADD_LINE(pair, coverage,
+                     "%s has %lld result%s, such as evaluations or saved tensors, that %s has not for the same step "
+                     "and samples",
                      pair->run[side]->path, (long long)seen->results.unmatched[side],
                      seen->results.unmatched[side] > 1 ? "s" : "", pair->run[!side]->path);
     }
@@ -204,14 +212,15 @@ static sb_status list_what_is_the_same(const sb_pair *pair) {
 }
 
 sb_status sb_compare_pytorch(sb_verdict *verdict, int64_t first, int64_t end, bool to_the_end) {
-    sb_pair pair = {verdict, &verdict->arena, {verdict->run[0], verdict->run[1]}};
+    sb_pair pair = {
+        verdict, &verdict->arena, {verdict->run[0], verdict->run[1]}, {verdict->offset[0], verdict->offset[1]}};
     survey seen = {0};
     verdict->growth = (sb_growth){.one_percent_step = -1};
     SB_TRY(line_up(&pair, first, end));
     if (verdict->steps_compared > 0) {
         SB_TRY(survey_steps(&pair, &seen));
         SB_TRY(follow_parts(&pair));
-        SB_TRY(find_causes(&pair, &seen, to_the_end && pair.first == first));
+        SB_TRY(find_causes(&pair, &seen, to_the_end));
         SB_TRY(list_what_is_the_same(&pair));
     }
     verdict->metrics_compared = seen.results.compared;

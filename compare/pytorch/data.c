@@ -51,18 +51,20 @@ static const char *list_names(const sb_pair *pair, const sb_sample_list *list, i
 
 bool sb_blame_order(const sb_pair *pair, const sb_sample_gap *gap, sb_finding *finding) {
     if (gap->other_names)
-        sb_cite_values(pair->verdict, finding, "samples", list_names(pair, &gap->list[0], gap->first_differing),
+        sb_cite_values(pair->verdict, finding, "samples in the batch",
+                       list_names(pair, &gap->list[0], gap->first_differing),
                        list_names(pair, &gap->list[1], gap->first_differing));
     bool by_sampler = finding->evidence.count > gap->other_names;
     const char *hash_seed = sb_entries_value(&pair->run[0]->header.environment, "env.PYTHONHASHSEED");
     if (!by_sampler && !sb_cite(pair->verdict, finding, SB_ROLE_ORDER) && sb_equal(hash_seed, "random"))
         sb_cite_values(pair->verdict, finding, "env.PYTHONHASHSEED", hash_seed, hash_seed);
     return sb_conclude(finding, SB_CAUSE_DATA_ORDER,
-                       gap->are_elsewhere ? "the runs have the same samples in another order or split"
-                                          : "the batches hold other samples",
-                       by_sampler ? "give both loaders the same sampler and settings, and call set_epoch in both"
-                                  : "sort the list of samples before it is shuffled or split: the order of a set of "
-                                    "strings follows PYTHONHASHSEED, and that of listdir and glob the file system");
+                       gap->are_elsewhere && !by_sampler ? "the runs have the same samples in another order or split"
+                                                         : "the batches hold other samples",
+                       by_sampler
+                           ? "give both loaders the same data set, sampler and settings, and call set_epoch in both"
+                           : "sort the list of samples before it is shuffled or split: the order of a set of "
+                             "strings follows PYTHONHASHSEED, and that of listdir and glob the file system");
 }
 
 bool sb_blame_sample_values(const sb_pair *pair, const sb_sample_gap *gap, sb_finding *finding) {
@@ -114,8 +116,8 @@ static bool blame_loader_settings(const sb_pair *pair, const sb_parting *at, con
     if (cite_loader(pair, at, "sampler.seed", finding))
         return sb_conclude(finding, SB_CAUSE_SEED, "the samplers were seeded differently", "give both the same seed");
     bool other_sampler = false;
-    for (const char *const *key =
-             (const char *const[]){"sampler", "sampler.epoch", "sampler.shuffle", "drop_last", NULL};
+    for (const char *const *key = (const char *const[]){"sampler", "sampler.epoch", "sampler.shuffle",
+                                                        "sampler.weights", "drop_last", "samples", NULL};
          *key && !gap->same_names; key++)
         other_sampler |= cite_loader(pair, at, *key, finding);
     return other_sampler && sb_blame_order(pair, gap, finding);
@@ -159,7 +161,8 @@ sb_status sb_blame_data(const sb_pair *pair, const sb_parting *at, int64_t step,
         finding->confidence = at_sampler || at_batch ? finding->confidence : SB_MEDIUM;
         return SB_OK;
     }
-    if (!at_sampler && !at_batch && sb_blame_sample_count(pair, gap.list[0].count, gap.list[1].count, finding))
+    if (!at_sampler && !at_batch && sb_cite_shapes(pair, at, "shape", &(sb_finding){0}) &&
+        sb_blame_sample_count(pair, gap.list[0].count, gap.list[1].count, finding))
         return SB_OK;
 
     // A data set that was drawn, shuffled or split during set-up has no edge to the generator, but differs throughout.
@@ -167,8 +170,14 @@ sb_status sb_blame_data(const sb_pair *pair, const sb_parting *at, int64_t step,
     bool is_throughout = is_order || (step == 0 && 2 * gap.differing > gap.list[0].count);
     bool by_hash_seed = is_order && sb_cite(pair->verdict, &(sb_finding){0}, SB_ROLE_ORDER);
     if (is_throughout && !by_hash_seed && (at_sampler || at_batch)) {
-        SB_TRY(sb_blame_outside_draws(pair, at, finding));
-        if (sb_is_explained(finding) || (step == 0 && sb_blame_seed_list(pair, false, finding))) {
+        sb_finding by_chance = *finding;
+        SB_TRY(sb_blame_outside_draws(pair, at, &by_chance));
+        if (!sb_is_explained(&by_chance) && step == 0)
+            sb_blame_seed_list(pair, false, &by_chance);
+        // Python's own generator shuffles and picks names, and hardly ever makes the values of a data set.
+        if (sb_is_explained(&by_chance) &&
+            (is_order || strstr(by_chance.reason, "numpy") || strstr(by_chance.reason, "torch"))) {
+            *finding = by_chance;
             finding->confidence = SB_MEDIUM;
             return SB_OK;
         }

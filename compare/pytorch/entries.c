@@ -76,7 +76,10 @@ sb_status sb_blame_entry(const sb_pair *pair, const sb_parting *at, int64_t step
         // Such as another slice of the data set.
         sb_sample_gap gap;
         SB_TRY(sb_compare_samples(pair, step, at->flow[0].shard, &gap));
-        if (!sb_blame_sample_count(pair, gap.list[0].count, gap.list[1].count, finding) && gap.are_elsewhere)
+        bool other_count = gap.list[0].count != gap.list[1].count;
+        if (other_count && at->is_match)
+            sb_blame_sample_count(pair, gap.list[0].count, gap.list[1].count, finding);
+        else if (!other_count && gap.are_elsewhere)
             sb_blame_order(pair, &gap, finding);
     }
     return SB_OK;

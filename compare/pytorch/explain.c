@@ -127,11 +127,11 @@ sb_status sb_explain_result(const sb_pair *pair, int64_t step, sb_goal goal, sb_
         finding->observed = "";
         finding->capture = capture_command(pair, step);
     }
-    finding->observed =
-        SB_SAY(pair, "%s %s",
-               goal.has_values ? "Training agrees up to here; an evaluation or a copy of the weights does not."
-                               : "Every step agrees, and the weights at the end do not.",
-               finding->observed);
+    finding->observed = SB_SAY(
+        pair, "%s %s",
+        goal.has_values ? "The steps so far agree, but an evaluation, a saved tensor or a copy of the weights does not."
+                        : "Every step agrees, and the weights at the end do not.",
+        finding->observed);
     // It follows the update before.
     if (finding->step == step && finding->phase != SB_PHASE_SETUP) {
         finding->phase = goal.has_values ? SB_PHASE_EVALUATION : SB_PHASE_OPTIMIZER;

@@ -6,7 +6,7 @@
 #include "compare/pytorch/blame.h"
 #include "compare/pytorch/explain.h"
 
-typedef enum { MODE, FORMAT, OPTIMIZER, RATE, DRAWS, SAMPLES, KIND_COUNT } kind;
+typedef enum { MODE, FORMAT, OPTIMIZER, FROZEN, RATE, DRAWS, SAMPLES, KIND_COUNT } kind;
 enum { MOST_SAMPLE_SEARCHES = 16 }; // each reads all the samples of both runs
 
 typedef struct {
@@ -66,6 +66,24 @@ static sb_status place_autocast(const sb_pair *pair, sb_finding *finding) {
     return SB_OK;
 }
 
+// Which parameters get a gradient can follow the data, as among experts, so the counts must last to the end.
+static sb_status check_frozen(search *self, const sb_step_record record[2]) {
+    const sb_pair *pair = self->pair;
+    sb_finding finding = finding_in(record->step, SB_PHASE_BACKWARD, "the trained parameters");
+    if (self->done[FROZEN] || !sb_cite_word(pair, &finding, "parameters", record[0].settings, record[1].settings))
+        return SB_OK;
+    self->done[FROZEN] = true;
+    sb_step_record last[2];
+    SB_TRY(sb_pair_read_step(pair, pair->end - 1, pair->arena, last));
+    for (int side = 0; side < 2; side++)
+        if (sb_cite_word(pair, &(sb_finding){0}, "parameters", record[side].settings, last[side].settings))
+            return SB_OK;
+    finding.confidence = SB_MEDIUM;
+    sb_conclude(&finding, SB_CAUSE_PROGRAM, "the runs train other numbers of parameters",
+                "freeze the same layers in both runs");
+    return self->root->cause == SB_CAUSE_PROGRAM ? SB_OK : add_if_new(self, finding);
+}
+
 static bool follows_loss(const sb_step_record record[2]) {
     return strstr(record[0].settings, "Plateau") && strstr(record[1].settings, "Plateau");
 }
@@ -87,6 +105,8 @@ static sb_status check_settings(search *self, const sb_step_record record[2]) {
     finding = finding_in(record->step, SB_PHASE_OPTIMIZER, "the optimizer");
     if (!self->done[OPTIMIZER] && (self->done[OPTIMIZER] = sb_blame_optimizer_kind(pair, record, &finding)))
         SB_TRY(add_if_new(self, finding));
+    SB_TRY(check_frozen(self, record));
+    finding = finding_in(record->step, SB_PHASE_OPTIMIZER, "the optimizer");
     if (self->done[OPTIMIZER] || self->done[RATE] || !sb_blame_optimizer_settings(pair, record, &finding))
         return SB_OK;
 
@@ -145,11 +165,78 @@ static sb_status find_extra_draw(search *self, int64_t step) {
     return SB_OK;
 }
 
+static const sb_flow_op *first_op(const sb_flow *flow, const char *op) {
+    for (const sb_flow_op *node = flow->nodes; node < flow->nodes + flow->node_count; node++)
+        if (sb_is_op(node, op) &&
+            (sb_equal(op, SB_OP_SEED) ? sb_starts_with(node->place, "torch") : node->feeds & SB_FEEDS_DIGEST))
+            return node;
+    return NULL;
+}
+
+// The step's first such op in each run, as if the runs parted there.
+static sb_status meet_at(const sb_pair *pair, int64_t step, const char *op, sb_parting *at) {
+    *at = (sb_parting){0};
+    for (int side = 0; side < 2; side++) {
+        SB_TRY(sb_flow_read(pair, side, step, 0, pair->arena, &at->flow[side]));
+        at->node[side] = first_op(&at->flow[side], op);
+    }
+    at->is_match = at->node[0] && at->node[1];
+    return SB_OK;
+}
+
+static sb_status find_reseeding(search *self, int64_t step) {
+    const sb_pair *pair = self->pair;
+    sb_parting at;
+    SB_TRY(meet_at(pair, step, SB_OP_SEED, &at));
+    sb_finding finding = finding_in(step, SB_PHASE_DATA, "");
+    if (!at.flow[0].node_count || !at.flow[1].node_count ||
+        !sb_cite_word(pair, &finding, "seed", sb_arguments_of(at.node[0]), sb_arguments_of(at.node[1])))
+        return SB_OK;
+    finding.where = sb_where(pair, sb_parting_node(&at));
+    sb_conclude(&finding, SB_CAUSE_SEED, "torch's generator is seeded differently",
+                "seed it alike, and at the same points");
+    self->done[DRAWS] = true;
+    return add_if_new(self, finding);
+}
+
 static sb_status check_draws(search *self, const sb_step_record record[2]) {
     if (self->stream_differs || !sb_part_differs(record, SB_PART_GENERATOR))
         return SB_OK;
     self->stream_differs = true;
+    if (!self->done[DRAWS])
+        SB_TRY(find_reseeding(self, record->step));
     return self->done[DRAWS] ? SB_OK : find_extra_draw(self, record->step);
+}
+
+// Whether a model has run without gradients so far: its outputs may have gone into the data, as pseudo-labels or as an
+// agent's experience.
+static sb_status may_feed_itself(const sb_pair *pair, int64_t step, bool *may) {
+    *may = false;
+    for (; step >= pair->first && !*may; step--) {
+        sb_arena arena = {0};
+        sb_results results = {0};
+        sb_status status = sb_run_read_results(pair->run[0], step - pair->offset[0], &arena, &results);
+        sb_arena_release(&arena);
+        SB_TRY(status);
+        *may = results.count > 0;
+    }
+    return SB_OK;
+}
+
+static sb_status blame_samples(search *self, const sb_step_record record[2], const sb_sample_gap *gap, bool is_order,
+                               sb_finding *finding) {
+    const sb_pair *pair = self->pair;
+    sb_parting at;
+    SB_TRY(meet_at(pair, record->step, gap->other_names ? SB_OP_SAMPLER : SB_OP_BATCH, &at));
+    if (at.is_match)
+        return sb_blame_data(pair, &at, record->step, finding);
+    if (self->stream_differs)
+        finding->cause = SB_CAUSE_RNG_STREAM;
+    else if (record->step == 0 && (sb_blame_seed_list(pair, false, finding) || sb_blame_seed_list(pair, true, finding)))
+        finding->confidence = SB_MEDIUM;
+    else if (record->step > 0 || !sb_blame_sample_count(pair, record[0].sample_count, record[1].sample_count, finding))
+        (is_order ? sb_blame_order : sb_blame_sample_values)(pair, gap, finding);
+    return SB_OK;
 }
 
 // The hash of the inputs leaves out labels that go straight to the loss.
@@ -183,16 +270,25 @@ static sb_status check_samples(search *self, const sb_step_record record[2], sb_
     if (!is_order && (!is_content || self->root->cause == SB_CAUSE_DATA_CONTENT))
         return SB_OK;
     self->done[SAMPLES] = true;
-    if (self->stream_differs) { // the loader may shuffle and augment by that generator
+    sb_finding finding = finding_in(record->step, SB_PHASE_DATA, "the input batch");
+    SB_TRY(blame_samples(self, record, &gap, is_order, &finding));
+    bool by_chance = finding.cause == SB_CAUSE_RNG_STREAM || finding.cause == SB_CAUSE_SEED;
+    if (by_chance && self->stream_differs && !strstr(finding.reason, "numpy") &&
+        !strstr(finding.reason, "generator random")) {
+        // What shifted torch's generator has been judged already.
         self->extra_draw.step = record->step;
         return sb_is_explained(&self->extra_draw) && !self->done[DRAWS] ? add_if_new(self, self->extra_draw) : SB_OK;
     }
-    sb_finding finding = finding_in(record->step, SB_PHASE_DATA, "the input batch");
-    if (record->step == 0 && (sb_blame_seed_list(pair, false, &finding) || sb_blame_seed_list(pair, true, &finding)))
-        finding.confidence = SB_MEDIUM;
-    else if (record->step > 0 || !sb_blame_sample_count(pair, record[0].sample_count, record[1].sample_count, &finding))
-        (is_order ? sb_blame_order : sb_blame_sample_values)(pair, &gap, &finding);
-    return add_if_new(self, finding);
+    bool may_follow = false;
+    if (finding.cause == SB_CAUSE_DATA_CONTENT || (!gap.same_names && !gap.other_names))
+        SB_TRY(may_feed_itself(pair, record->step, &may_follow));
+    if (!may_follow)
+        return add_if_new(self, finding);
+    sb_lines_add(pair->arena, &pair->verdict->notes,
+                 SB_SAY(pair,
+                        "from step %lld %s; that is a further cause unless the data is made from the model's outputs",
+                        (long long)record->step, finding.reason));
+    return SB_OK;
 }
 
 static sb_status check_step(search *self, int64_t step, sb_arena *arena) {

@@ -2,6 +2,8 @@
 
 #include "base/integers.h"
 
+enum { MOST_TRIES = 256 }; // of searches that each go through a whole step
+
 static void mark_foreign(sb_flow flow[2]) {
     for (int side = 0; side < 2; side++)
         for (sb_flow_value *value = flow[side].values; value < flow[side].values + flow[side].value_count; value++)
@@ -247,7 +249,9 @@ sb_status sb_follow_export(const sb_pair *pair, sb_parting *at, bool *followed) 
     const sb_flow *mine = &at->flow[side], *theirs = &at->flow[!side];
     const sb_flow_op *their_end = at->node[!side] ? at->node[!side] : theirs->nodes + theirs->node_count;
     *followed = false;
-    for (const sb_flow_op *node = at->node[side]; node-- > mine->nodes;) {
+    int tries = 0;
+    for (const sb_flow_op *node = at->node[side]; node-- > mine->nodes && tries < MOST_TRIES;) {
+        tries += exports_foreign(node);
         for (const sb_flow_op *other = their_end; exports_foreign(node) && other-- > theirs->nodes;) {
             if (!exports_foreign(other) || !sb_equal(node->record->source, other->record->source))
                 continue;
@@ -270,7 +274,6 @@ static bool makes_foreign_tensor(const sb_flow_op *node) {
 }
 
 sb_status sb_find_dead_end(const sb_pair *pair, int64_t step, sb_arena *arena, const sb_flow_op **node) {
-    enum { MOST_TRIES = 256 };
     sb_flow flow[2];
     SB_TRY(read_flows(pair, (int64_t[]){step, step}, 0, arena, flow));
     for (int64_t i = 0; i < flow[1].node_count; i++)

@@ -46,11 +46,14 @@ bool sb_blame_optimizer_kind(const sb_pair *pair, const sb_step_record record[2]
             return sb_conclude(finding, SB_CAUSE_PROGRAM, "the optimizer is another", "use the same optimizer");
         }
     }
-    return false;
+    return cite_setting(pair, record, "optimizer_state", finding) &&
+           sb_conclude(finding, SB_CAUSE_PROGRAM,
+                       "only one run's optimizer begins anew, with no momentum or other state",
+                       "keep the optimizer, or restore its state_dict");
 }
 
 bool sb_blame_optimizer_settings(const sb_pair *pair, const sb_step_record record[2], sb_finding *finding) {
-    static const char *const others[] = {"eval_mode", "autocast", NULL};
+    static const char *const others[] = {"eval_mode", "autocast", "optimizer_state", NULL};
     sb_differences found = {0}, all = sb_differing_arguments(pair->arena, record[0].settings, record[1].settings, true);
     if (record[0].lr != record[1].lr)
         sb_differences_add(

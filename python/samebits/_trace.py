@@ -41,7 +41,7 @@ def hash_text(text: str) -> int:
 class Value:
     """The contents of a tensor, or the state of a generator, at one moment."""
 
-    __slots__ = ("batch", "is_weight", "name", "origin", "owner", "print", "shape", "stretch")
+    __slots__ = ("batch", "is_read", "is_weight", "lineage", "name", "origin", "owner", "print", "shape", "stretch")
 
     def __init__(self, fingerprint: bytearray, shape: str) -> None:
         self.print = fingerprint
@@ -50,7 +50,9 @@ class Value:
         self.stretch = -1  # the one in which it has that name
         self.owner = ""  # the parameter that it is, or whose gradient or optimizer state
         self.is_weight = False  # a parameter or a buffer, or a copy or an average of one
+        self.is_read = False
         self.origin = 0
+        self.lineage = 0  # a hash of how it was computed from evaluations, if it was
         self.batch: Any = None  # the one that it was computed from
 
     @classmethod

@@ -1,7 +1,4 @@
-"""Top-level calls of a model. Those that a gradient reaches are training; any other is an evaluation.
-
-An evaluation yields results: pairs of a subject, which says what was evaluated, and a hash of what came out.
-"""
+"""Top-level calls of a model. Those that a gradient reaches are training; any other is an evaluation."""
 
 from __future__ import annotations
 
@@ -21,7 +18,6 @@ if TYPE_CHECKING:
     from .watcher import Watcher
 
 _DEPENDS_ON_MODE = re.compile(r"Drop|BatchNorm|Stochastic|RReLU")
-_MOST_WAITING = 64  # evaluations, before a GPU is waited for
 
 
 class Call:
@@ -40,7 +36,8 @@ class Call:
     def enter(self, module: Any, path: str) -> None:
         if module._buffers:
             self.holders[path] = module
-        if not module.training and _DEPENDS_ON_MODE.search(type(module).__name__) and vars(module).get("p") != 0:
+        is_resting = not getattr(module, "training", False)  # a frozen script has no mode
+        if is_resting and _DEPENDS_ON_MODE.search(type(module).__name__) and vars(module).get("p") != 0:
             self.resting.append(path)
         self.autocast = self.autocast or settings.autocast_dtype()
 
@@ -49,9 +46,9 @@ class Call:
         return bool(self.inputs) and all(value.origin & BLANK for value in self.inputs)
 
     def subject(self) -> int:
-        """By names and shapes, not contents: an evaluation on spoilt samples is still the same one."""
-        names = [name for samples in self.samples for name in samples.names] or [type(self.model).__name__]
-        return hash_text("\n".join((*names, *(value.shape for value in self.inputs))))
+        """By names or shapes, not contents: an evaluation on spoilt samples is still the same one."""
+        names = [name for samples in self.samples for name in samples.names]
+        return hash_text("\n".join(names or (type(self.model).__name__, *sorted(value.shape for value in self.inputs))))
 
 
 def named_scalars(items: Iterable[tuple[Any, Any]]) -> dict[str, Any]:
@@ -68,10 +65,7 @@ class Calls:
     def __init__(self, watcher: Watcher) -> None:
         self._watcher, self._memory, self._trace = watcher, watcher.memory, watcher.recording.trace
         self.open: list[Call] = []  # of this stretch, and not yet turned into results
-        self.results: list[tuple[Value, Value]] = []  # of evaluations
-        self.readings: list[tuple[Value, Value]] = []  # of numbers that the program took from them
-        self._history = 0  # of all subjects so far: a reading may sum over any of them
-        self._waiting = 0
+        self.has_begun = False
 
     def begin(self, model: Any, path: str, arguments: Any) -> Call:
         call = Call(model, path)
@@ -86,6 +80,8 @@ class Calls:
                 call.inputs.append(Value.of_hash(array, "array"))
                 drawn = self._watcher.recording.streams.drawn_outside_torch()
                 self._trace.add("external", path, call.source, drawn, "", call.inputs[-1:])
+        for value in call.inputs:
+            value.is_read = False
         batches = dict.fromkeys(value.batch for value in call.inputs if value.batch)
         for batch in batches:
             batch.first_used = self._trace.stretch if batch.first_used is None else batch.first_used
@@ -102,7 +98,11 @@ class Calls:
                 call.samples[0].add_rows(self._memory.printer, tensor)
 
     def end(self, call: Call, result: Any) -> None:
-        self._memory.place = call.path
+        self._memory.place, self.has_begun = call.path, True
+        if not self._memory.blind:  # a batch may hold more than the model uses, such as the time that it was loaded
+            call.inputs = [
+                value for value in call.inputs if value.is_read or value.shape in ("array", "unreadable")
+            ] or call.inputs
         tensors = list(tensors_in(result))
         call.outputs = [self._memory.read(tensor) for tensor in tensors]
         if not any(value.shape != "unreadable" for value in call.outputs) and (tensors or not call.inputs):
@@ -118,55 +118,32 @@ class Calls:
             node.register_hook(note_gradient)
         if call.may_train and isinstance(result, Mapping):
             call.losses = named_scalars(result.items())
-        if not (call.may_train and self._watcher.training.has_optimizer()) and not call.is_probe():
+        if call.is_probe():
             for value in call.outputs:
-                value.origin |= EVALUATED
+                value.origin |= BLANK
+        elif not (call.may_train and self._watcher.training.has_optimizer()):
+            for index, value in enumerate(call.outputs):
+                value.origin, value.lineage = value.origin | EVALUATED, combine((call.subject(), index))
         self.open.append(call)
-        self._waiting += not call.may_train
         self._watcher.steps.after_call(call)
-        if self._waiting >= _MOST_WAITING:
-            self.conclude_evaluations()
+        if self.open and self.open[-1] is call and not call.may_train and self._watcher.steps.counts_updates():
+            self._conclude(self.open.pop())
 
     def note_export(self, values: Sequence[Value], op: str) -> None:
-        """The program has taken values out of torch, and may steer anything by them."""
-        modules = self._watcher.thread.modules
-        source = _source.line()
+        """The program has taken values out of torch, and may steer anything by them. From an evaluation, a metric."""
+        modules, source = self._watcher.thread.modules, _source.line()
         self._trace.add(op, modules[-1] if modules else "", source, values)
-        if values and values[0].origin & EVALUATED and not modules and self._is_evaluating():
-            if self._watcher.training.has_optimizer():  # or else the calls are still to become steps
-                self.conclude_evaluations()
-            self.readings.append(self.add_result(combine((self._history, hash_text(source))), "", source, values))
+        is_training = self._trace.phase == FORWARD and self._watcher.training.has_optimizer()
+        if values and values[0].origin & EVALUATED and not modules and not is_training:
+            self._watcher.results.add(values[0].lineage, "", source, values)
 
-    def _is_evaluating(self) -> bool:
-        return self._trace.phase != FORWARD or not self._watcher.training.has_optimizer()
-
-    def add_result(self, subject: int, place: str, source: str, values: Sequence[Value]) -> tuple[Value, Value]:
-        self._memory.printer.settle()
-        pair = Value.of_hash(subject, "subject"), Value.of_hash(combine(value.hash for value in values), "result")
-        self._trace.add("result", place, source, values, "", pair, EVALUATION)
-        return pair
-
-    def note_subjects(self) -> None:
-        """Of calls that are to be steps unless an update follows, in which case they were evaluations."""
-        calls = self.open
+    def conclude(self, as_training: bool = True) -> None:
+        """Turns the calls into results; with `as_training`, only those that no gradient has reached."""
+        calls, self.open = self.open, []
         for call in calls:
-            call.trained = False
-        self.conclude_evaluations(everything=True)
-        self.open = calls
+            if not (call.trained and as_training):
+                self._conclude(call)
 
-    def end_stretch(self) -> None:
-        self.open, self.results, self.readings = [], [], []
-
-    def conclude_evaluations(self, everything: bool = False) -> None:
-        """`everything`: also the calls that might yet have been trained on."""
-        self._memory.printer.settle()
-        calls, self.open, self._waiting = self.open, [], 0
-        for call in calls:
-            if call.trained or (call.may_train and not everything):
-                self.open.append(call)
-                continue
-            if call.is_probe():
-                continue
-            subject = call.subject()
-            self._history = combine((self._history, subject, *(value.hash for value in call.inputs)))
-            self.results.append(self.add_result(subject, call.path, call.source, call.outputs))
+    def _conclude(self, call: Call) -> None:
+        if not call.is_probe():
+            self._watcher.results.add(call.subject(), call.path, call.source, call.outputs)

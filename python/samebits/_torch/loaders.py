@@ -14,10 +14,12 @@ from torch.utils.data import dataloader
 from torch.utils.data._utils import fetch
 
 from .. import _source
+from .._native import hash_bytes
 from .._patches import Function
 from .._streams import Stream
 from .._trace import BACKWARD, DATA, FORWARD, Value, combine, hash_text
 from . import samples
+from .dumps import bytes_of
 from .trees import hash_of_numbers, leaves
 
 if TYPE_CHECKING:
@@ -49,6 +51,10 @@ def _describe(loader: Any) -> str:
         "num_workers": loader.num_workers,
         "persistent_workers": loader.persistent_workers,
     }
+    if isinstance(sampler, (torch.utils.data.RandomSampler, torch.utils.data.SequentialSampler)):
+        facts["samples"] = len(sampler)
+    if isinstance(weights := getattr(sampler, "weights", None), torch.Tensor):
+        facts["sampler.weights"] = f"{hash_bytes(bytes_of(weights)):016x}"
     for name in ("seed", "epoch", "num_replicas", "shuffle"):
         if isinstance(value := vars(sampler).get(name) if hasattr(sampler, "__dict__") else None, int):
             facts[f"sampler.{name}"] = value

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 import torch
 
 from .. import _source
+from .._dense import densify, unobserved
 from .._prints import Printer, Unreadable
 from .._trace import BLANK, KEEP_SKETCHES, MODEL, Value, pool
 from . import dispatch
@@ -116,6 +117,7 @@ class Memory:
             _remember(block.valid, view, value)
         elif block.exposed and not (partly and tensor.numel() > _MOST_CHECKED):
             value = self._confirm(tensor, value, self.take(tensor))
+        value.is_read = True
         return value
 
     def write(self, tensor: Any, value: Value, is_new: bool = False) -> None:
@@ -246,6 +248,8 @@ class Memory:
                 arguments += f" ~unwritten={block.empty[0]}"
             for _, held in parts:
                 value.origin |= held.origin if len(parts) == 1 else held.origin & ~BLANK
+                held.is_read = True
+            value.lineage = pool(held.lineage for _, held in parts)
             value.batch, value.is_weight = parts[-1][1].batch, parts[-1][1].is_weight
             self._trace.add(
                 "view", name or self.place, _source.line(), [held for _, held in parts], arguments, (value,)
@@ -276,7 +280,8 @@ class Memory:
             outputs, arguments = [value], ""
             if trace.keep and tensor.device.type == "cpu" and value.hash and tensor.layout == torch.strided:
                 if tensor.dim() == 0 or (tensor.numel() <= 4 and tensor.dim() == 1 and tensor.is_floating_point()):
-                    arguments = f"value={tensor.tolist()}".replace(" ", "")
+                    with unobserved():  # torch.func has tensors that tolist cannot read
+                        arguments = f"value={densify(tensor).values.tolist()}".replace(" ", "")
                 elif len(tensor) <= _MOST_ROWS:
                     outputs.append(Value.of_hash(pool(row_hashes(self.printer.rows(tensor))), "rows in any order"))
             trace.add("external", place, source, self._streams.drawn_outside_torch(), arguments, outputs)

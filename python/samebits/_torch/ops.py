@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -10,8 +9,8 @@ import torch
 
 from .. import _source
 from .._streams import Stream
-from .._trace import BACKWARD, BLANK, EVALUATED, FORWARD, OPTIMIZER, REDUCE, SETUP, Value, hash_text
-from . import plans, settings
+from .._trace import BACKWARD, BLANK, EVALUATED, FORWARD, MODEL, OPTIMIZER, REDUCE, SETUP, Value, hash_text
+from . import dispatch, settings
 from .plans import GENERATOR, IGNORE, OVERWRITE, READ, STATISTIC, UPDATE, Plan
 from .trees import node_of, tensors_in
 
@@ -21,7 +20,6 @@ if TYPE_CHECKING:
 _Tensor = torch.Tensor
 _NUMBERS = (int, float, bool, complex)
 _LONGEST_ARGUMENT = 64
-_FILLS = re.compile(r"zeros|ones|full")
 _TAG = "samebits"
 _current_node = getattr(torch._C, "_current_autograd_node", lambda: None)
 
@@ -74,12 +72,14 @@ class Ops:
         self._plans: dict[int, Plan] = {}
 
     def handle(self, op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        plan = self._plans.get(id(op)) or self._plans.setdefault(id(op), Plan(op))
-        passed = args
-        for index in plan.needs_tensors:
-            if index < len(args) and type(args[index]) in _NUMBERS:
-                passed = (*passed[:index], plans.wrap_number(args[index]), *passed[index + 1 :])
-        if plan.idle or torch._C._is_tracing():  # a tracer would take in our reading of shapes
+        plan = self._plans.get(id(op))
+        if plan is None:
+            with self._recording.guard:
+                plan = self._plans[id(op)] = Plan(op)
+            if plan is None:
+                return op._op(*args, **kwargs)
+        passed = plan.restore_numbers(args) if plan.needs_tensors else args
+        if plan.idle or dispatch.is_tracing():  # a tracer would take in our reading of shapes
             return plan.call(*passed, **kwargs)
 
         # The guard's work, without its cost: the key is excluded already.
@@ -90,16 +90,18 @@ class Ops:
                 entries = self._read(plan, site, phase, args, kwargs)
                 stream = self._stream_of(plan, args, kwargs) if plan.random else None
                 run = self._watcher.kernels.prepare(plan, site, phase, entries[0].inputs, args, kwargs)
-        except Exception as error:
-            self._recording.fail(error)
+        except BaseException as error:
+            if not self._recording.fail(error):
+                raise
             return plan.call(*passed, **kwargs)
         result = run(*passed, **kwargs)
         try:
             with lock:
                 if self._recording.active:
                     self._finish(plan, site, phase, entries, stream, args, result)
-        except Exception as error:
-            self._recording.fail(error)
+        except BaseException as error:
+            if not self._recording.fail(error):
+                raise
         return result
 
     def _locate(self, plan: Plan) -> tuple[Site, str]:
@@ -208,25 +210,15 @@ class Ops:
             tensors = [tensor for tensor in tensors if tensor.dtype != torch.uint8]
         outputs = [memory.take(tensor) for tensor in tensors]
 
-        origin, batch, owner = 0, None, ""
-        for value in inputs:
-            origin |= value.origin
-            batch = batch or value.batch
-            owner = owner or value.owner
-        if not inputs and _FILLS.search(plan.name):
-            origin = BLANK
-        elif origin & BLANK and (stream or not all(value.origin & BLANK for value in inputs)):
-            origin &= ~BLANK
-        if phase in (BACKWARD, OPTIMIZER):  # what outlives the step is of no one batch
-            origin, batch = origin & ~EVALUATED, None
+        origin, lineage, batch, owner = _inherit(plan, phase, inputs)
         for index, (tensor, value) in enumerate(zip(tensors, outputs)):
-            value.origin, value.batch = origin, batch
+            value.origin, value.lineage, value.batch = origin, lineage, batch
             if phase == OPTIMIZER:
                 value.owner = owner
             memory.write(tensor, value, index < len(made))
         if not place and phase not in (FORWARD, BACKWARD, SETUP):
             place = owner
-            self._watcher.copies.note(inputs, tensors, outputs, site.source)
+            self._watcher.outcomes.note_op(plan.name, inputs, tensors, outputs, site.source)
 
         if outputs and (phase != BACKWARD or not site.op):
             for tensor in tensors:
@@ -245,6 +237,31 @@ class Ops:
             before, after = self._streams.advance(stream, state, site.source)
             inputs, outputs = [*inputs, before], [*outputs, after]
         self._trace.add(plan.name, place, site.source, inputs, " ".join(words), outputs, phase)
+
+
+def _inherit(plan: Plan, phase: str, inputs: list[Value]) -> tuple[int, int, Any, str]:
+    """The origin, lineage, batch and owner of an op's outputs."""
+    origin, batch, owner = 0, None, ""
+    for value in inputs:
+        origin |= value.origin
+        batch = batch or value.batch
+        owner = owner or value.owner
+    if not inputs:
+        origin = BLANK * plan.fills
+    elif origin & BLANK and (plan.random or not all(value.origin & BLANK for value in inputs)):
+        origin &= ~BLANK
+    if phase in (BACKWARD, OPTIMIZER):  # what outlives the step is of no one batch
+        return origin & ~EVALUATED, 0, None, owner
+    # A method other than `forward` may evaluate with no call of a module.
+    if plan.family and origin & MODEL and not torch.is_grad_enabled() and _applies_weights(inputs):
+        origin |= EVALUATED
+    lineage = hash((plan.code, *(value.lineage for value in inputs))) % 2**64 if origin & EVALUATED else 0
+    return origin, lineage, batch, owner
+
+
+def _applies_weights(inputs: list[Value]) -> bool:
+    others = [value for value in inputs if not value.is_weight]
+    return 0 < len(others) < len(inputs) and not all(value.origin & BLANK for value in others)
 
 
 def _nth(value: Any, index: int, count: int) -> Any:

@@ -7,6 +7,9 @@ from typing import Any
 
 import torch
 
+from .._dense import unobserved
+from .._trace import hash_text
+
 # What becomes of an argument.
 READ, UPDATE, OVERWRITE, STATISTIC, GENERATOR, IGNORE = range(6)
 
@@ -22,6 +25,8 @@ _OVERWRITE_SELF = frozenset(
 )
 _SHAPE_OF_SELF = re.compile(r"new_(empty|zeros|ones|full)|(empty|zeros|ones|full|rand|randn|randint)_like")
 _UNWRITTEN = re.compile(r"(new_)?empty(_like|_strided|_permuted)?")
+# Older versions return the input of these, not `out`, from any kernel that is written in Python.
+_MISBOXED = re.compile(r"fft_i?hfft[2n]")
 _GATHERS = frozenset(("index", "index_select", "embedding", "gather", "take"))
 # These say where and how, not what. A dtype shows in the outputs.
 _PLACEMENT = frozenset(
@@ -59,6 +64,8 @@ def is_of_interest(schema: Any) -> bool:
     namespace, _, name = schema.name.partition("::")
     if "c10d" in namespace or name in _SCALAR_READS:
         return True
+    if _MISBOXED.fullmatch(name) and schema.overload_name == "out":
+        return False
     if namespace == "profiler" or name in _MOVE_NO_VALUES or _is_view(schema):
         return False
     return any("Tensor" in str(result.type) for result in schema.returns) or any(map(_writes, schema.arguments))
@@ -76,6 +83,8 @@ class Plan:
         self.collective = "c10d" in namespace
         self.reads_scalar = short in _SCALAR_READS
         self.unwritten = bool(_UNWRITTEN.fullmatch(short))
+        self.fills = any(word in short for word in ("zeros", "ones", "full"))
+        self.code = hash_text(self.name)
         self.gathers = short in _GATHERS
         self.per_tensor = short.startswith(("_foreach_", "_fused_adam", "_fused_sgd", "_fused_adagrad", "_amp_foreach"))
         self.pointwise = "pointwise" in tags or (self.per_tensor and "norm" not in short)
@@ -97,6 +106,15 @@ class Plan:
         tensors = [index for index, argument in enumerate(schema.arguments) if str(argument.type) == "Tensor"]
         self.needs_tensors = [] if takes_numbers else tensors
 
+    def restore_numbers(self, args: tuple[Any, ...]) -> tuple[Any, ...]:
+        for index in self.needs_tensors:
+            if index < len(args) and type(args[index]) in (int, float, bool, complex):
+                args = (*args[:index], wrap_number(args[index]), *args[index + 1 :])
+        return args
+
+    def run(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        return self.call(*self.restore_numbers(args), **kwargs)
+
     @staticmethod
     def _role(op: str, argument: Any) -> int:
         name = argument.name
@@ -116,5 +134,5 @@ def wrap_number(number: complex) -> Any:
 
     Python cannot make one, but can take the one that autograd has saved.
     """
-    with torch.inference_mode(False), torch.enable_grad():
+    with unobserved(), torch.inference_mode(False), torch.enable_grad():
         return (torch.ones((), device="cpu", requires_grad=True) * number).grad_fn._saved_other

@@ -43,22 +43,23 @@ class StepRecord:
         self.state: list[Value] = []
         self.outputs: list[Value] = []
         self.generator = 0
+        self.start = 0  # the hash of the weights before the step, if it is their optimizers' first
         self.settings: dict[str, str] = {}
-        self._inputs: list[Value] = []
+        self._inputs: list[list[Value]] = []  # of each call
         self._samples: list[Samples] = []
         self._loss, self._lr = math.nan, 0.0
         self._losses: dict[str, float] = {}
 
     def add_calls(self, calls: Sequence[Call]) -> list[Samples]:
         """Gives the samples that are new to the step."""
-        self._inputs += [value for call in calls for value in call.inputs if not value.origin & MODEL]
+        self._inputs += filter(None, ([value for value in call.inputs if not value.origin & MODEL] for call in calls))
         samples = [
             each for each in dict.fromkeys(each for call in calls for each in call.samples) if each not in self._samples
         ]
         self._samples += samples
         for call in calls:
             self.add_losses((), call.losses)
-            self.settings.setdefault("~mode", "train" if call.model.training else "eval")
+            self.settings.setdefault("~mode", "train" if getattr(call.model, "training", False) else "eval")
             if call.resting and self.settings.get("eval_mode", "none") == "none":
                 others = len(set(call.resting)) - 1
                 self.settings["eval_mode"] = call.resting[0].partition(".")[2] + (f"+{others}" if others else "")
@@ -98,9 +99,11 @@ class StepRecord:
     def as_message(self) -> dict[str, Any]:
         """The order of the hashes is that of sb_part. Pooled ones do not depend on names or on the order of layers."""
         names = "\n".join(name for samples in self._samples for name in samples.names)
+        if self.start:
+            self.settings["~start"] = f"{self.start:016x}"
         hashes = (
             hash_text(names) if names else 0,
-            combine(value.hash for value in self._inputs),
+            combine(pool(value.hash for value in call) for call in self._inputs),
             pool(value.hash for value in self.buffers.values()),
             pool(value.hash for value in self.gradients),
             pool(value.hash for value in self.weights.values()),

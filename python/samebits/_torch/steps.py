@@ -7,19 +7,15 @@ too. Those wait on disk, to become either steps of their own or the beginning of
 
 from __future__ import annotations
 
-import hashlib
 import pickle
 import struct
 import tempfile
 from collections.abc import Iterator, Sequence
 from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
-import torch
-
 from .. import _native
-from .._trace import DATA, KEEP_SKETCHES, KEEP_STEP, MOST_SIDE_OPS, OPTIMIZER, Value
+from .._trace import DATA, KEEP_SKETCHES, KEEP_STEP, MOST_SIDE_OPS, OPTIMIZER, pool
 from .calls import Call
-from .dumps import bytes_of
 from .samples import Samples
 from .step_record import StepRecord
 from .training import Update, parameters_of
@@ -41,12 +37,7 @@ class _Stretch(NamedTuple):
     head: dict[str, Any]
     prints: bytes
     samples: bytes
-    evaluations: bytes
-    other_results: bytes
-
-
-def _pack(results: Sequence[tuple[Value, Value]]) -> bytes:
-    return b"".join(bytes(value.print[:8]) for pair in results for value in pair)
+    results: bytes
 
 
 class Steps:
@@ -63,7 +54,6 @@ class Steps:
         self._held: IO[bytes] | None = None
         self._held_count = 0
         self._tensors_per_step = 0
-        self._weights: list[Any] = []
         self._new_samples: list[Samples] = []
         self._plan_detail(0)
 
@@ -77,16 +67,20 @@ class Steps:
             + (not self._is_expecting())
         )
 
+    def counts_updates(self) -> bool:
+        """Or steps by hand: in any case, a call is no step."""
+        return self._rule in (_BY_UPDATES, _BY_HAND)
+
     def after_new_optimizer(self) -> None:
         self._call_is_due = False
-        self._weights = []  # or the last fold's model could not be freed
+        self._watcher.outcomes.let_go()
 
     def before_input(self) -> None:
         if self._call_is_due:
             self._end_by_call()
 
     def after_call(self, call: Call) -> None:
-        if self._rule in (_BY_UPDATES, _BY_HAND):
+        if self.counts_updates():
             return
         if call.may_train:
             self._call_is_due = not self._has_optimizer()
@@ -110,7 +104,9 @@ class Steps:
 
         record.add_optimizer(optimizer, training.schedulers.get(optimizer, ()), updated)
         if update.start:
-            record.settings.setdefault("~start", f"{update.start:016x}")
+            record.start = pool((record.start, update.start))
+        if any(optimizer.state.values()):
+            record.settings.setdefault("optimizer_state", "kept" if update.had_state else "new")
         record.gradients += update.gradients
         self._add_weights(record, updated, update)
         if self._watcher.sees_ops:
@@ -141,11 +137,10 @@ class Steps:
         self._release_held(as_steps=True)
         if self.step < 0:
             return
-        for value in self._memory.verify(self._weights):
-            self._trace.add("weight", value.owner, "", (value,), phase=OPTIMIZER)
+        digest = self._watcher.outcomes.conclude_run()
         self._is_open = False
         self._send(self._cut(None), self.step + 1)
-        self._link.send({"kind": "end", "failure": failure, "weights_sha256": self._digest_weights()})
+        self._link.send({"kind": "end", "failure": failure, "weights_sha256": digest})
 
     def _has_optimizer(self) -> bool:
         return self._watcher.training.has_optimizer()
@@ -165,7 +160,7 @@ class Steps:
     def _begin_step(self) -> StepRecord:
         self._usual_optimizers = set(self._record.optimizers)
         self._record, self._is_open = StepRecord(), True
-        self._weights = []
+        self._watcher.outcomes.begin_step()
         self.step += 1
         return self._record
 
@@ -183,7 +178,7 @@ class Steps:
         for weight in weights:
             value = record.weights[id(weight)] = memory.read(weight)
             self._trace.add("weight", value.owner, "", (value,), phase=OPTIMIZER)
-        self._weights += [weight.detach() for weight in weights]
+        self._watcher.outcomes.note_weights(weights)
 
     def _add_calls(self, record: StepRecord, calls: Sequence[Call]) -> None:
         training = self._watcher.training
@@ -191,6 +186,8 @@ class Steps:
         record.add_losses(training.losses, training.loss_parts)
         for call in calls:
             self._trace.add("inputs", call.path, call.source, call.inputs, phase=OPTIMIZER)
+            if call.trained:
+                self._watcher.outcomes.note_model(call.model)
             call.trained = True
         if training.loss_values:
             self._trace.add("loss", "", "", training.loss_values, phase=OPTIMIZER)
@@ -217,16 +214,17 @@ class Steps:
     def _end_by_call(self, may_stop: bool = True) -> None:
         self._call_is_due = False
         record = StepRecord()
-        self._weights = []
-        self._watcher.calls.note_subjects()
+        self._watcher.outcomes.begin_step()
         self._add_unoptimized(record)
+        self._watcher.calls.conclude(as_training=False)  # for if an update follows after all
         stretch = self._cut(record)
         if self._rule == _BY_CALLS:
             self.step += 1
-            self._send(stretch._replace(evaluations=b""))
+            self._send(stretch)
         else:
             self._held = self._held or tempfile.TemporaryFile()  # noqa: SIM115
             pickle.dump(tuple(stretch), self._held)
+            self._held.flush()  # or a forked child would write its copy of the buffer too
             self._held_count += 1
             self._watcher.identify()
             room = self._recording.options.most_steps - self._link.first_step
@@ -249,7 +247,7 @@ class Steps:
             if as_steps:
                 self._set_rule(_BY_CALLS)
                 self.step += 1
-                self._send(stretch._replace(evaluations=b""))
+                self._send(stretch)
                 continue
             head = {
                 "ops": stretch.head["ops"] if op_count < MOST_SIDE_OPS else [],
@@ -261,9 +259,9 @@ class Steps:
     def _cut(self, record: StepRecord | None) -> _Stretch:
         watcher, trace = self._watcher, self._trace
         self._recording.streams.poll()
-        watcher.calls.conclude_evaluations(everything=True)
-        others = watcher.calls.readings + watcher.copies.conclude()
-        self._memory.printer.settle()
+        watcher.calls.conclude()
+        watcher.outcomes.conclude_copies()
+        results = watcher.results.take()
 
         samples: list[Samples] = self._new_samples if record and trace.keep else []
         hashes = [each for batch in samples for each in batch.hashes()]
@@ -277,9 +275,7 @@ class Steps:
             head["record"] = record.as_message()
         size = trace.tensor_count + 3 * len(hashes)
         head["ops"], prints = trace.cut()
-        stretch = _Stretch(
-            head, prints, struct.pack(f"{len(hashes)}Q", *hashes), _pack(watcher.calls.results), _pack(others)
-        )
+        stretch = _Stretch(head, prints, struct.pack(f"{len(hashes)}Q", *hashes), results)
 
         self.loaded_at = ""
         self._new_samples = []
@@ -307,11 +303,3 @@ class Steps:
         if self.present >= self._recording.options.most_steps:
             self._recording.finish()
             raise SystemExit(0)
-
-    def _digest_weights(self) -> str:
-        """SHA-256 owes nothing to the fingerprints. The order of the weights does not count."""
-        digests = []
-        for weight in self._weights:
-            if type(weight) is torch.Tensor and weight.layout == torch.strided and not weight.is_meta:
-                digests.append(hashlib.sha256(bytes_of(weight)).digest())
-        return hashlib.sha256(b"".join(sorted(digests))).hexdigest() if digests else ""

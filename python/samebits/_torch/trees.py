@@ -47,7 +47,7 @@ def tensors_in(item: Any) -> Iterator[Any]:
 
 
 def node_of(tensor: Any) -> Any:
-    """Its grad_fn. Asking raises for a view that was made under no_grad and written since."""
+    """Its grad_fn. Asking for that raises if it is a view that was made under no_grad and has been written since."""
     try:
         return tensor.grad_fn
     except RuntimeError:

@@ -15,7 +15,6 @@ from .._trace import KEEP_STEP, MOST_OPS, MOST_SIDE_OPS
 from . import dispatch, settings
 from .calls import Call, Calls
 from .compiled import Compiled
-from .copies import Copies
 from .dumps import Dumps
 from .generators import Generators
 from .kernels import Kernels
@@ -23,6 +22,8 @@ from .loaders import Loaders
 from .memory import Memory
 from .modules import Modules
 from .ops import Ops
+from .outcomes import Outcomes
+from .results import Results
 from .steps import Steps
 from .training import Training
 
@@ -50,7 +51,8 @@ class Watcher:
         self.kernels = Kernels(recording.link)
         self.generators = Generators(self)
         self.calls = Calls(self)
-        self.copies = Copies(self)
+        self.results = Results(recording.trace, self.memory.printer)
+        self.outcomes = Outcomes(self)
         self.dumps = Dumps(self)
         self.modules = Modules(self)
         self.training = Training(self, from_start)
@@ -68,6 +70,10 @@ class Watcher:
         recording.patches.wrap(torch.Tensor, "tolist", self._export)
         recording.patches.wrap(type(torch.ops), "load_library", self._load_library)
         if self.sees_ops:
+            # Higher-order ops such as torch.cond choose their kernel in Python, and have none for our key.
+            recording.patches.wrap(
+                torch._ops, "_compute_keyset", lambda original, *args: dispatch.without_key(original(*args))
+            )
             dispatch.install(Ops(self).handle)
         else:
             recording.link.admit(
@@ -80,7 +86,7 @@ class Watcher:
         self.memory.sweep(everything=True)
 
     def is_paused(self) -> bool:
-        return self.thread.pauses > 0 or self.is_worker or not self.recording.active or _is_tracing()
+        return self.thread.pauses > 0 or self.is_worker or not self.recording.active or dispatch.is_tracing()
 
     @contextlib.contextmanager
     def paused(self, for_loader: bool = False) -> Iterator[None]:
@@ -135,7 +141,6 @@ class Watcher:
         self.dumps.save(rank)
 
     def end_stretch(self) -> None:
-        self.calls.end_stretch()
         self.training.end_stretch()
         self.memory.end_stretch()
 
@@ -154,6 +159,7 @@ class Watcher:
     def after_fork(self) -> None:
         """The child keeps what its parent has set up, and counts its own steps."""
         self._identity = None
+        self.training.end_stretch()
         self.steps = Steps(self)
 
     def become_worker(self) -> None:
@@ -194,7 +200,3 @@ class Watcher:
         with self.recording.guard:
             dispatch.register_new_ops()
         return result
-
-
-def _is_tracing() -> bool:
-    return torch._C._get_tracing_state() is not None
