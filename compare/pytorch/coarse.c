@@ -1,4 +1,6 @@
 // What can be told from the few hashes and settings that every step keeps.
+#include <math.h>
+
 #include "compare/align.h"
 #include "compare/pytorch/blame.h"
 #include "compare/pytorch/explain.h"
@@ -49,19 +51,18 @@ static sb_status blame_inputs(const sb_pair *pair, const sb_step_record record[2
     return SB_OK;
 }
 
-// With no op to go by, this is a guess from what differs, and is offered only if the gap is as small as rounding's.
+// With no op to go by, only losses that are as near as rounding leaves them point to the kernels. Otherwise what steers
+// those is cited, and not blamed.
 static void blame_machine(const sb_pair *pair, const sb_step_record record[2], sb_finding *finding) {
-    double gap = (record[0].loss - record[1].loss) / record[0].loss;
-    if (gap > 1e-3 || gap < -1e-3)
-        return;
     sb_cite_some(pair->verdict, finding, SB_ROLE_MACHINE, NULL, "torch.threads");
     for (int64_t i = 0; i < pair->verdict->differences.count; i++)
         if (sb_starts_with(pair->verdict->differences.items[i].role, SB_ROLE_KERNELS))
             sb_differences_add(pair->arena, &finding->evidence, pair->verdict->differences.items[i]);
-    if (finding->evidence.count > 0) {
+    if (finding->evidence.count > 0 && sb_loss_differs(record) &&
+        fabs(record[0].loss - record[1].loss) < 1e-5 * fabs(record[0].loss)) {
         finding->confidence = SB_LOW;
         sb_conclude(finding, SB_CAUSE_KERNEL,
-                    "the data, the settings and the starting weights agree, and what steers the kernels does not",
+                    "the losses differ only as by rounding, and the kernels are steered differently",
                     "make these the same in both runs");
     }
 }

@@ -20,7 +20,15 @@ typedef struct {
     int64_t step_count, step_capacity;
 } search;
 
+// As after a missing zero_grad.
+static bool accumulates(const sb_flow_op *node) {
+    return sb_is_op(node, "aten::add_") && strstr(node->record->arguments, "~of=accumulate");
+}
+
 static bool is_asked_for(const sb_flow_op *node) {
+    if (accumulates(node))
+        return node->feeds & SB_FEEDS_DIGEST && node->input_count > 0 &&
+               sb_is_op(node->inputs[0]->writer, SB_OP_CARRIED);
     bool changes_nothing =
         node->input_count > 0 && node->output_count > 0 && node->inputs[0]->hash == node->outputs->hash;
     return sb_is_torch_op(node) && node->feeds & SB_FEEDS_DIGEST && !(node->feeds & SB_FEEDS_PARAMETER) &&
@@ -77,7 +85,7 @@ static bool differs_at(search *self, const sites both[2], uint64_t key) {
     const sb_flow_op *a = node_at(&both[0], key), *b = node_at(&both[1], key), *only = a ? a : b;
     if (a && b)
         return have_other_settings(self, a, b);
-    return only && only->record->phase == SB_PHASE_FORWARD &&
+    return only && (only->record->phase == SB_PHASE_FORWARD || accumulates(only)) &&
            count_named(&both[0], only->op) != count_named(&both[1], only->op);
 }
 
@@ -145,7 +153,9 @@ static void conclude(const sb_pair *pair, const sb_flow_op *const node[2], int64
     }
     const char *op = SB_SAY(pair, "%s, %s", finding->op, finding->where);
     sb_cite_values(pair->verdict, finding, "op", node[0] ? op : NULL, node[1] ? op : NULL);
-    sb_conclude(finding, SB_CAUSE_PROGRAM, SB_SAY(pair, "only %s has an op in every step", pair->run[!node[0]]->path),
+    sb_conclude(finding, SB_CAUSE_PROGRAM,
+                SB_SAY(pair, "only %s %s in every step", pair->run[!node[0]]->path,
+                       accumulates(named) ? "adds to the last step's gradients" : "has an op"),
                 SB_SAY(pair, "find what sends the runs down other paths at %s", finding->where));
 }
 

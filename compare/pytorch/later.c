@@ -271,6 +271,11 @@ static sb_status check_samples(search *self, const sb_step_record record[2], sb_
         return SB_OK;
     self->done[SAMPLES] = true;
     sb_finding finding = finding_in(record->step, SB_PHASE_DATA, "the input batch");
+    if (gap.differing == 0 && gap.list[0].count != gap.list[1].count) // one step only goes on for longer
+        return self->root->cause != SB_CAUSE_HYPERPARAMETER && self->root->cause != SB_CAUSE_PROGRAM &&
+                       sb_blame_sample_count(pair, gap.list[0].count, gap.list[1].count, &finding)
+                   ? add_if_new(self, finding)
+                   : SB_OK;
     SB_TRY(blame_samples(self, record, &gap, is_order, &finding));
     bool by_chance = finding.cause == SB_CAUSE_RNG_STREAM || finding.cause == SB_CAUSE_SEED;
     if (by_chance && self->stream_differs && !strstr(finding.reason, "numpy") &&

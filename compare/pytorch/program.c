@@ -102,6 +102,13 @@ bool sb_blame_other_ops(const sb_pair *pair, const sb_parting *at, const sb_step
         return true;
     if (blame_implementation(pair, at, record, finding))
         return true;
+    if (sb_is_op(node, SB_OP_INPUTS) && at->node[0] && at->node[1]) {
+        finding->phase = SB_PHASE_DATA;
+        finding->observed = "The same values go into the models.";
+        return sb_conclude(finding, SB_CAUSE_PROGRAM,
+                           "the models are called with them in other shapes or numbers, which the run digest covers",
+                           "call the model in the same way in both runs");
+    }
     sb_cite_values(pair->verdict, finding, "op", describe_op(pair, at->node[0]), describe_op(pair, at->node[1]));
     sb_cite(pair->verdict, finding, SB_ROLE_MODEL_LIBRARY);
     if (sb_either_says(at, "~of=accumulate"))

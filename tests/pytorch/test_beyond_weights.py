@@ -6,7 +6,7 @@ What follows an update may be counted to that step or to the next, so these case
 import copy
 
 import torch
-from harness import DATA, MARKED, NEVER, op_level
+from harness import ANY, DATA, MARKED, NEVER, op_level
 from prelude import batches, evaluate, loss_on, mlp, train, training
 from torch import nn
 
@@ -72,3 +72,51 @@ def test_weights_changed_after_the_last_step_are_a_finding(compare):
         return model
 
     compare(script, 0.1, 0.2).diverged("hyperparameter", (7, 8), ("fc2", MARKED), values=(0.1, 0.2), felt=NEVER)
+
+
+@op_level
+def test_a_metric_is_compared_although_one_run_has_evaluated_more(compare):
+    def script(extra, threshold):
+        model = mlp()
+        for step in training(model):
+            if extra and step == 2:
+                evaluate(model)
+        with torch.no_grad():
+            scores = model.eval()(batches()[0][0])
+            return (scores > threshold).float().mean().item()  # <-
+
+    compare(script, (False, 0.0), (True, 0.3)).diverged("hyperparameter", 7, MARKED, felt=NEVER)
+
+
+@op_level
+def test_predictions_made_with_no_call_of_a_module_are_compared(compare):
+    def script(seed):
+        model = train(mlp())
+        torch.manual_seed(seed)
+        with torch.no_grad():
+            return (nn.functional.dropout(model.fc2.weight, 0.5) @ model.fc1.weight).tolist()
+
+    compare(script, 1, 2).diverged("seed", 7, ANY, felt=NEVER)
+
+
+@op_level
+def test_predictions_that_are_only_saved_are_compared(compare):
+    def script(seed):
+        model = train(mlp()).eval()
+        torch.manual_seed(seed)
+        with torch.no_grad():
+            torch.save({"labels": model(batches()[0][0]).softmax(1).multinomial(1)}, "labels.pt")  # <-
+        return torch.load("labels.pt")["labels"]
+
+    compare(script, 1, 2).diverged("seed", 7, MARKED, felt=NEVER)
+
+
+@op_level
+def test_statistics_that_are_estimated_anew_after_training_are_compared(compare):
+    def script(anew):
+        model = train(mlp(norm=nn.BatchNorm1d(16)))
+        if anew:
+            torch.optim.swa_utils.update_bn(batches(), model)
+        return model
+
+    compare(script, False, True).diverged("program", 7, "norm", felt=NEVER)

@@ -214,3 +214,31 @@ def test_settings_for_kernels_that_never_run_change_nothing(compare):
         return train(mlp())
 
     compare(script, False, True).identical()
+
+
+@op_level
+def test_fields_of_a_batch_that_the_model_never_reads_change_nothing(compare):
+    def script(reverse):
+        class Model(nn.Linear):
+            def forward(self, batch):
+                return super().forward(batch["x"] * batch["mask"])
+
+        def loss(model, batch):
+            fields = {"x": batch[0], "mask": batch[0] > 0, "loaded_at": torch.tensor(time.perf_counter() % 1)}
+            return F.cross_entropy(model(dict(reversed(fields.items())) if reverse else fields), batch[1])
+
+        return train(Model(12, 3), loss=loss)
+
+    compare(script, False, True).identical()
+
+
+@op_level
+def test_probing_the_shapes_of_a_model_that_is_thrown_away_changes_nothing(compare):
+    def script():
+        torch.seed()
+        draft = mlp()
+        draft.fc2(draft.fc1(torch.zeros(1, 12)))
+        torch.manual_seed(0)
+        return train(mlp())
+
+    compare(script).identical()

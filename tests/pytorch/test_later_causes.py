@@ -212,3 +212,57 @@ def test_reloading_the_best_weights_is_a_consequence(behind_rounding):
         return train(model, images(), epochs=1)
 
     behind_rounding(script).diverged(*ROUNDING)
+
+
+def test_shuffling_that_begins_later_is_found_though_it_shifts_the_generator(behind_rounding):
+    def script(onednn, shuffle):
+        model = train(network(onednn), images(), epochs=1)
+        return train(model, loader(Samples(shape=IMAGE), shuffle=shuffle), epochs=1)
+
+    later = Finding("data-order", 4, DATA, evidence="RandomSampler")
+    behind_rounding(script, False, True).diverged(*ROUNDING, then=later)
+
+
+def test_a_later_seed_is_found(behind_rounding):
+    def script(onednn, seed):
+        model = train(network(onednn), images(), epochs=1)
+        torch.manual_seed(seed)  # <-
+        return train(model, images(), epochs=1)
+
+    behind_rounding(script, 1, 2).diverged(*ROUNDING, then=Finding("seed", 4, MARKED, values=(1, 2)))
+
+
+def test_a_zero_grad_that_goes_missing_later_is_found(behind_rounding):
+    def script(onednn, forget):
+        model = network(onednn)
+        optimizer = sgd(model, lr=0.01)
+        for step in training(model, images(), optimizer):
+            if forget and step == 4:
+                optimizer.zero_grad = lambda: None
+        return model
+
+    behind_rounding(script, False, True).diverged(*ROUNDING, then=Finding("program", 4, ("conv", "head")))
+
+
+def test_a_resume_with_other_kernels_that_loses_the_momentum_has_both_causes(behind_rounding):
+    def script(onednn, lose):
+        model = network(onednn)
+        optimizer = sgd(model, momentum=0.9)
+        train(model, images(), optimizer, epochs=1)
+        if lose:
+            model.load_state_dict(model.state_dict())
+            optimizer = sgd(model, momentum=0.9)
+        return train(model, images(), optimizer, epochs=1)
+
+    behind_rounding(script, False, True).diverged(*ROUNDING, then=Finding("resume", 4, OPTIMIZER))
+
+
+def test_labels_that_the_model_makes_for_itself_are_a_consequence(behind_rounding):
+    def script(onednn, _):
+        model, samples = train(network(onednn), images(), epochs=1), Samples(shape=IMAGE)
+        with torch.no_grad():
+            scores = model(torch.from_numpy(samples.inputs))
+        samples.labels = [int(3 * magnified(row)) for row in scores]
+        return train(model, loader(samples), epochs=1)
+
+    behind_rounding(script).diverged(*ROUNDING)

@@ -261,7 +261,7 @@ def _inherit(plan: Plan, phase: str, inputs: list[Value]) -> tuple[int, int, Any
 
 def _applies_weights(inputs: list[Value]) -> bool:
     others = [value for value in inputs if not value.is_weight]
-    return 0 < len(others) < len(inputs) and not all(value.origin & BLANK for value in others)
+    return len(others) < len(inputs) and not (others and all(value.origin & BLANK for value in others))
 
 
 def _nth(value: Any, index: int, count: int) -> Any:

@@ -159,6 +159,8 @@ class Watcher:
     def after_fork(self) -> None:
         """The child keeps what its parent has set up, and counts its own steps."""
         self._identity = None
+        self.calls.open = []
+        self.outcomes.let_go()
         self.training.end_stretch()
         self.steps = Steps(self)
 
