@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "capture/format.h"
 
-enum { HASH_BUDGET = 64 << 20, SKETCH_BUDGET = 8 << 20, LEAST_FULL_STEPS = 32, SKETCH_STRIDE = 16 };
+enum { HASH_BUDGET = 64 << 20, SKETCH_BUDGET = 8 << 20, LEAST_FULL_STEPS = 32, SKETCH_STRIDE = 64 };
 
 static bool parse_bound(const char *text, size_t length, int64_t *bound) {
     char digits[32];
