@@ -58,6 +58,20 @@ class Printer:
         with self._reading(tensor):
             return self._take_dense(_dense.densify(tensor), sketched)
 
+    def layout_on_cpu(self, tensor: torch.Tensor) -> bytes | None:
+        """For `take_as`, if the tensor is an ordinary one."""
+        place = self._locate(tensor)
+        return place[0] if place and place[1] and place[2] is None and not tensor.is_complex() else None
+
+    def take_as(self, tensor: torch.Tensor, layout: bytes, offset: int, sketched: bool) -> bytearray:
+        """As `take`, for a caller that knows the layout, the offset in bytes, and that the storage holds it."""
+        try:
+            if type(tensor) in _PLAIN_TYPES and not is_neg(tensor) and (address := address_of(tensor)) > offset:
+                return bytearray(self._take(layout, address, sketched))
+        except RuntimeError:
+            pass
+        return self.take(tensor, sketched)
+
     def rows(self, tensor: torch.Tensor) -> bytearray:
         """For each index of the leading axis, the hash that `take(tensor[index])` gives, as a native uint64."""
         if (place := self._locate(tensor)) and place[2] is None and tensor.dim() > 0:

@@ -8,6 +8,7 @@ from types import FrameType
 
 _PACKAGE = os.path.dirname(os.path.abspath(__file__)) + os.sep
 _STANDARD = os.path.dirname(os.__file__) + os.sep
+_IS_FUNCTION = 1  # inspect.CO_OPTIMIZED
 _names: dict[str, str] = {}
 
 
@@ -40,6 +41,15 @@ def line() -> str:
     """As "train.py:27" or "detectron2/layers/wrappers.py:113"; empty if there is none."""
     frame = find_frame()
     return f"{_names[frame.f_code.co_filename]}:{frame.f_lineno}" if frame else ""
+
+
+def variables_of(frame: FrameType) -> dict[str, object]:
+    """Before Python 3.13 a function's frame keeps the copy that it hands out, and with it tensors that the program has
+    let go of."""
+    variables = dict(frame.f_locals)
+    if sys.hexversion < 0x030D0000 and frame.f_code.co_flags & _IS_FUNCTION and not sys.gettrace():
+        frame.f_locals.clear()
+    return variables
 
 
 def is_library_import() -> bool:

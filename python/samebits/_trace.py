@@ -41,11 +41,24 @@ def hash_text(text: str) -> int:
 class Value:
     """The contents of a tensor, or the state of a generator, at one moment."""
 
-    __slots__ = ("batch", "is_read", "is_weight", "lineage", "name", "origin", "owner", "print", "shape", "stretch")
+    __slots__ = (
+        "batch",
+        "form",
+        "is_read",
+        "is_weight",
+        "lineage",
+        "name",
+        "origin",
+        "owner",
+        "print",
+        "shape",
+        "stretch",
+    )
 
     def __init__(self, fingerprint: bytearray, shape: str) -> None:
         self.print = fingerprint
         self.shape = shape
+        self.form: Any = None  # a tensor's
         self.name = ""
         self.stretch = -1  # the one in which it has that name
         self.owner = ""  # the parameter that it is, or whose gradient or optimizer state
@@ -72,7 +85,7 @@ class Trace:
         self.keep = KEEP_SKETCHES
         self.tensor_count = 0
         self.overflowed = False
-        self._rows: list[list[str]] = []
+        self._rows: list[tuple[str, ...]] = []
         self._prints: list[bytearray] = []
         self._side_ops = 0
         # The nth output of a site has the same name in every step, so that the file can store an op list once.
@@ -106,7 +119,7 @@ class Trace:
         row = [phase, op, place, source, " ".join([value.name for value in inputs]), arguments]
         self._append(row, (op, place, source), outputs)
 
-    def cut(self) -> tuple[list[list[str]], bytes]:
+    def cut(self) -> tuple[list[tuple[str, ...]], bytes]:
         """Ends the stretch, and gives its ops and their outputs' fingerprints."""
         ops = self._rows, b"".join(self._prints)
         self._rows, self._prints, self._used = [], [], {}
@@ -117,8 +130,8 @@ class Trace:
         return ops
 
     def _append(self, row: list[str], site: tuple[str, str, str], outputs: Sequence[Value]) -> None:
-        self._rows.append(row)
         if not outputs:
+            self._rows.append(tuple(row))
             return
         names = self._names.get(site) or self._names.setdefault(site, [])
         used = self._used.get(site, 0)
@@ -131,3 +144,4 @@ class Trace:
             self._prints.append(value.print)
             used += 1
         self._used[site] = used
+        self._rows.append(tuple(row))  # of strings alone, which Python's collector soon stops following

@@ -137,7 +137,7 @@ static double megabytes_kept(int64_t steps, int64_t tensors) {
 TEST(the_budget_thins_sketches_first_and_grows_as_the_logarithm) {
     for (int64_t step = 0; step < 1200; step++)
         assert_int_equal(sb_detail_at(&(sb_detail){0}, step, 3200),
-                         step < 32 || step % 16 == 0 ? SB_KEEP_SKETCHES : SB_KEEP_HASHES);
+                         step < 32 || step % 64 == 0 ? SB_KEEP_SKETCHES : SB_KEEP_HASHES);
     assert_true(megabytes_kept(1200, 3200) < 60);
     assert_true(megabytes_kept(1000000, 3200) < 2 * megabytes_kept(100000, 3200));
 }

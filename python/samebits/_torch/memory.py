@@ -6,8 +6,6 @@ when it is written, and again only where something may have written it unseen.
 
 from __future__ import annotations
 
-import functools
-import math
 import struct
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
@@ -19,62 +17,19 @@ from .._dense import densify, unobserved
 from .._prints import Printer, Unreadable
 from .._trace import BLANK, KEEP_SKETCHES, MODEL, Value, pool
 from . import dispatch
+from .blocks import Block, Form, View
 
 if TYPE_CHECKING:
     from .._recording import Recording
 
-View = tuple[int, Any, Any, Any]  # offset, shape, strides, dtype
-
-_MOST_VIEWS = 512  # of one storage
 _SWEEP_EVERY = 8192  # new storages
 _MOST_CHECKED = 1 << 20  # elements; a data set is not fingerprinted anew for each batch that is drawn from it
+_MOST_VIEWS = 1 << 15  # shapes that change with every batch would fill memory
 _MOST_ROWS = 1 << 20
-
-
-@functools.lru_cache(maxsize=4096)
-def shape_text(dtype: Any, shape: Any) -> str:
-    return f"{str(dtype).rpartition('.')[2]}[{','.join(map(str, shape))}]"
 
 
 def row_hashes(rows: bytearray) -> tuple[int, ...]:
     return struct.unpack(f"{len(rows) // 8}Q", rows)
-
-
-@functools.lru_cache(maxsize=4096)
-def _span(view: View) -> tuple[int, int]:
-    """In bytes."""
-    offset, shape, strides, dtype = view
-    size = getattr(dtype, "itemsize", 0) or torch._utils._element_size(dtype)
-    return offset * size, (offset + 1 + sum((count - 1) * step for count, step in zip(shape, strides))) * size
-
-
-def _overlap(a: View, b: View) -> bool:
-    (a_start, a_end), (b_start, b_end) = _span(a), _span(b)
-    return a_start < b_end and b_start < a_end
-
-
-def _remember(views: dict[View, Value], view: View, value: Value) -> None:
-    views.pop(view, None)
-    if len(views) >= _MOST_VIEWS:
-        del views[next(iter(views))]
-    views[view] = value
-
-
-class Block:
-    """A storage. The weak reference also keeps its address from being used again."""
-
-    __slots__ = ("empty", "exposed", "outside", "valid", "weak", "written")
-
-    def __init__(self, weak: int) -> None:
-        self.weak = weak
-        self.valid: dict[View, Value] = {}  # what these views hold now
-        self.written: dict[View, Value] = {}  # the writes that make up its contents
-        self.outside = False  # it began with contents that no op made
-        self.exposed = False  # NumPy or the like can write to it
-        self.empty: tuple[str, View, bytearray | None] | None = None  # where it was made unwritten, and as what
-
-    def is_alive(self) -> bool:
-        return not torch.UntypedStorage._expired(self.weak)
 
 
 class Memory:
@@ -82,6 +37,7 @@ class Memory:
         self.printer = Printer()
         self._trace, self._link, self._streams = recording.trace, recording.link, recording.streams
         self._blocks: dict[int, Block] = {}
+        self._views: dict[tuple[Any, ...], View] = {}
         self._next_sweep = _SWEEP_EVERY
         self._loose: dict[int, Value] = {}  # this stretch's values that no storage identifies, by hash
         self.place = ""  # of the op that is reading
@@ -89,18 +45,26 @@ class Memory:
         self.blind = not dispatch.AVAILABLE  # some ops run unseen
         self.latest: list[Value] = []  # what those may have read
 
-    def take(self, tensor: Any) -> Value:
+    def take(self, tensor: Any, found: tuple[Any, View] | None = None) -> Value:
+        """Fingerprints it. `found` is from `locate`."""
+        sketched = self._trace.keep == KEEP_SKETCHES
         try:
-            fingerprint = self.printer.take(tensor, self._trace.keep == KEEP_SKETCHES)
+            if found and (view := found[1]).packed and view.end <= found[0].nbytes():
+                fingerprint = self.printer.take_as(tensor, view.packed, view.start, sketched)
+            else:
+                fingerprint = self.printer.take(tensor, sketched)
         except Unreadable as error:
             if not tensor.is_meta and type(tensor).__name__ != "FakeTensor":
                 self._link.admit(f"some tensors could not be read, and are not compared: {error}")
             return Value.of_hash(0, "unreadable")
-        return Value(fingerprint, shape_text(tensor.dtype, () if getattr(tensor, "is_nested", False) else tensor.shape))
+        form = found[1] if found else Form(tensor)
+        value = Value(fingerprint, form.text)
+        value.form = form
+        return value
 
     def read(self, tensor: Any, partly: bool = False, saved: Value | None = None, name: str = "") -> Value:
         """`saved` stands for what an op kept for its backward pass unseen. `name` is a parameter's."""
-        found = self._locate(tensor)
+        found = self.locate(tensor)
         if found is None:
             return self._read_loose(tensor, name)
         storage, view = found
@@ -111,18 +75,19 @@ class Memory:
                 return saved
             block = self._add(storage)
             block.outside, block.exposed = True, not is_torchs
-        value = block.valid.get(view)
+        value = block.get(view)
         if value is None:
-            value = self._read_new_view(tensor, block, view, name)
-            _remember(block.valid, view, value)
+            value = self.take(tensor, found)
+            self._add_new_view(tensor, value, block, view, name)
+            block.remember(view, value)
         elif block.exposed and not (partly and tensor.numel() > _MOST_CHECKED):
-            value = self._confirm(tensor, value, self.take(tensor))
+            value = self._confirm(tensor, value, self.take(tensor, found))
         value.is_read = True
         return value
 
-    def write(self, tensor: Any, value: Value, is_new: bool = False) -> None:
+    def write(self, tensor: Any, value: Value, is_new: bool = False, found: tuple[Any, View] | None = None) -> None:
         """`is_new`: the op claims to have made it. If the storage is known, it is really a view of an input."""
-        found = self._locate(tensor)
+        found = found or self.locate(tensor)
         if found is None:
             self.printer.settle()
             self._loose[value.hash] = value
@@ -134,15 +99,13 @@ class Memory:
             block.outside = not is_new
         elif is_new:
             return
-        elif (before := block.valid.get(view)) is not None and before.is_weight:
+        elif (before := block.get(view)) is not None and before.is_weight:
             value.owner, value.is_weight = before.owner, True
             value.origin |= MODEL
-        if is_new or tensor.numel() * tensor.element_size() >= storage.nbytes():
-            block.valid, block.written, block.outside, block.empty = {view: value}, {view: value}, False, None
+        if is_new or view.size >= storage.nbytes():
+            block.write_all(view, value)
         else:
-            block.valid = {other: held for other, held in block.valid.items() if not _overlap(other, view)}
-            _remember(block.valid, view, value)
-            _remember(block.written, view, value)
+            block.write_part(view, value)
 
     def arrive(self, tensor: Any, value: Value) -> None:
         """From a loader. It may be a view of the data set, or share its memory with NumPy."""
@@ -153,14 +116,12 @@ class Memory:
     def rename(self, tensor: Any, value: Value) -> None:
         """The same contents, as the output of another op."""
         if (found := self.find(tensor)) is not None:
-            found[0].valid[found[1]] = value
-            if found[1] in found[0].written:
-                found[0].written[found[1]] = value
+            found[0].remember(found[1], value)
         else:
             self._loose[value.hash] = value
 
     def allocate(self, tensor: Any, source: str) -> None:
-        if (found := self._locate(tensor)) is not None and found[0]._cdata not in self._blocks:
+        if (found := self.locate(tensor)) is not None and found[0]._cdata not in self._blocks:
             # To tell later whether an extension has filled it.
             small = tensor.device.type == "cpu" and tensor.numel() <= _MOST_CHECKED
             self._add(found[0]).empty = (source, found[1], self.take(tensor).print if small else None)
@@ -171,19 +132,23 @@ class Memory:
 
     def expect(self, tensor: Any, value: Value) -> None:
         """Something will write it later. `value` stands for that in the trace."""
-        self.write(tensor, value)
-        if (found := self.find(tensor)) is not None:
-            found[0].valid.pop(found[1], None)
+        if (found := self.locate(tensor)) is not None:
+            (self._blocks.get(found[0]._cdata) or self._add(found[0])).expect(found[1], value)
 
     def verify(self, tensors: Iterable[Any]) -> list[Value]:
         """As `read`, but trusting nothing."""
-        taken = [(tensor, self.read(tensor), self.take(tensor)) for tensor in tensors]
+        taken = [(tensor, self.read(tensor), self.take(tensor, self.locate(tensor))) for tensor in tensors]
         return [self._confirm(*each) for each in taken]
 
     def find(self, tensor: Any) -> tuple[Block, View] | None:
-        found = self._locate(tensor)
+        found = self.locate(tensor)
         block = self._blocks.get(found[0]._cdata) if found else None
         return (block, found[1]) if found and block else None
+
+    def peek(self, tensor: Any) -> Value | None:
+        """What it is known to hold, with no trace of the asking."""
+        found = self.find(tensor)
+        return found[0].get(found[1]) if found else None
 
     def distrust(self) -> None:
         """After something that may have written anywhere."""
@@ -200,20 +165,26 @@ class Memory:
             torch.UntypedStorage._free_weak_ref(self._blocks.pop(address).weak)
         self._next_sweep = 2 * len(self._blocks) + _SWEEP_EVERY
 
-    @staticmethod
-    def _locate(tensor: Any) -> tuple[Any, View] | None:
-        """None for a sparse tensor and the like, and for any where writes are not seen."""
-        if dispatch.AVAILABLE:
-            try:
-                return tensor.untyped_storage(), (tensor.storage_offset(), tensor.shape, tensor.stride(), tensor.dtype)
-            except RuntimeError:
-                pass
-        return None
+    def locate(self, tensor: Any) -> tuple[Any, View] | None:
+        """Its storage and view. None for a sparse tensor and the like, and for any where writes are not seen."""
+        if not dispatch.AVAILABLE:
+            return None
+        try:
+            storage = tensor.untyped_storage()
+            key = (tensor.storage_offset(), tensor.shape, tensor.stride(), tensor.dtype, tensor.device)
+            view = self._views.get(key)
+        except (RuntimeError, TypeError):
+            return None
+        if view is None:
+            if len(self._views) >= _MOST_VIEWS:  # then what the blocks hold is found again as new views
+                self._views.clear()
+            view = self._views[key] = View(tensor, self.printer.layout_on_cpu(tensor))
+        return storage, view
 
     def _add(self, storage: Any) -> Block:
         if len(self._blocks) >= self._next_sweep:
             self.sweep()
-        block = self._blocks[storage._cdata] = Block(storage._weak_ref())
+        block = self._blocks[storage._cdata] = Block(storage)
         return block
 
     def _confirm(self, tensor: Any, held: Value, found: Value) -> Value:
@@ -236,27 +207,24 @@ class Memory:
             self._enter(tensor, value, name, not dispatch.AVAILABLE and bool(self.latest))
         return known
 
-    def _read_new_view(self, tensor: Any, block: Block, view: View, name: str) -> Value:
-        value = self.take(tensor)
-        written = block.written
-        parts = [(other, held) for other, held in written.items() if len(written) == 1 or _overlap(other, view)]
-        if block.outside or block.empty:
-            parts = [part for part in parts if _overlap(part[0], view)]
-        if parts:
-            arguments = f"slice={view[0]}+{','.join(map(str, view[2]))}"
-            if block.empty and sum(math.prod(other[1]) for other, _ in parts) < tensor.numel():
+    def _add_new_view(self, tensor: Any, value: Value, block: Block, view: View, name: str) -> None:
+        if parts := block.parts_in(view):
+            arguments = f"slice={view.slice}"
+            if block.empty and sum(other.count for other, _ in parts) < view.count:
                 arguments += f" ~unwritten={block.empty[0]}"
             for _, held in parts:
                 value.origin |= held.origin if len(parts) == 1 else held.origin & ~BLANK
                 held.is_read = True
             value.lineage = pool(held.lineage for _, held in parts)
-            value.batch, value.is_weight = parts[-1][1].batch, parts[-1][1].is_weight
+            last_view, last = parts[-1]
+            value.batch, value.is_weight = last.batch, last.is_weight
+            value.owner = last.owner if (last_view.text, last_view.slice) == (view.text, view.slice) else ""
             self._trace.add(
                 "view", name or self.place, _source.line(), [held for _, held in parts], arguments, (value,)
             )
         elif block.empty:
             source, made_as, then = block.empty
-            filled = block.exposed or (then is not None and made_as == view and then[:8] != value.print[:8])
+            filled = block.exposed or (then is not None and made_as is view and then[:8] != value.print[:8])
             if filled:
                 self._enter(tensor, value, name, not block.exposed)
             else:
@@ -264,7 +232,6 @@ class Memory:
                 self._trace.add("unwritten", name or self.place, source, (), "", (value,))
         else:
             self._enter(tensor, value, name, self.blind and not block.exposed)
-        return value
 
     def _enter(self, tensor: Any, value: Value, name: str, unseen: bool) -> None:
         """Adds the op by which contents come in that no op of ours has made."""

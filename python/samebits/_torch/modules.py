@@ -37,7 +37,7 @@ def _unwrap(model: Any) -> Any:
 def _find_whole(part: Any) -> Any:
     """The model of which a program calls only parts, as in `self.encoder(x)`, if the calling line can see it."""
     frame = _source.find_frame()
-    nearby = [*frame.f_locals.values(), *frame.f_globals.values()] if frame else []
+    nearby = [*_source.variables_of(frame).values(), *frame.f_globals.values()] if frame else []
     models = [list(_unwrap(each).modules()) for each in nearby if issubclass(type(each), torch.nn.Module)]
     return max((model for model in models if any(each is part for each in model)), key=len, default=[part])[0]
 
@@ -134,7 +134,7 @@ class Modules:
         value = self._memory.read(tensor, name=name)
         if not (value.owner and value.is_weight):
             named = Value(value.print, value.shape)
-            named.owner, named.is_weight, named.origin = name, True, MODEL
+            named.owner, named.is_weight, named.origin, named.form = name, True, MODEL, value.form
             self._recording.trace.add("parameter", name, "", (value,), "", (named,))
             self._memory.rename(tensor, named)
             return named
@@ -179,6 +179,6 @@ class Modules:
         fields = {name: value for name, value in vars(module).items() if isinstance(value, (int, float, tuple))}
         words = [f"{name}={value}".replace(" ", "") for name, value in fields.items() if not name.startswith("_")]
         phase = BACKWARD if self._watcher.thread.in_backward else ""
-        words.append(settings.describe_op(None, tensors))
+        words.append(settings.describe_op(None, outputs))
         self._recording.trace.add(f"nn.{type(module).__name__}", path, source, inputs, " ".join(words), outputs, phase)
         self._watcher.dumps.note(type(module).__name__, path, phase or self._recording.trace.phase, tensors)

@@ -49,6 +49,8 @@ def is_in_backward() -> bool:
 def _spell(value: Any) -> str:
     if type(value) in _NUMBERS:
         return repr(value)
+    if isinstance(value, torch.dtype):
+        return str(value).rpartition(".")[2]
     text = repr(value).replace(" ", "") if isinstance(value, (list, tuple, str)) else type(value).__name__
     return text if len(text) <= _LONGEST_ARGUMENT else f"{text[:24]}...{hash_text(text):016x}"
 
@@ -56,11 +58,10 @@ def _spell(value: Any) -> str:
 class _Entry:
     """A row of the trace in the making. A foreach op makes one for each of its tensors."""
 
-    __slots__ = ("inputs", "read", "words", "written")
+    __slots__ = ("inputs", "words", "written")
 
     def __init__(self) -> None:
         self.inputs: list[Value] = []
-        self.read: list[Any] = []
         self.written: list[Any] = []
         self.words: list[str] = []
 
@@ -111,8 +112,7 @@ class Ops:
             phase = self._trace.phase if node is None else BACKWARD
             return Site("", stack[-1] if stack else "", _source.line(), None), phase
         if hasattr(node, "variable"):
-            found = self._memory.find(node.variable)
-            weight = found[0].valid.get(found[1]) if found else None
+            weight = self._memory.peek(node.variable)
             return Site("accumulate", weight.owner if weight else "", _source.line(), None), BACKWARD
         return node.metadata.get(_TAG) or Site("", "", _source.line(), None), BACKWARD
 
@@ -147,7 +147,6 @@ class Ops:
                     entry.words.append(f"{name}={_spell(value)}")
             for tensor in tensors:
                 if role != OVERWRITE:
-                    entry.read.append(tensor)
                     entry.inputs.append(self._memory.read(tensor, plan.gathers, site.output))
                 if role in (UPDATE, OVERWRITE) or (role == STATISTIC and _updates_statistics(given)):
                     entry.written.append(tensor)
@@ -158,8 +157,7 @@ class Ops:
         entry = _Entry()
         entry.written = [] if "send" in plan.name or "barrier" in plan.name else list(tensors_in(args[:1]))
         sent = args[:1] if any(word in plan.name for word in ("allreduce", "all_reduce", "broadcast")) else args[1:2]
-        entry.read = list(tensors_in(sent))
-        entry.inputs = [self._memory.read(tensor) for tensor in entry.read]
+        entry.inputs = [self._memory.read(tensor) for tensor in tensors_in(sent)]
         return entry
 
     def _stream_of(self, plan: Plan, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Stream | None:
@@ -188,10 +186,10 @@ class Ops:
             for tensor in tensors_in(made):
                 self._memory.allocate(tensor, site.source)
         elif len(entries) == 1:
-            self._add(plan, site, phase, entries[0], stream, made if _is_one_tensor(made) else list(tensors_in(made)))
+            self._add(plan, site, phase, entries[0], stream, _tensors_of(made))
         else:
             for index, entry in enumerate(entries):
-                tensors = list(tensors_in([_nth(each, index, len(entries)) for each in made]))
+                tensors = _tensors_of([_nth(each, index, len(entries)) for each in made])
                 self._add(plan, site, phase, entry, None, tensors)
 
     def _finish_collective(self, plan: Plan, site: Site, entry: _Entry) -> None:
@@ -208,31 +206,37 @@ class Ops:
         tensors = made + entry.written
         if phase == BACKWARD and plan.family == "rnn":  # a workspace has gaps that nothing writes
             tensors = [tensor for tensor in tensors if tensor.dtype != torch.uint8]
-        outputs = [memory.take(tensor) for tensor in tensors]
 
         origin, lineage, batch, owner = _inherit(plan, phase, inputs)
-        for index, (tensor, value) in enumerate(zip(tensors, outputs)):
+        outputs = []
+        for index, tensor in enumerate(tensors):
+            found = memory.locate(tensor)
+            value = memory.take(tensor, found)
+            outputs.append(value)
             value.origin, value.lineage, value.batch = origin, lineage, batch
             if phase == OPTIMIZER:
                 value.owner = owner
-            memory.write(tensor, value, index < len(made))
+            memory.write(tensor, value, index < len(made), found)
+        is_stepping = phase == OPTIMIZER and self._watcher.training.is_stepping()
         if not place and phase not in (FORWARD, BACKWARD, SETUP):
             place = owner
-            self._watcher.outcomes.note_op(plan.name, inputs, tensors, outputs, site.source)
+            if not is_stepping:
+                self._watcher.outcomes.note_op(plan.name, inputs, tensors, outputs, site.source)
 
-        if outputs and (phase != BACKWARD or not site.op):
+        if outputs and not is_stepping and (phase != BACKWARD or not site.op):
             for tensor in tensors:
                 if tensor.requires_grad:
                     tag_nodes(tensor, Site(plan.name, place, site.source, outputs[0]))
-        self._watcher.dumps.note(plan.name, place, phase, tensors)
+        if self._recording.options.dumps:
+            self._watcher.dumps.note(plan.name, place, phase, tensors)
 
         words = entry.words
         if site.op:
             words.append(f"~of={site.op}")
-        elif phase == OPTIMIZER and self._watcher.training.is_stepping():
+        elif is_stepping:
             words.append("~of=optimizer")
         if self._trace.keep:
-            words.append(settings.describe_op(plan, entry.read + tensors))
+            words.append(settings.describe_op(plan, inputs + outputs))
         if stream and (state := stream.read()) != stream.state:
             before, after = self._streams.advance(stream, state, site.source)
             inputs, outputs = [*inputs, before], [*outputs, after]
@@ -268,8 +272,14 @@ def _nth(value: Any, index: int, count: int) -> Any:
     return value[index] if isinstance(value, (list, tuple)) and len(value) == count else value
 
 
-def _is_one_tensor(made: list[Any]) -> bool:
-    return len(made) == 1 and isinstance(made[0], _Tensor)
+def _tensors_of(results: list[Any]) -> list[Any]:
+    tensors = []
+    for result in results:
+        if isinstance(result, _Tensor):
+            tensors.append(result)
+        elif isinstance(result, (list, tuple)):
+            tensors += _tensors_of(list(result))
+    return tensors
 
 
 def _updates_statistics(given: list[tuple[tuple[str, int], Any]]) -> bool:

@@ -60,9 +60,9 @@ class Outcomes:
     def note_op(
         self, op: str, inputs: Sequence[Value], tensors: Sequence[Any], outputs: Sequence[Value], source: str
     ) -> None:
-        """Of one outside modules. Before the first step, a model may yet be thrown away."""
+        """Of one outside modules and optimizers. Before the first step, a model may yet be thrown away."""
         shapes = [value.shape.partition("[")[2] for value in inputs if value.is_weight]
-        if not shapes or self._watcher.training.is_stepping() or self._watcher.steps.step < 0:
+        if not shapes or self._watcher.steps.step < 0:
             return
         for tensor, value in zip(tensors, outputs):
             is_copy = tensor.is_floating_point() and not node_of(tensor) and value.shape.partition("[")[2] in shapes
@@ -74,7 +74,7 @@ class Outcomes:
         """A result for each line that has written some that are still there."""
         by_site = collections.defaultdict(list)
         for (block, view), (value, op, source) in self._copies.items():
-            if block.is_alive() and block.valid.get(view) is value:
+            if block.is_alive() and block.get(view) is value:
                 by_site[op, source].append(value)
         self._copies = {}
         for (op, source), values in by_site.items():

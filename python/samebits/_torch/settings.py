@@ -16,6 +16,8 @@ from typing import Any
 
 import torch
 
+from .._trace import Value
+from .blocks import Form
 from .plans import Plan
 
 _C = torch._C
@@ -96,21 +98,21 @@ def _has_tf32(device: Any) -> bool:
     return bool(torch.cuda.get_device_capability(device)[0] >= 8) and os.environ.get("NVIDIA_TF32_OVERRIDE") != "0"
 
 
-def _describe_library(family: str, tensor: Any) -> str:
+def _describe_library(family: str, form: Form) -> str:
     operation = family if family in ("conv", "rnn") else "matmul"
-    if tensor.is_cuda:
+    if form.kind == "cuda":
         cudnn = torch.backends.cudnn
         text = "" if operation == "matmul" else f" ~cudnn={cudnn.enabled} ~benchmark={cudnn.benchmark}"
         text += " ~cudnn.deterministic=True" * (operation != "matmul" and cudnn.deterministic)
         math = _reduced_precision("cuda" if operation == "matmul" else "cudnn", operation)
-        math = math if _has_tf32(tensor.device) else ""
+        math = math if _has_tf32(form.device) else ""
     else:
-        text = "" if operation == "matmul" and tensor.dtype == torch.float32 else f" ~onednn={_C._get_mkldnn_enabled()}"
+        text = "" if operation == "matmul" and form.dtype == torch.float32 else f" ~onednn={_C._get_mkldnn_enabled()}"
         math = _reduced_precision("mkldnn", operation)
     if family == "attention" and hasattr(torch.backends.cuda, "flash_sdp_enabled"):
         kinds = [kind for kind in ("flash", "mem_efficient", "cudnn", "math") if _allows_attention(kind)]
         text += f" ~attention={','.join(kinds)}"
-    return text + (f" ~math={math}" if math and tensor.dtype == torch.float32 and family != "norm" else "")
+    return text + (f" ~math={math}" if math and form.dtype == torch.float32 and family != "norm" else "")
 
 
 def _allows_attention(kind: str) -> bool:
@@ -128,41 +130,31 @@ def autocast_dtype() -> str:
     return str(dtype).rpartition(".")[2]
 
 
-def _layout(tensor: Any) -> str:
-    if tensor.layout != torch.strided or getattr(tensor, "is_nested", False):
-        return str(tensor.layout).rpartition(".")[2]
-    if tensor.is_contiguous():
-        return "contiguous"
-    channels_last = tensor.dim() == 4 and tensor.is_contiguous(memory_format=torch.channels_last)
-    return "channels_last" if channels_last else "strided"
-
-
-def describe_op(plan: Plan | None, tensors: list[Any]) -> str:
-    """Words of the form ~key=value. `tensors` are its inputs, then its outputs. No plan stands for a whole module."""
-    if not tensors:
+def describe_op(plan: Plan | None, values: list[Value]) -> str:
+    """Words of the form ~key=value. `values` are its inputs, then its outputs. No plan stands for a whole module."""
+    forms: list[Form] = [value.form for value in values if value.form]
+    if not forms:
         return ""
-    tensor = tensors[0] if tensors[0].dim() or len(tensors) == 1 else tensors[-1]
-    device = "cpu" if getattr(tensor, "is_cpu", False) else tensor.device.type
+    form = forms[-1] if forms[0].is_scalar else forms[0]
+    on_cpu = form.kind == "cpu"
     family = plan.family if plan else "conv"
-    pointwise = plan is not None and plan.pointwise
-    via = _VIA.get(device, {}).get(family)
-    text = f"~via={device}"
-    if device == "cpu" and (not pointwise or tensors[-1].numel() >= _PARALLEL_FROM):
-        text += f",threads{',' + via if via else ''} ~threads={torch.get_num_threads()}"
-    elif via:
-        text += f",{via}"
+    via = family and _VIA.get(form.kind, {}).get(family)
+    if on_cpu and not (plan and plan.pointwise and forms[-1].count < _PARALLEL_FROM):
+        text = f"~via=cpu,threads{',' + via if via else ''} ~threads={torch.get_num_threads()}"
+    else:
+        text = f"~via={form.kind}{',' + via if via else ''}"
     if via:
-        text += _describe_library(family, tensor)
-    if device != "cpu":
-        text += f" ~device={device}"
+        text += _describe_library(family, form)
+    if not on_cpu:
+        text += f" ~device={form.kind}"
     elif _SMALLEST_NORMAL / 2 == 0:
         text += " ~denormals=flushed"
     if _any_autocast():
         text += f" ~autocast={autocast_dtype()}"
-    layouts = [_layout(each) for each in tensors[:3]]
+    layouts = [each.layout for each in forms[:3]]
     if layouts.count("contiguous") < len(layouts):
         text += f" ~layout={','.join(layouts)}"
-    if plan and (plan.racy_on_cpu if device == "cpu" else plan.racy_on_gpu):
+    if plan and (plan.racy_on_cpu if on_cpu else plan.racy_on_gpu):
         text += f" ~deterministic={torch.are_deterministic_algorithms_enabled()}"
     return text
 

@@ -145,13 +145,14 @@ class Training:
         # The parts of a loss are named by the variables that hold them.
         frame = _source.find_frame()
         if frame and _source.is_users(_source.line()):
-            variables = [(name, item) for name, item in frame.f_locals.items() if type(item) is torch.Tensor]
+            variables = [
+                (name, item) for name, item in _source.variables_of(frame).items() if type(item) is torch.Tensor
+            ]
             parts = [(name, item) for name, item in variables if all(item is not root for root in roots)]
             self.loss_parts.update(named_scalars((name, item) for name, item in parts if self._is_of_this_step(item)))
 
     def _is_of_this_step(self, tensor: Any) -> bool:
-        found = self._memory.find(tensor)
-        value = found[0].valid.get(found[1]) if found else None
+        value = self._memory.peek(tensor)
         return value is not None and value.stretch == self._recording.trace.stretch
 
     def _scale(self, original: Function, scaler: Any, outputs: Any) -> Any:
@@ -253,7 +254,8 @@ class Training:
             if self._watcher.sees_ops:
                 gradient = memory.read(parameter.grad)
             else:
-                gradient, words = memory.take(parameter.grad), settings.describe_op(None, [parameter])
+                gradient = memory.take(parameter.grad)
+                words = settings.describe_op(None, [gradient])
                 self._recording.trace.add("gradient", weight.owner, "", self.loss_values, words, (gradient,), BACKWARD)
             gradient.owner = weight.owner
             update.gradients.append(gradient)
