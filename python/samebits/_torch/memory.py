@@ -176,6 +176,8 @@ class Memory:
         except (RuntimeError, TypeError):
             return None
         if view is None:
+            if tensor.is_nested:
+                return None
             if len(self._views) >= _MOST_VIEWS:  # then what the blocks hold is found again as new views
                 self._views.clear()
             view = self._views[key] = View(tensor, self.printer.layout_on_cpu(tensor))
