@@ -74,7 +74,9 @@ class Link:
             self.state("remarks", text, kind)
 
     def _send(self, head: dict[str, Any], data: bytes = b"") -> None:
-        text = json.dumps(head, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
+        text = json.dumps(head, ensure_ascii=False, check_circular=False, separators=(",", ":")).encode(
+            errors="replace"
+        )
         connection = self.connect()
         if self._is_sending:
             raise OSError("a message to the writer was cut short")

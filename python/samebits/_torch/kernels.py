@@ -31,7 +31,7 @@ class Kernels:
     ) -> Function:
         """Gives the function that runs the op."""
         call: Function = plan.call
-        on_gpu = bool(args) and getattr(args[0][0] if type(args[0]) is list and args[0] else args[0], "is_cuda", False)
+        on_gpu = bool(inputs) and inputs[0].form is not None and inputs[0].form.kind == "cuda"
         if not (on_gpu or plan.family in ("conv", "attention")) or len(self._seen) >= _MOST_PROBLEMS:
             return call
         shapes = " ".join(value.shape for value in inputs)

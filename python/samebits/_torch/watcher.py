@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import os
 import threading
 from collections.abc import Iterator
@@ -46,6 +47,7 @@ class Watcher:
         self.sees_ops = dispatch.AVAILABLE
         self.is_worker = False
         self.thread = _Thread()
+        self._thresholds = gc.get_threshold()
         self._identity: tuple[int, int] | None = None
         self.memory = Memory(recording)
         self.kernels = Kernels(recording.link)
@@ -75,12 +77,16 @@ class Watcher:
                 torch._ops, "_compute_keyset", lambda original, *args: dispatch.without_key(original(*args))
             )
             dispatch.install(Ops(self).handle)
+            # Our objects die with each step, but so many would set off a full collection every few steps.
+            young, middle, old = self._thresholds
+            gc.set_threshold(young, middle, 10 * old)
         else:
             recording.link.admit(
                 f"torch {torch.__version__} was recorded by modules, gradients and weights; single ops need torch 2"
             )
 
     def detach(self) -> None:
+        gc.set_threshold(*gc.get_threshold()[:2], self._thresholds[2])
         dispatch.uninstall()
         self.training.unhook_optimizers()
         self.memory.sweep(everything=True)
