@@ -62,7 +62,7 @@ sb_status cli_child_start(const char *const *words, cli_child *child) {
         _exit(refusal);
     }
     sb_status status = child->pid > 0 ? SB_OK : SB_FAIL_ERRNO("cannot run %s", words[0]);
-    running = sb_max(child->pid, 0);
+    running = child->pid > 0 ? child->pid : 0;
     for (int i = 0; i < SB_COUNT(relayed); i++) {
         struct sigaction inherited;
         sigaction(relayed[i], NULL, &inherited);

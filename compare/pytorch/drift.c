@@ -141,8 +141,8 @@ static bool reads_out_before(const sb_flow *flow, const sb_flow_op *node) {
     return false;
 }
 
-static void conclude(const sb_pair *pair, const sb_flow_op *const node[2], int64_t step, sb_finding *finding) {
-    const sb_flow_op *named = node[0] ? node[0] : node[1];
+static void conclude(const sb_pair *pair, const sb_flow_op *const node[2], const sb_flow_op *named, int64_t step,
+                     sb_finding *finding) {
     *finding = sb_finding_at(step, named->record->phase);
     finding->confidence = SB_MEDIUM;
     finding->op = sb_arena_copy(pair->arena, named->op);
@@ -171,14 +171,14 @@ static sb_status find_drift(search *self, const sb_finding *root, sb_finding *fi
         for (int64_t i = 0; i < window[0][side].flow.node_count; i++) {
             uint64_t key = window[0][side].keys[i];
             const sb_flow_op *node[2] = {node_at(&window[0][0], key), node_at(&window[0][1], key)};
-            if (!key || !differs_at(self, window[0], key) || !holds_still(self, window, length, key))
+            if (!key || !node[side] || !differs_at(self, window[0], key) || !holds_still(self, window, length, key))
                 continue;
             // A branch on a number read from a tensor can go one way for many steps.
             if (!node[!side] && reads_out_before(&window[0][side].flow, node[side]))
                 continue;
             int64_t step;
             SB_TRY(find_onset(self, key, start, &step));
-            conclude(self->pair, node, step, finding);
+            conclude(self->pair, node, node[side], step, finding);
             return SB_OK;
         }
     }

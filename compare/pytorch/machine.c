@@ -102,8 +102,9 @@ const char *sb_cite_kernel_choice(const sb_pair *pair, const sb_parting *at, sb_
                 return fix;
         }
     }
-    const char *kernel[2] = {at->is_match ? kernel_of(pair, 0, at->node[0]) : NULL,
-                             at->is_match ? kernel_of(pair, 1, at->node[1]) : NULL};
+    const char *kernel[2] = {0};
+    for (int side = 0; side < 2 && at->is_match; side++)
+        kernel[side] = at->node[side] ? kernel_of(pair, side, at->node[side]) : NULL;
     if (kernel[0] && kernel[1] && !sb_equal(kernel[0], kernel[1])) {
         sb_cite_values(pair->verdict, finding, "kernel", kernel[0], kernel[1]);
         fix = !fix && strstr(sb_arguments_of(at->node[0]), "benchmark=True")

@@ -22,7 +22,7 @@ from .blocks import Block, Form, View
 if TYPE_CHECKING:
     from .._recording import Recording
 
-_SWEEP_EVERY = 8192  # new storages
+_SWEEP_EVERY = 256  # new storages; what a weak reference keeps of a dead one splits up the heap
 _MOST_CHECKED = 1 << 20  # elements; a data set is not fingerprinted anew for each batch that is drawn from it
 _MOST_VIEWS = 1 << 15  # shapes that change with every batch would fill memory
 _MOST_ROWS = 1 << 20
@@ -163,7 +163,7 @@ class Memory:
     def sweep(self, everything: bool = False) -> None:
         for address in [address for address, block in self._blocks.items() if everything or not block.is_alive()]:
             torch.UntypedStorage._free_weak_ref(self._blocks.pop(address).weak)
-        self._next_sweep = 2 * len(self._blocks) + _SWEEP_EVERY
+        self._next_sweep = len(self._blocks) * 9 // 8 + _SWEEP_EVERY
 
     def locate(self, tensor: Any) -> tuple[Any, View] | None:
         """Its storage and view. None for a sparse tensor and the like, and for any where writes are not seen."""
