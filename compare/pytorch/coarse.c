@@ -34,21 +34,19 @@ static bool blame_start(const sb_pair *pair, const sb_step_record record[2], sb_
     return true;
 }
 
-static sb_status blame_inputs(const sb_pair *pair, const sb_step_record record[2], sb_finding *finding) {
-    sb_sample_gap gap;
-    SB_TRY(sb_compare_samples(pair, record->step, -1, &gap));
+static void blame_inputs(const sb_pair *pair, const sb_step_record record[2], const sb_sample_gap *gap,
+                         sb_finding *finding) {
     bool other_names =
         record[0].hash[SB_PART_SAMPLES] && record[1].hash[SB_PART_SAMPLES] && sb_part_differs(record, SB_PART_SAMPLES);
     bool same_names = record[0].hash[SB_PART_SAMPLES] && !sb_part_differs(record, SB_PART_SAMPLES);
     if (sb_blame_sample_count(pair, record[0].sample_count, record[1].sample_count, finding) ||
         blame_generator(pair, record, finding) ||
         (record->step == 0 && (sb_blame_seed_list(pair, false, finding) || sb_blame_seed_list(pair, true, finding))))
-        return SB_OK;
-    if (other_names || gap.are_elsewhere)
-        sb_blame_order(pair, &gap, finding);
-    else if (same_names || gap.differing > 0)
-        sb_blame_sample_values(pair, &gap, finding);
-    return SB_OK;
+        return;
+    if (other_names || gap->are_elsewhere)
+        sb_blame_order(pair, gap, finding);
+    else if (same_names || gap->differing > 0)
+        sb_blame_sample_values(pair, gap, finding);
 }
 
 // With no op to go by, only losses that are as near as rounding leaves them point to the kernels. Otherwise what steers
@@ -88,8 +86,14 @@ sb_status sb_explain_by_step(const sb_pair *pair, int64_t step, sb_finding *find
     if (blame_start(pair, record, finding) || sb_blame_ranks(pair, finding) ||
         sb_blame_number_format(pair, record, finding))
         return SB_OK;
-    if (inputs)
-        return blame_inputs(pair, record, finding);
+    sb_sample_gap gap; // which covers labels too
+    SB_TRY(sb_compare_samples(pair, step, -1, &gap));
+    if (inputs || gap.differing > 0) {
+        blame_inputs(pair, record, &gap, finding);
+        if (finding->op && sb_is_explained(finding))
+            finding->where = SB_SAY(pair, "input batch, first seen at %s", finding->where);
+        return SB_OK;
+    }
     if (forward && (sb_blame_mode(pair, record, finding) || blame_generator(pair, record, finding)))
         return SB_OK;
     if (!forward && !gradients &&

@@ -81,6 +81,8 @@ sb_status sb_blame_entry(const sb_pair *pair, const sb_parting *at, int64_t step
             sb_blame_sample_count(pair, gap.list[0].count, gap.list[1].count, finding);
         else if (!other_count && gap.are_elsewhere)
             sb_blame_order(pair, &gap, finding);
+        else if (!other_count && gap.differing > 0 && sb_is_op(node, SB_OP_EXTERNAL) && !(at->node[0] && at->node[1]))
+            sb_blame_sample_values(pair, &gap, finding);
     }
     return SB_OK;
 }

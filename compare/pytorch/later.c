@@ -322,7 +322,8 @@ sb_status sb_look_behind(const sb_pair *pair, const sb_finding *root) {
     bool by_chance = cause == SB_CAUSE_SEED || cause == SB_CAUSE_RNG_STREAM || cause == SB_CAUSE_RESUME;
     bool at_data = root->phase == SB_PHASE_DATA && cause != SB_CAUSE_DATA_CONTENT && cause != SB_CAUSE_KERNEL;
     self.done[DRAWS] = by_chance || other_ranks || cause == SB_CAUSE_PROGRAM || at_data;
-    self.done[SAMPLES] = other_ranks || at_data || (by_chance && root->phase != SB_PHASE_SETUP);
+    self.done[SAMPLES] =
+        other_ranks || at_data || cause == SB_CAUSE_DATA_ORDER || (by_chance && root->phase != SB_PHASE_SETUP);
 
     for (int64_t step = root->step > pair->first ? root->step : pair->first; step < pair->end; step++) {
         sb_arena arena = {0};

@@ -26,6 +26,7 @@ class Stream:
         self.value: Value | None = None  # that state, once it is in the trace
         self.listed: list[str] = []  # seeds that were drawn from
         self.seen_by_ops = False  # so a change between ops is no draw
+        self.unseeded_draw: Value | None = None  # the state that the last such left, if no op shows what it was for
         self.last_draw: tuple[int, Value] | None = None  # its stretch, and the state that it left
 
     def as_value(self) -> Value:
@@ -72,6 +73,8 @@ class Streams:
         stream.state = state
         stream.value = stream.as_value()
         stream.last_draw = (self._trace.stretch, stream.value)
+        if stream.seed == UNSEEDED and not stream.seen_by_ops:
+            stream.unseeded_draw = stream.value
         is_new = stream.seed not in stream.listed and not self.excused
         if is_new and (len(stream.listed) < _MOST_SEEDS or stream.seed == UNSEEDED):
             self._list(stream, source)
@@ -116,7 +119,8 @@ class Streams:
         for stream in self.unseen:
             self.check(stream)
         drawn = [stream.last_draw[1] if stream.last_draw else self.current(stream) for stream in self.unseen]
-        return list(dict.fromkeys((*self.drawn_outside_torch(), *drawn)))
+        unseeded = [stream.unseeded_draw for stream in self.unseen if stream.unseeded_draw]
+        return list(dict.fromkeys((*self.drawn_outside_torch(), *unseeded, *drawn)))
 
     def begin_worker(self) -> None:
         """From here on, only what this worker's samples draw is listed."""

@@ -83,6 +83,7 @@ def test_a_layer_that_the_optimizer_was_not_given_is_named(compare):
     compare(script, True, False).diverged("program", 0, "fc2")
 
 
+@op_level
 def test_a_missing_zero_grad_shows_in_the_second_step(compare):
     def script(zero):
         model = mlp()

@@ -242,3 +242,19 @@ def test_probing_the_shapes_of_a_model_that_is_thrown_away_changes_nothing(compa
         return train(mlp())
 
     compare(script).identical()
+
+
+def test_a_buffer_that_is_replaced_in_every_step_is_read_as_it_ends(compare):
+    def script(jobs):
+        class Counting(nn.Linear):
+            def forward(self, x):
+                self.seen = self.seen + len(x)
+                return super().forward(x)
+
+        model = Counting(12, 3)
+        model.register_buffer("seen", torch.zeros(()))
+        for _ in range(jobs):
+            train(model, epochs=2 // jobs)
+        return list(model.state_dict().values())
+
+    compare(script, 1, 2).identical()

@@ -44,13 +44,25 @@ def _named_tensors(item: Any, name: str = "", depth: int = 0) -> Iterator[tuple[
             yield from _named_tensors(each, key if isinstance(key, str) else name, depth + 1)
 
 
+class _Remains:
+    """What is left of a model that the program has let go of, without its gradients."""
+
+    def __init__(self, model: Any) -> None:
+        self._parameters = [each.detach() for each in model.parameters() if "Uninitialized" not in type(each).__name__]
+        # A buffer may be replaced in every step.
+        self._buffers = [(each._buffers, getattr(each, "_non_persistent_buffers_set", ())) for each in model.modules()]
+
+    def tensors(self) -> list[Any]:
+        named = (item for buffers, transient in self._buffers for item in buffers.items() if item[0] not in transient)
+        return self._parameters + [buffer for _, buffer in named if buffer is not None]
+
+
 class Outcomes:
     def __init__(self, watcher: Watcher) -> None:
         self._watcher, self._memory, self._results = watcher, watcher.memory, watcher.results
         self._copies: dict[tuple[Any, ...], tuple[Value, str, str]] = {}  # by storage and view
-        # Of the last step. Aliases outlast a model that the program lets go of, and do not hold its gradients.
-        self._weights: list[Any] = []
-        self._models: dict[int, tuple[Any, list[Any]]] = {}
+        self._weights: list[Any] = []  # aliases of the last step's
+        self._models: dict[int, tuple[Any, _Remains]] = {}
         recording = watcher.recording
         recording.patches.wrap(torch, "save", self._save)
         recording.after_import(
@@ -89,7 +101,7 @@ class Outcomes:
         known = self._models.get(id(model))
         if known is None or known[0]() is not model:
             self._models = {key: each for key, each in self._models.items() if each[0]() is not None}
-            self._models[id(model)] = weakref.ref(model), [tensor.detach() for _, tensor in _state_of(model)]
+            self._models[id(model)] = weakref.ref(model), _Remains(model)
 
     def begin_step(self) -> None:
         self._weights = []
@@ -102,9 +114,11 @@ class Outcomes:
         """Gives a digest of the last step's weights, in any order. SHA-256 owes nothing to the fingerprints."""
         for value in self._memory.verify(self._weights):
             self._watcher.recording.trace.add("weight", value.owner, "", (value,), phase=OPTIMIZER)
-        for reference, aliases in self._models.values():
+        for reference, remains in self._models.values():
             model = reference()
-            for value in self._memory.verify(aliases if model is None else [each for _, each in _state_of(model)]):
+            for value in self._memory.verify(
+                remains.tensors() if model is None else [each for _, each in _state_of(model)]
+            ):
                 self._results.add(hash_text(f"final {value.shape}"), value.owner, "", (value,))
         plain = (each for each in self._weights if type(each) is torch.Tensor and each.layout == torch.strided)
         digests = sorted(hashlib.sha256(bytes_of(weight)).digest() for weight in plain if not weight.is_meta)
@@ -115,7 +129,8 @@ class Outcomes:
             with self._watcher.recording.guard:
                 source = _source.line()
                 for name, tensor in _named_tensors(args[0]):
-                    if self._watcher.sees_ops and not self._memory.find(tensor):
+                    # Without ops, the dtype is all that tells a weight from a generator's state.
+                    if not (self._memory.find(tensor) if self._watcher.sees_ops else tensor.is_floating_point()):
                         continue
                     if (value := self._memory.read(tensor)).origin & MODEL:
                         self._results.add(
