@@ -8,7 +8,7 @@ import statistics
 import subprocess
 import tempfile
 import time
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -179,7 +179,6 @@ def main() -> None:
     parser.add_argument("--only", choices=WORKS, nargs="+")
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--rounds", type=int, default=5, choices=range(2, 100), metavar="N", help="of each training")
-    parser.add_argument("--later", action="store_true", help="time the steps after the first 32, which keep sketches")
     parser.add_argument("--detail", help="as for samebits record")
     parser.add_argument(
         "--long",
@@ -198,7 +197,7 @@ def main() -> None:
 
     rows, growths = [], []
     for model in models:
-        work = replace(WORKS[model], warm_up=max(WORKS[model].warm_up, 32 * options.later))
+        work = WORKS[model]
         steps, rounds = (options.long, 1) if options.long else (work.warm_up + work.steps, options.rounds)
         pairs = train_both(options, model, steps, rounds)
         rows.append(summarize(work, pairs))
