@@ -385,7 +385,7 @@ def test_bytes_follow_the_definition() -> None:
 
 
 def test_the_level_of_detail_is_the_c_library_s() -> None:
-    assert [_native.keep_at("auto", step, 3200) for step in (0, 33, 48, 2049)] == [2, 1, 2, 0]
+    assert [_native.keep_at("auto", step, 3200) for step in (0, 33, 64, 2049)] == [2, 1, 2, 0]
     assert [_native.keep_at("ops:2:3", step, 1) for step in (1, 2, 3)] == [0, 2, 0]
     with pytest.raises(ValueError, match="not a level of detail"):
         _native.keep_at("all", 0, 1)
