@@ -22,24 +22,42 @@ int cli_finish(sb_status status, sb_text *result, int exit_status) {
     return status == SB_OK ? exit_status : cli_trouble();
 }
 
-const char *cli_value(const cli_arguments *arguments, int option, const char *fallback) {
-    const cli_values *values = &arguments->options[option];
-    return values->count > 0 ? values->items[values->count - 1] : fallback;
+cli_values cli_all_values(const cli_arguments *arguments, const char *option) {
+    for (int i = 0; arguments->table[i].name; i++)
+        if (sb_equal(arguments->table[i].name, option))
+            return arguments->options[i];
+    return (cli_values){0};
 }
 
-bool cli_is_set(const cli_arguments *arguments, int option) {
-    return arguments->options[option].count > 0;
+const char *cli_value(const cli_arguments *arguments, const char *option, const char *fallback) {
+    cli_values values = cli_all_values(arguments, option);
+    return values.count > 0 ? values.items[values.count - 1] : fallback;
+}
+
+bool cli_is_set(const cli_arguments *arguments, const char *option) {
+    return cli_all_values(arguments, option).count > 0;
+}
+
+static int count_options(const cli_command *command) {
+    int count = 0;
+    while (command->options[count].name)
+        count++;
+    return count;
+}
+
+static bool takes_only_command(const cli_command *command) {
+    return command->takes_command && command->most_operands == 0;
 }
 
 static int print_help(const cli_command *command) {
     sb_text help = {0};
-    const char *parts[2] = {command->operands, command->option_count ? "[OPTION]..." : ""};
-    bool options_first = command->operand_count == CLI_COMMAND_LINE;
+    const char *parts[2] = {command->operands, count_options(command) ? "[OPTION]..." : ""};
+    bool options_first = command->takes_command;
     sb_text_format(&help, "Usage: samebits %s", command->name);
     for (int i = 0; i < 2; i++)
         sb_text_format(&help, "%s%s", *parts[i ^ options_first] ? " " : "", parts[i ^ options_first]);
     sb_text_format(&help, "\n%s.\n", command->summary);
-    for (int i = 0; i < command->option_count; i++) {
+    for (int i = 0; i < count_options(command); i++) {
         const cli_option *option = &command->options[i];
         char spelling[64];
         snprintf(spelling, sizeof spelling, "%s%s%s %s", option->short_name ? option->short_name : "",
@@ -51,16 +69,16 @@ static int print_help(const cli_command *command) {
 }
 
 static sb_status find_option(const cli_command *command, sb_arena *arena, const char *name, int *index) {
-    const char **names = sb_arena_allocate(arena, command->option_count + 1, sizeof *names);
+    const char **names = sb_arena_allocate(arena, count_options(command) + 1, sizeof *names);
     if (!names)
         return SB_NO_MEMORY;
-    for (*index = 0; *index < command->option_count; ++*index) {
+    for (*index = 0; *index < count_options(command); ++*index) {
         const cli_option *option = &command->options[*index];
         if (sb_equal(name, option->name) || (option->short_name && sb_equal(name, option->short_name)))
             return SB_OK;
         names[*index] = option->name;
     }
-    if (command->option_count == 0)
+    if (count_options(command) == 0)
         return SB_FAIL(SB_INVALID, "%s has no options", command->name);
     return SB_FAIL(SB_INVALID, "%s has no option %s; %s", command->name, name, sb_suggest(name, names).text);
 }
@@ -85,28 +103,30 @@ static sb_status take_option(const cli_command *command, int count, char **words
 
 static sb_status parse(const cli_command *command, int count, char **words, cli_arguments *arguments) {
     sb_arena *arena = &arguments->arena;
-    arguments->operands.items = sb_arena_allocate(arena, count + 1, sizeof(char *));
-    arguments->options = sb_arena_allocate(arena, command->option_count, sizeof(cli_values));
-    for (int i = 0; arguments->options && i < command->option_count; i++)
+    arguments->operands.items = sb_arena_allocate(arena, count, sizeof(char *));
+    arguments->command.items = sb_arena_allocate(arena, count + 1, sizeof(char *));
+    arguments->options = sb_arena_allocate(arena, count_options(command), sizeof(cli_values));
+    for (int i = 0; arguments->options && i < count_options(command); i++)
         arguments->options[i].items = sb_arena_allocate(arena, count, sizeof(char *));
-    if (!arguments->operands.items || !arguments->options || arena->failed)
+    if (!arguments->operands.items || !arguments->command.items || !arguments->options || arena->failed)
         return SB_NO_MEMORY;
 
-    bool options_ended = false;
+    cli_values *rest = NULL; // where words go once the options have ended
     for (int at = 0; at < count; at++) {
-        if (options_ended || words[at][0] != '-')
-            arguments->operands.items[arguments->operands.count++] = words[at];
-        else if (sb_equal(words[at], "--"))
-            options_ended = true;
-        else
+        if (!rest && words[at][0] != '-' && takes_only_command(command))
+            rest = &arguments->command;
+        if (rest || words[at][0] != '-') {
+            cli_values *list = rest ? rest : &arguments->operands;
+            list->items[list->count++] = words[at];
+        } else if (sb_equal(words[at], "--")) {
+            rest = command->takes_command ? &arguments->command : &arguments->operands;
+        } else {
             SB_TRY(take_option(command, count, words, &at, arguments));
-        options_ended |= command->operand_count == CLI_COMMAND_LINE && arguments->operands.count > 0;
+        }
     }
-    if (command->operand_count == CLI_COMMAND_LINE)
-        return arguments->operands.count > 0
-                   ? SB_OK
-                   : SB_FAIL(SB_INVALID, "%s needs a command to run, as in: %s", command->name, command->example);
-    if (arguments->operands.count != command->operand_count)
+    if ((takes_only_command(command) || rest == &arguments->command) && arguments->command.count == 0)
+        return SB_FAIL(SB_INVALID, "%s needs a command to run, as in: %s", command->name, command->example);
+    if (arguments->operands.count < command->least_operands || arguments->operands.count > command->most_operands)
         return SB_FAIL(SB_INVALID, "%s takes %s, and was given %d name%s; see samebits %s --help", command->name,
                        *command->operands ? command->operands : "nothing", arguments->operands.count,
                        arguments->operands.count == 1 ? "" : "s", command->name);

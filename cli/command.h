@@ -7,7 +7,6 @@
 #include "base/text.h"
 
 enum { EXIT_DIVERGED = 1, EXIT_TROUBLE = 2 };
-enum { CLI_COMMAND_LINE = -1 }; // the operands are another command, whose first word ends our options
 
 typedef struct {
     const char *name;  // "--output"
@@ -24,16 +23,17 @@ typedef struct {
 typedef struct {
     sb_arena arena;
     const cli_option *table;
-    cli_values operands; // followed by NULL
-    cli_values *options; // by their place in the command's table; a switch's value is ""
+    cli_values operands;
+    cli_values command;  // the user's, followed by NULL
+    cli_values *options; // by their place in the table; a switch's value is ""
 } cli_arguments;
 
 typedef struct {
     const char *name, *summary;
     const char *operands; // as the help shows them
-    int operand_count;    // or CLI_COMMAND_LINE
-    const cli_option *options;
-    int option_count;
+    int least_operands, most_operands;
+    bool takes_command;        // after "--"; or, if it takes no operand, from the first word that is no option
+    const cli_option *options; // they end with a zeroed one
     const char *example;
     int (*run)(cli_arguments *arguments); // returns the exit status
 } cli_command;
@@ -43,9 +43,10 @@ extern const cli_command cli_train, cli_record, cli_show, cli_diff, cli_doctor;
 // Parses the words after the command's name, and runs it or prints its help.
 int cli_run(const cli_command *command, int count, char **words);
 
-// The last value given for the option, or `fallback`.
-const char *cli_value(const cli_arguments *arguments, int option, const char *fallback);
-bool cli_is_set(const cli_arguments *arguments, int option);
+// Options go by their long names, so that commands can share a reader. One that the command lacks is never given.
+cli_values cli_all_values(const cli_arguments *arguments, const char *option);
+const char *cli_value(const cli_arguments *arguments, const char *option, const char *fallback); // the last
+bool cli_is_set(const cli_arguments *arguments, const char *option);
 
 // Prints a line on stderr, with the text made harmless.
 void cli_notice(const char *label, const char *text);

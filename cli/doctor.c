@@ -126,6 +126,7 @@ const cli_command cli_doctor = {
     .name = "doctor",
     .summary = "List this machine's CPU paths and GPUs, and test that they give the right bits",
     .operands = "",
+    .options = (const cli_option[]){{0}},
     .example = "samebits doctor",
     .run = run,
 };

@@ -13,14 +13,13 @@
 #define SB_CHECKOUT_PACKAGE ""
 #endif
 
-enum { OUTPUT, STEPS, DETAIL, DUMP, FORCE, OPTION_COUNT };
-
 static const cli_option options[] = {
-    [OUTPUT] = {"--output", "RUN.db", "the run file (run.db)", "-o"},
-    [STEPS] = {"--steps", "N", "end the program after N steps", NULL},
-    [DETAIL] = {"--detail", "LEVEL", "auto (within a size budget), steps, ops, or ops:A:B for steps A to B-1", NULL},
-    [DUMP] = {"--dump", "STEP:OP", "save the outputs of a layer or op at that step; may be repeated", NULL},
-    [FORCE] = {"--force", NULL, "overwrite the run file", NULL},
+    {"--output", "RUN.db", "the run file (run.db)", "-o"},
+    {"--steps", "N", "end the program after N steps"},
+    {"--detail", "LEVEL", "auto (within a size budget), steps, ops, or ops:A:B for steps A to B-1"},
+    {"--dump", "STEP:OP", "save the outputs of a layer or op at that step; may be repeated"},
+    {"--force", NULL, "overwrite the run file"},
+    {0},
 };
 
 typedef struct {
@@ -47,15 +46,16 @@ static sb_status find_boot(sb_arena *arena, const char **boot) {
 }
 
 static sb_status read_options(cli_arguments *arguments, recording *self) {
-    self->path = cli_value(arguments, OUTPUT, "run.db");
+    self->path = cli_value(arguments, "--output", "run.db");
     self->most_steps = INT64_MAX;
     SB_TRY(cli_read_stem(arguments, self->path, &self->stem));
-    SB_TRY(cli_read_count(arguments, STEPS, CLI_MOST_STEPS, &self->most_steps));
-    SB_TRY(cli_read_detail(arguments, DETAIL, &self->detail));
-    for (int i = 0; i < arguments->options[DUMP].count; i++)
-        SB_TRY(cli_parse_dump(arguments, arguments->options[DUMP].items[i], &(int64_t){0}, &(const char *){0}));
-    for (int i = 0; i < arguments->operands.count; i++)
-        if (sb_is_same_file(self->path, arguments->operands.items[i]))
+    SB_TRY(cli_read_count(arguments, "--steps", CLI_MOST_STEPS, &self->most_steps));
+    SB_TRY(cli_read_detail(arguments, "--detail", &self->detail));
+    for (int i = 0; i < cli_all_values(arguments, "--dump").count; i++)
+        SB_TRY(
+            cli_parse_dump(arguments, cli_all_values(arguments, "--dump").items[i], &(int64_t){0}, &(const char *){0}));
+    for (int i = 0; i < arguments->command.count; i++)
+        if (sb_is_same_file(self->path, arguments->command.items[i]))
             return SB_FAIL(SB_INVALID, "%s is part of the command; give the run file another name", self->path);
     return find_boot(&arguments->arena, &self->boot);
 }
@@ -70,7 +70,8 @@ static sb_status open_file(cli_arguments *arguments, recording *self) {
     sb_run_header header = {.source = SB_SOURCE_PYTORCH, .step_rule = "", .mode = "native", .detail = detail.text};
     sb_describe_machine(&arguments->arena, &header.environment);
     SB_TRY(sb_arena_status(&arguments->arena));
-    sb_writer_options how = {.replace = cli_is_set(arguments, FORCE), .small = self->detail.level == SB_DETAIL_STEPS};
+    sb_writer_options how = {.replace = cli_is_set(arguments, "--force"),
+                             .small = self->detail.level == SB_DETAIL_STEPS};
     SB_TRY(sb_writer_create(self->path, how, &header, &self->writer));
     SB_TRY(sb_collector_create(self->writer, (sb_collector_options){self->most_steps, on_remark}, &self->collector));
     return sb_listener_create(self->collector, &self->listener);
@@ -80,8 +81,8 @@ static sb_status open_file(cli_arguments *arguments, recording *self) {
 static sb_status set_variables(cli_arguments *arguments, const recording *self) {
     sb_arena *arena = &arguments->arena;
     json_t *dumps = json_array();
-    for (int i = 0; i < arguments->options[DUMP].count; i++)
-        dumps = sb_json_append(dumps, sb_json_text(arguments->options[DUMP].items[i]));
+    for (int i = 0; i < cli_all_values(arguments, "--dump").count; i++)
+        dumps = sb_json_append(dumps, sb_json_text(cli_all_values(arguments, "--dump").items[i]));
     sb_text settings = {0};
     sb_status status = sb_json_write(json_pack("{s:s, s:I, s:o}", "detail", sb_detail_format(&self->detail).text,
                                                "steps", (json_int_t)self->most_steps, "dumps", dumps),
@@ -107,7 +108,7 @@ static sb_status start(cli_arguments *arguments, recording *self) {
     SB_TRY(read_options(arguments, self));
     SB_TRY(open_file(arguments, self));
     SB_TRY(set_variables(arguments, self));
-    return cli_child_start(arguments->operands.items, &self->child);
+    return cli_child_start(arguments->command.items, &self->child);
 }
 
 // A command that ends well may leave a training behind. That is waited for, until we are asked to stop.
@@ -144,7 +145,7 @@ static void release(recording *self) {
 
 static int run(cli_arguments *arguments) {
     sb_arena *arena = &arguments->arena;
-    int refusal = cli_check_program(arena, arguments->operands.items[0]);
+    int refusal = cli_check_program(arena, arguments->command.items[0]);
     if (refusal) {
         cli_trouble();
         return refusal;
@@ -171,9 +172,8 @@ const cli_command cli_record = {
     .name = "record",
     .summary = "Run a PyTorch program, unmodified, and record it. Exits as the program does",
     .operands = "-- COMMAND...",
-    .operand_count = CLI_COMMAND_LINE,
+    .takes_command = true,
     .options = options,
-    .option_count = OPTION_COUNT,
     .example = "samebits record -o a.db -- python train.py",
     .run = run,
 };

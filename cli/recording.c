@@ -3,15 +3,14 @@
 #include "base/files.h"
 #include "base/numbers.h"
 
-sb_status cli_read_count(const cli_arguments *arguments, int option, int64_t most, int64_t *count) {
+sb_status cli_read_count(const cli_arguments *arguments, const char *option, int64_t most, int64_t *count) {
     const char *text = cli_value(arguments, option, NULL);
     if (!text || (sb_parse_integer(text, count) && *count >= 1 && *count <= most))
         return SB_OK;
-    return SB_FAIL(SB_INVALID, "%s takes a whole number from 1 to %lld, not '%s'", arguments->table[option].name,
-                   (long long)most, text);
+    return SB_FAIL(SB_INVALID, "%s takes a whole number from 1 to %lld, not '%s'", option, (long long)most, text);
 }
 
-sb_status cli_read_detail(const cli_arguments *arguments, int option, sb_detail *detail) {
+sb_status cli_read_detail(const cli_arguments *arguments, const char *option, sb_detail *detail) {
     if (sb_detail_parse(cli_value(arguments, option, "auto"), detail) != SB_OK)
         return SB_FAIL(SB_INVALID, "--detail: %s", sb_last_error());
     return SB_OK;

@@ -3,16 +3,17 @@
 #include "cli/command.h"
 #include "compare/report.h"
 
-enum { JSON, OPTION_COUNT };
-
-static const cli_option options[] = {[JSON] = {"--json", NULL, "for programs", NULL}};
+static const cli_option options[] = {
+    {"--json", NULL, "for programs", NULL},
+    {0},
+};
 
 static int run(cli_arguments *arguments) {
     sb_run *recorded = NULL;
     sb_text result = {0};
     sb_status status = sb_run_open(arguments->operands.items[0], &recorded);
     if (status == SB_OK)
-        status = cli_is_set(arguments, JSON) ? sb_run_json(recorded, &result) : sb_run_text(recorded, &result);
+        status = cli_is_set(arguments, "--json") ? sb_run_json(recorded, &result) : sb_run_text(recorded, &result);
     sb_run_close(recorded);
     return cli_finish(status, &result, EXIT_SUCCESS);
 }
@@ -21,9 +22,9 @@ const cli_command cli_show = {
     .name = "show",
     .summary = "Print what a run file holds",
     .operands = "RUN.db",
-    .operand_count = 1,
+    .least_operands = 1,
+    .most_operands = 1,
     .options = options,
-    .option_count = OPTION_COUNT,
     .example = "samebits show a.db --json",
     .run = run,
 };

@@ -8,21 +8,20 @@
 #include "cli/recording.h"
 #include "engine/kernels/known_answers.h"
 
-enum { OUTPUT, SET, MODE, KERNELS_FROM, DEVICE, THREADS, ISA, STEPS, DETAIL, DUMP, NO_RECORD, FORCE, OPTION_COUNT };
-
 static const cli_option options[] = {
-    [OUTPUT] = {"--output", "RUN.db", "the run file (run.db); the weights go beside it, as safetensors", "-o"},
-    [SET] = {"--set", "KEY=VALUE", "change a config key; may be repeated", NULL},
-    [MODE] = {"--mode", "MODE", "exact (the default); vendor or fast for OpenBLAS, or cuBLAS and cuDNN", NULL},
-    [KERNELS_FROM] = {"--kernels-from", "RUN.db", "choose the kernels that this run chose, and take its mode", NULL},
-    [DEVICE] = {"--device", "DEVICE", "cpu (the default), cuda, or cuda:N", NULL},
-    [THREADS] = {"--threads", "N", "compute threads on the CPU (every core)", NULL},
-    [ISA] = {"--isa", "ISA", "scalar, avx2, avx512 or neon (the best that the CPU has)", NULL},
-    [STEPS] = {"--steps", "N", "stop after N steps; the schedule stays that of train.steps", NULL},
-    [DETAIL] = {"--detail", "LEVEL", "auto (within a size budget), steps, ops, or ops:A:B for steps A to B-1", NULL},
-    [DUMP] = {"--dump", "STEP:OP", "save the tensors of a layer or weight at that step; may be repeated", NULL},
-    [NO_RECORD] = {"--no-record", NULL, "write no run file", NULL},
-    [FORCE] = {"--force", NULL, "overwrite the run file and the weights", NULL},
+    {"--output", "RUN.db", "the run file (run.db); the weights go beside it, as safetensors", "-o"},
+    {"--set", "KEY=VALUE", "change a config key; may be repeated"},
+    {"--mode", "MODE", "exact (the default); vendor or fast for OpenBLAS, or cuBLAS and cuDNN"},
+    {"--kernels-from", "RUN.db", "choose the kernels that this run chose, and take its mode"},
+    {"--device", "DEVICE", "cpu (the default), cuda, or cuda:N"},
+    {"--threads", "N", "compute threads on the CPU (every core)"},
+    {"--isa", "ISA", "scalar, avx2, avx512 or neon (the best that the CPU has)"},
+    {"--steps", "N", "stop after N steps; the schedule stays that of train.steps"},
+    {"--detail", "LEVEL", "auto (within a size budget), steps, ops, or ops:A:B for steps A to B-1"},
+    {"--dump", "STEP:OP", "save the tensors of a layer or weight at that step; may be repeated"},
+    {"--no-record", NULL, "write no run file"},
+    {"--force", NULL, "overwrite the run file and the weights"},
+    {0},
 };
 
 static volatile sig_atomic_t asked_to_stop;
@@ -49,12 +48,11 @@ static void on_notice(void *context, const char *notice) {
     cli_notice("", notice);
 }
 
-static sb_status read_word(const cli_arguments *arguments, int option, const char *const *words, int *choice) {
+static sb_status read_word(const cli_arguments *arguments, const char *option, const char *const *words, int *choice) {
     const char *word = cli_value(arguments, option, words[*choice]);
     *choice = sb_word_index(word, words);
     return *choice >= 0 ? SB_OK
-                        : SB_FAIL(SB_INVALID, "%s: '%s' is not known; %s", options[option].name, word,
-                                  sb_suggest(word, words).text);
+                        : SB_FAIL(SB_INVALID, "%s: '%s' is not known; %s", option, word, sb_suggest(word, words).text);
 }
 
 static sb_status read_mode(const cli_arguments *arguments, sb_train_options *how) {
@@ -62,7 +60,7 @@ static sb_status read_mode(const cli_arguments *arguments, sb_train_options *how
     int theirs = pinned ? sb_word_index(pinned->header.mode, sb_mode_names) : SB_MODE_EXACT, mode = theirs;
     if (theirs < 0)
         return SB_FAIL(SB_INVALID, "--kernels-from: %s has a mode that this samebits does not know", pinned->path);
-    SB_TRY(read_word(arguments, MODE, sb_mode_names, &mode));
+    SB_TRY(read_word(arguments, "--mode", sb_mode_names, &mode));
     if (mode == SB_MODE_EXACT && theirs != SB_MODE_EXACT)
         return SB_FAIL(SB_INVALID, "--kernels-from: %s ran in %s mode, whose kernels --mode exact rules out",
                        pinned->path, pinned->header.mode);
@@ -72,7 +70,7 @@ static sb_status read_mode(const cli_arguments *arguments, sb_train_options *how
 
 // -1 for the CPU.
 static sb_status read_gpu(const cli_arguments *arguments, int64_t *gpu) {
-    const char *device = cli_value(arguments, DEVICE, "cpu");
+    const char *device = cli_value(arguments, "--device", "cpu");
     *gpu = sb_equal(device, "cuda") ? 0 : -1;
     if (sb_equal(device, "cpu") || sb_equal(device, "cuda") ||
         (sb_starts_with(device, "cuda:") && sb_parse_integer(device + strlen("cuda:"), gpu) && *gpu >= 0 &&
@@ -106,8 +104,8 @@ static sb_status open_backend(const cli_arguments *arguments, const sb_train_opt
     int isa = (int)sb_isa_best();
     int64_t gpu, threads = usual_threads(how->pinned);
     SB_TRY(read_gpu(arguments, &gpu));
-    SB_TRY(read_word(arguments, ISA, sb_isa_names, &isa));
-    SB_TRY(cli_read_count(arguments, THREADS, SB_MAX_THREADS, &threads));
+    SB_TRY(read_word(arguments, "--isa", sb_isa_names, &isa));
+    SB_TRY(cli_read_count(arguments, "--threads", SB_MAX_THREADS, &threads));
     if (gpu >= 0)
         return open_gpu((int)gpu, how->mode, backend);
     return how->mode == SB_MODE_EXACT ? sb_cpu_backend(isa, (int)threads, backend)
@@ -115,30 +113,30 @@ static sb_status open_backend(const cli_arguments *arguments, const sb_train_opt
 }
 
 static sb_status read_dumps(cli_arguments *arguments, sb_train_options *how) {
-    const cli_values *given = &arguments->options[DUMP];
-    sb_dump *dumps = sb_arena_allocate(&arguments->arena, given->count, sizeof *dumps);
+    const cli_values given = cli_all_values(arguments, "--dump");
+    sb_dump *dumps = sb_arena_allocate(&arguments->arena, given.count, sizeof *dumps);
     if (!dumps)
         return SB_NO_MEMORY;
-    for (int i = 0; i < given->count; i++)
-        SB_TRY(cli_parse_dump(arguments, given->items[i], &dumps[i].step, &dumps[i].place));
+    for (int i = 0; i < given.count; i++)
+        SB_TRY(cli_parse_dump(arguments, given.items[i], &dumps[i].step, &dumps[i].place));
     how->dumps = dumps;
-    how->dump_count = given->count;
+    how->dump_count = given.count;
     return SB_OK;
 }
 
 static sb_status read_options(cli_arguments *arguments, sb_train_options *how) {
-    const char *path = cli_value(arguments, OUTPUT, "run.db");
-    how->run_path = cli_is_set(arguments, NO_RECORD) ? NULL : path;
+    const char *path = cli_value(arguments, "--output", "run.db");
+    how->run_path = cli_is_set(arguments, "--no-record") ? NULL : path;
     SB_TRY(cli_read_stem(arguments, path, &how->stem));
     // A run file that stays keeps its weights.
-    how->replace = cli_is_set(arguments, FORCE) && (how->run_path || !sb_path_exists(path));
+    how->replace = cli_is_set(arguments, "--force") && (how->run_path || !sb_path_exists(path));
     if (sb_is_same_file(path, arguments->operands.items[0]))
         return SB_FAIL(SB_INVALID, "%s is the config; give the run file another name", path);
     if (how->pinned && sb_is_same_file(path, how->pinned->path))
         return SB_FAIL(SB_INVALID, "%s is the run that --kernels-from reads; give the new one another name with -o",
                        path);
-    SB_TRY(cli_read_count(arguments, STEPS, CLI_MOST_STEPS, &how->stop_at));
-    SB_TRY(cli_read_detail(arguments, DETAIL, &how->detail));
+    SB_TRY(cli_read_count(arguments, "--steps", CLI_MOST_STEPS, &how->stop_at));
+    SB_TRY(cli_read_detail(arguments, "--detail", &how->detail));
     SB_TRY(read_dumps(arguments, how));
     SB_TRY(read_mode(arguments, how));
     return sb_arena_status(&arguments->arena);
@@ -156,14 +154,14 @@ static void describe_result(const sb_train_options *how, const sb_train_result *
 
 static sb_status train(cli_arguments *arguments, sb_config *config, sb_run **pinned, sb_backend **backend,
                        sb_text *out) {
-    if (cli_is_set(arguments, KERNELS_FROM))
-        SB_TRY(sb_run_open(cli_value(arguments, KERNELS_FROM, NULL), pinned));
+    if (cli_is_set(arguments, "--kernels-from"))
+        SB_TRY(sb_run_open(cli_value(arguments, "--kernels-from", NULL), pinned));
     cli_progress progress = cli_progress_start();
     sb_train_options how = {
         .pinned = *pinned, .on_progress = on_progress, .on_notice = on_notice, .context = &progress};
     SB_TRY(read_options(arguments, &how));
-    SB_TRY(sb_config_load(arguments->operands.items[0], arguments->options[SET].items, arguments->options[SET].count,
-                          config));
+    SB_TRY(sb_config_load(arguments->operands.items[0], cli_all_values(arguments, "--set").items,
+                          cli_all_values(arguments, "--set").count, config));
     SB_TRY(open_backend(arguments, &how, backend));
 
     catch_signals();
@@ -194,9 +192,9 @@ const cli_command cli_train = {
     .name = "train",
     .summary = "Train the model of a YAML config, and record the run",
     .operands = "CONFIG",
-    .operand_count = 1,
+    .least_operands = 1,
+    .most_operands = 1,
     .options = options,
-    .option_count = OPTION_COUNT,
     .example = "samebits train examples/fashion-cnn.yaml -o a.db --set train.optimizer.lr=0.02",
     .run = run,
 };
