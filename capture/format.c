@@ -14,7 +14,7 @@ const char sb_run_tables[] =
     "  settings TEXT, problem TEXT, output TEXT, samples INTEGER, workspace INTEGER,\n"
     "  PRIMARY KEY (place, phase, op, shape, primitive, kernel, problem)) WITHOUT ROWID;\n"
     "CREATE TABLE metrics (step INTEGER, name TEXT, value REAL, bits INTEGER NOT NULL, subject TEXT NOT NULL,\n"
-    "  PRIMARY KEY (step, name)) WITHOUT ROWID;\n"
+    "  rounding REAL NOT NULL, PRIMARY KEY (step, name)) WITHOUT ROWID;\n"
     "CREATE TABLE step_records (step INTEGER PRIMARY KEY, epoch INTEGER NOT NULL, loss REAL,\n"
     "  loss_bits INTEGER NOT NULL, lr REAL NOT NULL, settings INTEGER NOT NULL, sample_count INTEGER NOT NULL,\n"
     "  hashes BLOB NOT NULL, chain BLOB NOT NULL, samples BLOB);\n"

@@ -57,12 +57,16 @@ static sb_status take_data(void *context, sqlite3_stmt *row) {
 static sb_status take_metric(void *context, sqlite3_stmt *row) {
     sb_run *run = ((table *)context)->run;
     sb_metric_record metric = {sqlite3_column_int64(row, 0), keep(run, row, 1),
-                               sb_double_from_bits((uint64_t)sqlite3_column_int64(row, 2)), keep(run, row, 3)};
+                               sb_double_from_bits((uint64_t)sqlite3_column_int64(row, 2)), keep(run, row, 3),
+                               sqlite3_column_double(row, 5)};
     bool agrees = isnan(metric.value) ? sqlite3_column_type(row, 4) == SQLITE_NULL
                                       : sqlite3_column_double(row, 4) == metric.value;
-    if (!agrees || metric.step < 0 || metric.step >= run->steps)
+    int64_t end = sb_is_imported(&run->header) ? SB_MOST_LOGGED_STEPS : run->steps;
+    if (!agrees || metric.step < 0 || metric.step >= end || !(metric.rounding >= 0))
         return SB_FAIL_DAMAGED(&run->snapshot->database, "the %s of step %lld is not as it was written", metric.name,
                                (long long)metric.step);
+    if (sb_is_imported(&run->header))
+        run->header.log.steps = metric.step + 1;
     return append(context, &metric, sizeof metric);
 }
 
@@ -127,6 +131,8 @@ static sb_status read_facts(sb_run *run) {
     run->header.step_rule = sb_entries_value(&facts, "step_rule");
     run->header.mode = sb_entries_value(&facts, "mode");
     run->header.detail = sb_entries_value(&facts, "detail");
+    run->header.log = (sb_log_extent){.unit = sb_entries_value(&facts, "log_unit"),
+                                      .first_number = sb_equal(sb_entries_value(&facts, "log_first_number"), "1")};
     run->started = sb_entries_value(&facts, "started");
     run->ended = sb_entries_value(&facts, "ended");
     run->config_sha256 = sb_entries_value(&facts, "config_sha256");
@@ -157,8 +163,8 @@ static sb_status read_run(sb_run *run) {
     SB_TRY(read_entries(run, "SELECT text, kind, '', '' FROM remarks ORDER BY kind DESC, text", &header->remarks));
     SB_TRY(read_table(run, "SELECT name, split, path, samples, file_sha256, sha256, unordered FROM data ORDER BY rowid",
                       take_data, &header->data, &header->data_count));
-    SB_TRY(read_table(run, "SELECT step, name, bits, subject, value FROM metrics ORDER BY step, name", take_metric,
-                      &run->metrics, &run->metric_count));
+    SB_TRY(read_table(run, "SELECT step, name, bits, subject, value, rounding FROM metrics ORDER BY step, name",
+                      take_metric, &run->metrics, &run->metric_count));
     return read_table(
         run,
         "SELECT phase, op, place, shape, primitive, kernel, settings, problem, output, samples, workspace "
@@ -236,4 +242,19 @@ const sb_kernel_record *sb_run_find_kernel(const sb_run *run, const char *proble
         found = found ? found : kernel;
     }
     return found;
+}
+
+const char *sb_run_logged_loss(const sb_run *run) {
+    const char *best = NULL;
+    int best_rank = 0;
+    for (const sb_metric_record *metric = run->metrics; metric < run->metrics + run->metric_count; metric++) {
+        if (sb_equal(metric->name, SB_LOGGED_LOSS))
+            return metric->name;
+        int rank = !strcasestr(metric->name, "loss") ? 0 : strcasestr(metric->name, "train") ? 2 : 1;
+        if (rank > best_rank) {
+            best = metric->name;
+            best_rank = rank;
+        }
+    }
+    return best;
 }

@@ -26,6 +26,9 @@ void sb_run_close(sb_run *run);
 // The kernel that the run chose for a problem: in that phase and place, or else in any. NULL if it never met it.
 const sb_kernel_record *sb_run_find_kernel(const sb_run *run, const char *problem, sb_phase phase, const char *place);
 
+// Of an imported run: the metric that best stands for its training loss, since not every log has a total; or NULL.
+const char *sb_run_logged_loss(const sb_run *run);
+
 // What these return lives in `arena`.
 sb_status sb_run_read_step(sb_run *run, int64_t step, sb_arena *arena, sb_step_record *record) SB_MUST_USE;
 sb_status sb_run_read_trace(sb_run *run, int64_t step, sb_arena *arena, sb_trace *trace) SB_MUST_USE;

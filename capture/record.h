@@ -111,6 +111,7 @@ typedef struct {
     const char *name;
     double value;
     const char *subject; // a digest of what was evaluated; metrics are compared only where it is equal
+    double rounding;     // of a logged value: how far printing may have moved it. Otherwise 0.
 } sb_metric_record;
 
 // What a PyTorch step trained on, in one shard.
@@ -177,10 +178,24 @@ typedef struct {
 } sb_kernel_record;
 
 #define SB_SOURCE_PYTORCH "pytorch"
+#define SB_SOURCE_LOGS "logs"
+
+// A run that was imported from logs has no step records, ops or digest. Every value that was logged is a metric, at
+// the steps that have one, and its subject says in words how it was made: "median of 20 iterations". Names are the
+// log's own, but the total loss and the learning rate are called as below, where a log has one of each.
+#define SB_LOGGED_LOSS "loss"
+#define SB_LOGGED_RATE "lr"
+#define SB_MOST_LOGGED_STEPS 1000000000000
+
+typedef struct {
+    const char *unit;     // what a step is: "iteration" or "epoch"; "" if no values were logged
+    int64_t first_number; // what the logs call step 0
+    int64_t steps;        // the last step with a value, plus 1
+} sb_log_extent;
 
 // The engine knows all this before its first step. A PyTorch run adds to the lists as it goes.
 typedef struct {
-    const char *source; // what wrote the file: "engine" or SB_SOURCE_PYTORCH
+    const char *source; // what wrote the file: "engine", SB_SOURCE_PYTORCH or SB_SOURCE_LOGS
     const char *step_rule;
     const char *mode;
     int64_t numerics;
@@ -191,7 +206,12 @@ typedef struct {
     sb_entries remarks; // a sentence, and its kind
     const sb_data_record *data;
     int64_t data_count;
+    sb_log_extent log; // of an imported run
 } sb_run_header;
+
+static inline bool sb_is_imported(const sb_run_header *header) {
+    return sb_equal(header->source, SB_SOURCE_LOGS);
+}
 
 static inline bool sb_is_pytorch(const sb_run_header *header) {
     return sb_equal(header->source, SB_SOURCE_PYTORCH);

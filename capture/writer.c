@@ -58,6 +58,10 @@ static sb_status write_facts(sb_database *database, const sb_run_header *header)
     SB_TRY(set_count(database, "numerics", header->numerics));
     SB_TRY(set_fact(database, "detail", header->detail));
     SB_TRY(set_count(database, "planned_steps", header->planned_steps));
+    if (sb_is_imported(header)) {
+        SB_TRY(set_fact(database, "log_unit", header->log.unit));
+        SB_TRY(set_count(database, "log_first_number", header->log.first_number));
+    }
     SB_TRY(set_fact(database, "status", sb_run_state_names[SB_RUN_UNFINISHED]));
     return set_time(database, "started");
 }
@@ -154,10 +158,11 @@ sb_status sb_writer_add_step(sb_writer *writer, const sb_step_record *step, cons
 
 sb_status sb_writer_add_metric(sb_writer *writer, const sb_metric_record *metric) {
     SB_TRY(check_usable(writer));
-    const sb_bound *values = SB_VALUES(SB_INTEGER(metric->step), SB_TEXT(metric->name), SB_REAL(metric->value),
-                                       SB_INTEGER(sb_canonical_bits(metric->value)), SB_TEXT(metric->subject));
+    const sb_bound *values =
+        SB_VALUES(SB_INTEGER(metric->step), SB_TEXT(metric->name), SB_REAL(metric->value),
+                  SB_INTEGER(sb_canonical_bits(metric->value)), SB_TEXT(metric->subject), SB_REAL(metric->rounding));
     return noting_failure(
-        writer, sb_database_run(&writer->store.database, "INSERT INTO metrics VALUES (?, ?, ?, ?, ?)", values));
+        writer, sb_database_run(&writer->store.database, "INSERT INTO metrics VALUES (?, ?, ?, ?, ?, ?)", values));
 }
 
 sb_status sb_writer_add_kernel(sb_writer *writer, const sb_kernel_record *kernel) {
