@@ -70,6 +70,15 @@ const char *sb_anonymous_path(sb_arena *arena, const char *path) {
     return path;
 }
 
+const char *sb_personal_path(sb_arena *arena, const char *path) {
+    const struct passwd *account = getpwuid(getuid());
+    const char *done = "";
+    for (const char *mark; account && (mark = strstr(path, "/USER")); path = mark + strlen("/USER"))
+        done = sb_arena_format(arena, "%s%.*s/%s", done, (int)(mark - path), path,
+                               starts_with_part(mark + 1, "USER") ? account->pw_name : "USER");
+    return sb_arena_format(arena, "%s%s", done, path);
+}
+
 sb_path_text sb_program_folder(void) {
     sb_path_text path = {""};
     char *slash = readlink("/proc/self/exe", path.text, sizeof path.text - 1) > 0 ? strrchr(path.text, '/') : NULL;

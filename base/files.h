@@ -18,6 +18,8 @@ const char *sb_parent_path(sb_arena *arena, const char *path);
 const char *sb_resolve_path(sb_arena *arena, const char *folder, const char *path);
 // Text that may hold paths, without the user's name: the home folder becomes "~", the name elsewhere "USER".
 const char *sb_anonymous_path(sb_arena *arena, const char *path);
+// What such a path was, if it was this user's: each "USER" becomes their name.
+const char *sb_personal_path(sb_arena *arena, const char *path);
 
 typedef struct {
     char text[PATH_MAX];

@@ -15,6 +15,7 @@ typedef struct {
 
 typedef struct {
     const sb_yaml *origin; // for errors that only the data can show
+    bool is_recorded;      // it comes from a run file, so its path may be another machine's
     sb_data_format format;
     const char *path;
     bool shuffle, drop_last;

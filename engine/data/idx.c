@@ -18,10 +18,11 @@ typedef struct {
 
 // Looks for NAME, NAME.gz, and the spelling with a dot before "idx" that some unpackers give.
 static sb_status find_file(sb_arena *arena, const sb_data_config *config, const char *name, const char **path) {
+    const char *advice = "; give the folder that holds the run's data with --set data.path=FOLDER";
     if (!sb_is_folder(config->path))
-        return SB_FAIL_AT(sb_schema_place(config->origin, "path"), "data.path",
-                          "%s is not a folder; point it at the IDX files, or use --set data.format=shapes",
-                          config->path);
+        return SB_FAIL_AT(sb_schema_place(config->origin, "path"), "data.path", "%s is not a folder%s", config->path,
+                          config->is_recorded ? advice
+                                              : "; point it at the IDX files, or use --set data.format=shapes");
     const char *dash = strstr(name, "-idx");
     const char *spellings[] = {name,
                                dash ? sb_arena_format(arena, "%.*s.%s", (int)(dash - name), name, dash + 1) : name};
@@ -31,8 +32,8 @@ static sb_status find_file(sb_arena *arena, const sb_data_config *config, const 
         if (sb_path_exists(*path) && !sb_is_folder(*path))
             return sb_arena_status(arena);
     }
-    return SB_FAIL(SB_INVALID, "the data file %s is missing, with or without .gz",
-                   sb_resolve_path(arena, config->path, name));
+    return SB_FAIL(SB_INVALID, "the data file %s is missing, with or without .gz%s",
+                   sb_resolve_path(arena, config->path, name), config->is_recorded ? advice : "");
 }
 
 // Reads up to `count` bytes, and fewer only at the end of the file.

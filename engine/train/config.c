@@ -4,6 +4,7 @@
 #include "base/integers.h"
 #include "base/text.h"
 #include "engine/models/layers.h"
+#include "engine/train/recorded_config.h"
 
 #define AT(member) offsetof(sb_config, member)
 
@@ -86,7 +87,7 @@ static sb_status read_train(sb_schema *schema, outline *parts, sb_config *config
     return SB_OK;
 }
 
-static sb_status read_config(const char *path, const char *const *overrides, int override_count, sb_config *config) {
+static sb_status read_tree(sb_yaml *root, const char *const *overrides, int override_count, sb_config *config) {
     static const char *const often_misplaced[] = {"seed",
                                                   "train.steps",
                                                   "train.batch_size",
@@ -102,8 +103,6 @@ static sb_status read_config(const char *path, const char *const *overrides, int
                                                   "model.layers",
                                                   NULL};
     sb_schema schema = {.arena = &config->arena, .often_misplaced = often_misplaced};
-    sb_yaml *root;
-    SB_TRY(sb_yaml_load(schema.arena, path, &root));
     SB_TRY(expand_short_forms(schema.arena, root));
     for (int i = 0; i < override_count; i++)
         SB_TRY(apply_override(schema.arena, root, overrides[i]));
@@ -119,12 +118,27 @@ static sb_status read_config(const char *path, const char *const *overrides, int
     return sb_arena_status(schema.arena);
 }
 
-sb_status sb_config_load(const char *path, const char *const *overrides, int override_count, sb_config *config) {
-    *config = (sb_config){0};
+static sb_status read_config(sb_yaml *root, const char *const *overrides, int override_count, sb_config *config) {
     sb_fpu_state found = sb_fpu_enter(); // parsing a number rounds
-    sb_status status = read_config(path, overrides, override_count, config);
+    sb_status status = read_tree(root, overrides, override_count, config);
     sb_fpu_leave(found);
     return status;
+}
+
+sb_status sb_config_load(const char *path, const char *const *overrides, int override_count, sb_config *config) {
+    *config = (sb_config){0};
+    sb_yaml *root;
+    SB_TRY(sb_yaml_load(&config->arena, path, &root));
+    return read_config(root, overrides, override_count, config);
+}
+
+sb_status sb_config_from_run(const sb_run *run, const char *const *overrides, int override_count, sb_config *config) {
+    *config = (sb_config){0};
+    sb_yaml *root;
+    SB_TRY(sb_recorded_config(&config->arena, run, &root));
+    SB_TRY(read_config(root, overrides, override_count, config));
+    config->data.is_recorded = true;
+    return SB_OK;
 }
 
 void sb_config_release(sb_config *config) {
