@@ -3,6 +3,10 @@
 enum { WIDTH = 110 };
 
 void sb_page_line(sb_page *page, const char *text) {
+    if (!page->out) {
+        sb_entries_add(&page->arena, &page->outline, (sb_entry){"", text});
+        return;
+    }
     sb_text_append_printable(page->out, text);
     sb_text_append(page->out, "\n", 1);
 }
@@ -20,6 +24,10 @@ static int fitting_length(const char *text, int room) {
 }
 
 void sb_page_paragraph(sb_page *page, const char *label, const char *text) {
+    if (!page->out && *text) {
+        sb_entries_add(&page->arena, &page->outline, (sb_entry){label, text});
+        return;
+    }
     int indent = (int)strlen(label);
     for (; *text; label = "") {
         int length = fitting_length(text, WIDTH - indent);
@@ -36,5 +44,5 @@ const char *sb_page_join(sb_page *page, const char *list, const char *separator,
 sb_status sb_page_finish(sb_page *page) {
     sb_status status = sb_arena_status(&page->arena);
     sb_arena_release(&page->arena);
-    return status == SB_OK ? sb_text_status(page->out) : status;
+    return status == SB_OK && page->out ? sb_text_status(page->out) : status;
 }

@@ -1,12 +1,15 @@
 // Lays out text for a terminal, with whatever came from a file made harmless.
 #pragma once
 
-#include "base/memory.h"
+#include "base/entries.h"
 #include "base/text.h"
 
 typedef struct {
     sb_text *out;
     sb_arena arena; // for the pieces
+    // Without `out`, the lines and paragraphs are kept here for another layout: the label is the key, and "" for a
+    // line.
+    sb_entries outline;
 } sb_page;
 
 #define SB_PIECE(page, ...) sb_arena_format(&(page)->arena, __VA_ARGS__)

@@ -33,7 +33,20 @@ void sb_text_format(sb_text *text, const char *format, ...) {
     va_end(arguments);
 }
 
-// The length of the UTF-8 sequence at `at`, or 0 if it is malformed or a control character.
+// Characters that turn text around, break its line or hide in it, and those that XML forbids. The joiners U+200C and
+// U+200D stay, since some scripts are spelt with them.
+static bool is_deceptive(uint32_t code) {
+    static const uint32_t ranges[][2] = {
+        {0x061C, 0x061C}, {0x200B, 0x200B}, {0x200E, 0x200F}, {0x2028, 0x202E}, {0x2060, 0x206F},
+        {0xD800, 0xDFFF}, {0xFEFF, 0xFEFF}, {0xFFF9, 0xFFFB}, {0xFFFE, 0xFFFF}, {0xE0000, 0xE007F},
+    };
+    for (int i = 0; i < SB_COUNT(ranges); i++)
+        if (code >= ranges[i][0] && code <= ranges[i][1])
+            return true;
+    return false;
+}
+
+// The length of the UTF-8 sequence at `at`, or 0 if it is malformed, deceptive or a control character.
 static int printable_length(const unsigned char *at) {
     static const uint32_t smallest[] = {0, 0x20, 0xA0, 0x800, 0x10000};
     if (at[0] < 0x80)
@@ -45,8 +58,7 @@ static int printable_length(const unsigned char *at) {
             return 0;
         code = code << 6 | (at[i] & 0x3FU);
     }
-    bool surrogate = code >= 0xD800 && code <= 0xDFFF;
-    return code >= smallest[length] && code <= 0x10FFFF && !surrogate ? length : 0;
+    return code >= smallest[length] && code <= 0x10FFFF && !is_deceptive(code) ? length : 0;
 }
 
 void sb_text_append_printable(sb_text *text, const char *untrusted) {

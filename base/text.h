@@ -18,8 +18,8 @@ typedef struct {
 
 void sb_text_append(sb_text *text, const void *bytes, size_t length);
 void sb_text_format(sb_text *text, const char *format, ...) SB_PRINTF(2, 3);
-// Appends text that came from a file with control characters and broken UTF-8 replaced by '?', so that it cannot
-// steer a terminal or spoil a JSON document.
+// Appends text that came from a file with control characters, bidi overrides and broken UTF-8 replaced by '?', so that
+// it cannot steer a terminal, pose as other text, or spoil a JSON or XML document.
 void sb_text_append_printable(sb_text *text, const char *untrusted);
 void sb_text_clear(sb_text *text);
 const char *sb_text_string(const sb_text *text); // never NULL

@@ -10,7 +10,10 @@ void cli_notice(const char *label, const char *text) {
     sb_text_release(&line);
 }
 
+static bool had_trouble;
+
 int cli_trouble(void) {
+    had_trouble = true;
     cli_notice("samebits: ", sb_last_error());
     return EXIT_TROUBLE;
 }
@@ -111,7 +114,8 @@ static sb_status parse(const cli_command *command, int count, char **words, cli_
     if (!arguments->operands.items || !arguments->command.items || !arguments->options || arena->failed)
         return SB_NO_MEMORY;
 
-    cli_values *rest = NULL; // where words go once the options have ended
+    cli_values *rest = NULL;    // where words go once the options have ended
+    const char *mistake = NULL; // the first; on_trouble needs the options behind it too
     for (int at = 0; at < count; at++) {
         if (!rest && words[at][0] != '-' && takes_only_command(command))
             rest = &arguments->command;
@@ -120,10 +124,13 @@ static sb_status parse(const cli_command *command, int count, char **words, cli_
             list->items[list->count++] = words[at];
         } else if (sb_equal(words[at], "--")) {
             rest = command->takes_command ? &arguments->command : &arguments->operands;
-        } else {
-            SB_TRY(take_option(command, count, words, &at, arguments));
+        } else if (take_option(command, count, words, &at, arguments) != SB_OK && !mistake) {
+            mistake = sb_arena_copy(arena, sb_last_error());
         }
     }
+    SB_TRY(sb_arena_status(arena));
+    if (mistake)
+        return SB_FAIL(SB_INVALID, "%s", mistake);
     if ((takes_only_command(command) || rest == &arguments->command) && arguments->command.count == 0)
         return SB_FAIL(SB_INVALID, "%s needs a command to run, as in: %s", command->name, command->example);
     if (arguments->operands.count < command->least_operands || arguments->operands.count > command->most_operands)
@@ -139,6 +146,8 @@ int cli_run(const cli_command *command, int count, char **words) {
             return print_help(command);
     cli_arguments arguments = {.table = command->options};
     int exit_status = parse(command, count, words, &arguments) == SB_OK ? command->run(&arguments) : cli_trouble();
+    if (had_trouble && command->on_trouble && !arguments.arena.failed)
+        command->on_trouble(&arguments);
     sb_arena_release(&arguments.arena);
     return exit_status;
 }

@@ -35,7 +35,8 @@ typedef struct {
     bool takes_command;        // after "--"; or, if it takes no operand, from the first word that is no option
     const cli_option *options; // they end with a zeroed one
     const char *example;
-    int (*run)(cli_arguments *arguments); // returns the exit status
+    int (*run)(cli_arguments *arguments);         // returns the exit status
+    void (*on_trouble)(cli_arguments *arguments); // optional: follows cli_trouble, even that over a wrong option
 } cli_command;
 
 extern const cli_command cli_train, cli_record, cli_show, cli_diff, cli_doctor;

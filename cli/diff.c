@@ -8,6 +8,7 @@ static const cli_option options[] = {
 };
 
 static sb_status compare(cli_arguments *arguments, sb_run *runs[2], sb_verdict *verdict, sb_text *result) {
+    SB_TRY(cli_prepare_reports(arguments));
     int64_t first, end;
     if (sb_step_range_parse(cli_value(arguments, "--steps", ":"), &first, &end) != SB_OK)
         return SB_FAIL(SB_INVALID, "--steps: %s", sb_last_error());
@@ -38,4 +39,5 @@ const cli_command cli_diff = {
     .options = options,
     .example = "samebits diff laptop.db server.db",
     .run = run,
+    .on_trouble = cli_report_trouble,
 };

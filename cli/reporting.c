@@ -2,13 +2,55 @@
 
 #include <stdlib.h>
 
+#include "cli/report_files.h"
+#include "compare/junit.h"
 #include "compare/report.h"
 
 int cli_exit_status(sb_outcome outcome) {
     return outcome == SB_IDENTICAL ? EXIT_SUCCESS : outcome == SB_DIVERGED ? EXIT_DIVERGED : EXIT_TROUBLE;
 }
 
+// The test is named after the operands, which stay the same from one CI job to the next.
+static sb_status write_junit(cli_arguments *arguments, sb_test_case test) {
+    if (!cli_is_set(arguments, "--junit"))
+        return SB_OK;
+    test.name = arguments->operands.count > 0 ? arguments->operands.items[0] : "samebits";
+    for (int i = 1; i < arguments->operands.count; i++)
+        test.name = sb_arena_format(&arguments->arena, "%s vs %s", test.name, arguments->operands.items[i]);
+    sb_text xml = {0};
+    return cli_write_report(arguments, "--junit", sb_junit_xml(&test, &xml), &xml);
+}
+
+static sb_test_case test_of(const sb_finding *root, bool passed, const sb_text *text) {
+    return (sb_test_case){.result = passed ? SB_TEST_PASSED
+                                    : root ? SB_TEST_FAILURE
+                                           : SB_TEST_ERROR,
+                          .type = root ? sb_cause_names[root->cause] : sb_outcome_names[SB_INCOMPLETE],
+                          .text = sb_text_string(text)};
+}
+
+static sb_status report_no_verdict(cli_arguments *arguments, const char *reason) {
+    return write_junit(arguments, (sb_test_case){.result = SB_TEST_ERROR, .type = "trouble", .text = reason});
+}
+
+sb_status cli_prepare_reports(cli_arguments *arguments) {
+    return report_no_verdict(arguments, "samebits is still running, or was stopped before it had a verdict");
+}
+
+void cli_report_trouble(cli_arguments *arguments) {
+    sb_text reason = {0};
+    sb_text_append_printable(&reason, sb_last_error());
+    sb_status ignored = report_no_verdict(arguments, sb_text_string(&reason)); // the user has been told of the first
+    (void)ignored;
+    sb_text_release(&reason);
+}
+
 sb_status cli_report(cli_arguments *arguments, const sb_verdict *verdict, bool passed, sb_text *out) {
-    (void)passed;
+    sb_text text = {0};
+    sb_status status = sb_verdict_text(verdict, &text);
+    if (status == SB_OK)
+        status = write_junit(arguments, test_of(verdict->finding_count > 0 ? verdict->findings : NULL, passed, &text));
+    sb_text_release(&text);
+    SB_TRY(status);
     return cli_is_set(arguments, "--json") ? sb_verdict_json(verdict, out) : sb_verdict_text(verdict, out);
 }

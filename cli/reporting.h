@@ -1,4 +1,5 @@
-// The options and the output that `diff` and `check` share.
+// The options and the output that `diff` and `check` share. Such a command calls cli_prepare_reports before its work
+// and has cli_report_trouble as its `on_trouble`, so that its files agree with its exit status however it ends.
 #pragma once
 
 #include "cli/command.h"
@@ -6,9 +7,14 @@
 
 // clang-format off
 #define CLI_REPORT_OPTIONS \
-    {"--json", NULL, "for programs"}
+    {"--json", NULL, "for programs"}, \
+    {"--junit", "FILE", "also write the verdict as JUnit XML, for CI"}
 // clang-format on
 
 int cli_exit_status(sb_outcome outcome);
+// Refuses paths that cannot or must not be written. Until there is a verdict, the files say that there is none.
+sb_status cli_prepare_reports(cli_arguments *arguments) SB_MUST_USE;
 // Appends what goes to stdout, and writes the files that were asked for. `passed`: the command is to exit 0.
 sb_status cli_report(cli_arguments *arguments, const sb_verdict *verdict, bool passed, sb_text *out) SB_MUST_USE;
+// Puts the last error into those files that can be written.
+void cli_report_trouble(cli_arguments *arguments);

@@ -140,7 +140,7 @@ static sb_status compare_engine_runs(sb_verdict *verdict, int64_t first, int64_t
 }
 
 sb_status sb_compare(sb_run *a, sb_run *b, int64_t first, int64_t end, sb_verdict *verdict) {
-    *verdict = (sb_verdict){.run = {a, b}, .first_step = first};
+    *verdict = (sb_verdict){.run = {a, b}, .asked_first = first, .asked_end = end, .first_step = first};
     bool is_pytorch = sb_is_pytorch(&a->header);
     if (is_pytorch != sb_is_pytorch(&b->header))
         return SB_FAIL(SB_INVALID, "%s was recorded from PyTorch and %s by the engine, so they cannot be compared",

@@ -90,6 +90,7 @@ typedef struct {
     int64_t offset[2]; // the step that each run begins with; not 0 if it goes on from a checkpoint of the other
     sb_layer_list layers[2];
     sb_outcome outcome;
+    int64_t asked_first, asked_end; // the range, as it was given
     int64_t first_step, steps_compared, metrics_compared;
     bool whole_runs;      // no range was asked for, or it covers both
     sb_finding *findings; // earliest first

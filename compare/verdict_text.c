@@ -136,24 +136,28 @@ static void write_other_differences(sb_page *page, const sb_verdict *verdict) {
         sb_page_paragraph(page, label, SB_PIECE(page, "%s.", list));
 }
 
-sb_status sb_verdict_text(const sb_verdict *verdict, sb_text *out) {
-    sb_page page = {.out = out};
+void sb_verdict_page(const sb_verdict *verdict, sb_page *page) {
     if (verdict->outcome == SB_DIVERGED)
-        write_root(&page, verdict);
+        write_root(page, verdict);
     else
-        write_agreement(&page, verdict);
+        write_agreement(page, verdict);
     for (int64_t i = 1; i < verdict->finding_count; i++)
-        write_later(&page, &verdict->findings[i]);
+        write_later(page, &verdict->findings[i]);
     for (int64_t i = 0; i < verdict->notes.count; i++)
-        sb_page_paragraph(&page, "Note: ", SB_PIECE(&page, "%s.", verdict->notes.items[i]));
+        sb_page_paragraph(page, "Note: ", SB_PIECE(page, "%s.", verdict->notes.items[i]));
     for (int64_t i = 0; i < verdict->coverage.count; i++)
-        sb_page_paragraph(&page, "Coverage: ", SB_PIECE(&page, "%s.", verdict->coverage.items[i]));
-    write_other_differences(&page, verdict);
+        sb_page_paragraph(page, "Coverage: ", SB_PIECE(page, "%s.", verdict->coverage.items[i]));
+    write_other_differences(page, verdict);
 
     const char *same = "";
     for (int64_t i = 0; i < verdict->same.count; i++)
-        same = sb_page_join(&page, same, ", ", verdict->same.items[i]);
+        same = sb_page_join(page, same, ", ", verdict->same.items[i]);
     if (*same && verdict->outcome == SB_DIVERGED)
-        sb_page_paragraph(&page, "Same in both: ", SB_PIECE(&page, "%s.", same));
+        sb_page_paragraph(page, "Same in both: ", SB_PIECE(page, "%s.", same));
+}
+
+sb_status sb_verdict_text(const sb_verdict *verdict, sb_text *out) {
+    sb_page page = {.out = out};
+    sb_verdict_page(verdict, &page);
     return sb_page_finish(&page);
 }
