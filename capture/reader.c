@@ -140,6 +140,8 @@ static sb_status read_facts(sb_run *run) {
     if (state < 0 || !sb_parse_integer(sb_entries_value(&facts, "numerics"), &run->header.numerics) ||
         !sb_parse_integer(sb_entries_value(&facts, "planned_steps"), &run->header.planned_steps))
         return SB_FAIL_DAMAGED(database, "%s", "the table 'run' lacks the status, the numerics or the planned steps");
+    if (!sb_parse_integer(sb_entries_value(&facts, "stop_at"), &run->header.stop_at))
+        run->header.stop_at = 0;
     run->ending =
         (sb_run_ending){state, sb_entries_value(&facts, "reason"), sb_entries_value(&facts, "weights_sha256")};
 

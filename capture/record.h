@@ -201,6 +201,7 @@ typedef struct {
     int64_t numerics;
     const char *detail;
     int64_t planned_steps; // by the config; 0 if not known
+    int64_t stop_at;       // by --steps, or 0
     sb_entries config, environment;
     sb_entries seeds;   // stream name, seed, and as the role what the stream is used for
     sb_entries remarks; // a sentence, and its kind

@@ -12,6 +12,7 @@
 struct sb_writer {
     sb_store store;
     sb_trace_writer traces;
+    sb_onlooker *onlooker;
     sb_text packed;
     int64_t steps;
     sb_digest chain;
@@ -62,6 +63,8 @@ static sb_status write_facts(sb_database *database, const sb_run_header *header)
         SB_TRY(set_fact(database, "log_unit", header->log.unit));
         SB_TRY(set_count(database, "log_first_number", header->log.first_number));
     }
+    if (header->stop_at > 0)
+        SB_TRY(set_count(database, "stop_at", header->stop_at));
     SB_TRY(set_fact(database, "status", sb_run_state_names[SB_RUN_UNFINISHED]));
     return set_time(database, "started");
 }
@@ -101,6 +104,7 @@ sb_status sb_writer_create(const char *path, sb_writer_options options, const sb
     sb_writer *made = sb_allocate(1, sizeof *made);
     if (!made)
         return SB_NO_MEMORY;
+    made->onlooker = options.onlooker;
     made->traces.database = &made->store.database;
     sb_status status = sb_store_open(&made->store, path, options.replace, options.by_copy, options.small ? 1024 : 4096);
     if (status == SB_OK)
@@ -153,7 +157,8 @@ static sb_status write_step(sb_writer *writer, const sb_step_record *step, const
 
 sb_status sb_writer_add_step(sb_writer *writer, const sb_step_record *step, const sb_trace *trace) {
     SB_TRY(check_usable(writer));
-    return noting_failure(writer, write_step(writer, step, trace));
+    SB_TRY(noting_failure(writer, write_step(writer, step, trace)));
+    return writer->onlooker ? writer->onlooker->see_step(writer->onlooker, step) : SB_OK;
 }
 
 sb_status sb_writer_add_metric(sb_writer *writer, const sb_metric_record *metric) {
@@ -161,8 +166,9 @@ sb_status sb_writer_add_metric(sb_writer *writer, const sb_metric_record *metric
     const sb_bound *values =
         SB_VALUES(SB_INTEGER(metric->step), SB_TEXT(metric->name), SB_REAL(metric->value),
                   SB_INTEGER(sb_canonical_bits(metric->value)), SB_TEXT(metric->subject), SB_REAL(metric->rounding));
-    return noting_failure(
-        writer, sb_database_run(&writer->store.database, "INSERT INTO metrics VALUES (?, ?, ?, ?, ?, ?)", values));
+    SB_TRY(noting_failure(
+        writer, sb_database_run(&writer->store.database, "INSERT INTO metrics VALUES (?, ?, ?, ?, ?, ?)", values)));
+    return writer->onlooker ? writer->onlooker->see_metric(writer->onlooker, metric) : SB_OK;
 }
 
 sb_status sb_writer_add_kernel(sb_writer *writer, const sb_kernel_record *kernel) {
@@ -210,7 +216,8 @@ sb_status sb_writer_add_results(sb_writer *writer, int64_t step, int shard, cons
         pack_hash(&writer->packed, results->items[i].subject);
         pack_hash(&writer->packed, results->items[i].value);
     }
-    return insert_packed(writer, "INSERT INTO results VALUES (?, ?, ?)", step, shard, NULL);
+    SB_TRY(insert_packed(writer, "INSERT INTO results VALUES (?, ?, ?)", step, shard, NULL));
+    return writer->onlooker ? writer->onlooker->see_results(writer->onlooker, step, results) : SB_OK;
 }
 
 static sb_status replace_entry(sb_database *database, sb_list list, const sb_entry *entry) {
@@ -229,6 +236,10 @@ static sb_status replace_entry(sb_database *database, sb_list list, const sb_ent
 sb_status sb_writer_set_entry(sb_writer *writer, sb_list list, const sb_entry *entry) {
     SB_TRY(check_usable(writer));
     return noting_failure(writer, replace_entry(&writer->store.database, list, entry));
+}
+
+bool sb_writer_has_enough(const sb_writer *writer) {
+    return writer && writer->onlooker && writer->onlooker->has_seen_enough;
 }
 
 sb_status sb_writer_flush(sb_writer *writer) {

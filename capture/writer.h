@@ -6,10 +6,20 @@
 
 typedef struct sb_writer sb_writer;
 
+// Is shown what decides a verdict as it is written. A failure of its own fails the writing.
+typedef struct sb_onlooker sb_onlooker;
+struct sb_onlooker {
+    sb_status (*see_step)(sb_onlooker *self, const sb_step_record *step);
+    sb_status (*see_metric)(sb_onlooker *self, const sb_metric_record *metric);
+    sb_status (*see_results)(sb_onlooker *self, int64_t step, const sb_results *results);
+    bool has_seen_enough; // the run should end, in good order, as soon as it can
+};
+
 typedef struct {
-    bool replace; // overwrite a file of that name
-    bool small;   // few records will come: save space, not time
-    bool by_copy; // write locally and publish whole copies, as is done unasked on a network or FUSE mount
+    bool replace;          // overwrite a file of that name
+    bool small;            // few records will come: save space, not time
+    bool by_copy;          // write locally and publish whole copies, as is done unasked on a network or FUSE mount
+    sb_onlooker *onlooker; // may be NULL
 } sb_writer_options;
 
 sb_status sb_writer_create(const char *path, sb_writer_options options, const sb_run_header *header, sb_writer **writer)
@@ -35,6 +45,8 @@ typedef enum {
 } sb_list;
 // Adds to a list of the header, replacing any entry with that key.
 sb_status sb_writer_set_entry(sb_writer *writer, sb_list list, const sb_entry *entry) SB_MUST_USE;
+
+bool sb_writer_has_enough(const sb_writer *writer); // its onlooker has
 
 // Commits now, as is wise before something slow.
 sb_status sb_writer_flush(sb_writer *writer) SB_MUST_USE;

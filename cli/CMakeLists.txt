@@ -5,6 +5,6 @@ set_target_properties(samebits PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BIN
 
 # So that `record` works from a checkout. An installed command lies inside the package, and needs no such hint.
 if(NOT SKBUILD)
-    set_source_files_properties(record.c PROPERTIES
+    set_source_files_properties(recorder.c PROPERTIES
         COMPILE_DEFINITIONS "SB_CHECKOUT_PACKAGE=\"${PROJECT_SOURCE_DIR}/python/samebits\"")
 endif()

@@ -41,6 +41,17 @@ bool cli_is_set(const cli_arguments *arguments, const char *option) {
     return cli_all_values(arguments, option).count > 0;
 }
 
+sb_status cli_add_value(cli_arguments *arguments, const char *option, const char *value) {
+    cli_values *values = arguments->options;
+    for (const cli_option *row = arguments->table; !sb_equal(row->name, option); row++)
+        values++;
+    int64_t capacity = values->count;
+    if (!sb_arena_reserve(&arguments->arena, &values->items, &capacity, values->count + 1, sizeof value))
+        return SB_NO_MEMORY;
+    values->items[values->count++] = value;
+    return SB_OK;
+}
+
 static int count_options(const cli_command *command) {
     int count = 0;
     while (command->options[count].name)

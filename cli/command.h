@@ -49,6 +49,9 @@ cli_values cli_all_values(const cli_arguments *arguments, const char *option);
 const char *cli_value(const cli_arguments *arguments, const char *option, const char *fallback); // the last
 bool cli_is_set(const cli_arguments *arguments, const char *option);
 
+// As if it had been typed last. The command must have the option.
+sb_status cli_add_value(cli_arguments *arguments, const char *option, const char *value) SB_MUST_USE;
+
 // Prints a line on stderr, with the text made harmless.
 void cli_notice(const char *label, const char *text);
 // Prints the last error as one line, and returns EXIT_TROUBLE.

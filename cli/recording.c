@@ -10,12 +10,6 @@ sb_status cli_read_count(const cli_arguments *arguments, const char *option, int
     return SB_FAIL(SB_INVALID, "%s takes a whole number from 1 to %lld, not '%s'", option, (long long)most, text);
 }
 
-sb_status cli_read_detail(const cli_arguments *arguments, const char *option, sb_detail *detail) {
-    if (sb_detail_parse(cli_value(arguments, option, "auto"), detail) != SB_OK)
-        return SB_FAIL(SB_INVALID, "--detail: %s", sb_last_error());
-    return SB_OK;
-}
-
 sb_status cli_read_stem(cli_arguments *arguments, const char *path, const char **stem) {
     const char *folder = sb_parent_path(&arguments->arena, path);
     if (!sb_is_folder(folder))
@@ -32,4 +26,21 @@ sb_status cli_parse_dump(cli_arguments *arguments, const char *text, int64_t *st
         return SB_FAIL(SB_INVALID, "--dump takes STEP:OP, as in 0:conv1, not '%s'", text);
     *place = colon + 1;
     return SB_OK;
+}
+
+sb_status cli_read_detail(cli_arguments *arguments, const char *usual, cli_recording *recording) {
+    if (sb_detail_parse(cli_value(arguments, "--detail", usual), &recording->detail) != SB_OK)
+        return SB_FAIL(SB_INVALID, "--detail: %s", sb_last_error());
+    recording->dumps = cli_all_values(arguments, "--dump");
+    for (int i = 0; i < recording->dumps.count; i++)
+        SB_TRY(cli_parse_dump(arguments, recording->dumps.items[i], &(int64_t){0}, &(const char *){0}));
+    return SB_OK;
+}
+
+sb_status cli_read_recording(cli_arguments *arguments, cli_recording *recording) {
+    *recording = (cli_recording){.path = cli_value(arguments, "--output", "run.db"),
+                                 .replace = cli_is_set(arguments, "--force")};
+    SB_TRY(cli_read_stem(arguments, recording->path, &recording->stem));
+    SB_TRY(cli_read_count(arguments, "--steps", CLI_MOST_STEPS, &recording->steps));
+    return cli_read_detail(arguments, "auto", recording);
 }

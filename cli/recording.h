@@ -1,14 +1,36 @@
-// Reads the options that `train` and `record` share.
+// What is asked of one recorded run, whether the engine or a user's command makes it.
 #pragma once
 
 #include "capture/detail.h"
+#include "capture/writer.h"
 #include "cli/command.h"
 
 #define CLI_MOST_STEPS 1000000000000
 
+// clang-format off
+#define CLI_DETAIL_OPTIONS \
+    {"--detail", "LEVEL", "auto (within a size budget), steps, ops, or ops:A:B for steps A to B-1"}, \
+    {"--dump", "STEP:OP", "save the tensors of a layer, op or weight at that step; may be repeated"}
+// clang-format on
+
+typedef struct {
+    const char *path;
+    const char *stem; // the path without ".db", which names the files beside it
+    bool replace;
+    int64_t steps; // to stop at; 0 for all
+    sb_detail detail;
+    cli_values dumps;
+    sb_onlooker *onlooker; // may be NULL
+    int64_t nudge;         // the way to nudge the starting weights in, or 0
+} cli_recording;
+
+// From --output, --force and --steps, and then as below.
+sb_status cli_read_recording(cli_arguments *arguments, cli_recording *recording) SB_MUST_USE;
+// From CLI_DETAIL_OPTIONS.
+sb_status cli_read_detail(cli_arguments *arguments, const char *usual, cli_recording *recording) SB_MUST_USE;
+
 // Leaves *count as it is if the option was not given.
 sb_status cli_read_count(const cli_arguments *arguments, const char *option, int64_t most, int64_t *count) SB_MUST_USE;
-sb_status cli_read_detail(const cli_arguments *arguments, const char *option, sb_detail *detail) SB_MUST_USE;
-// The run file's path without ".db", which names the files beside it. Its folder must exist.
+// The path's folder must exist.
 sb_status cli_read_stem(cli_arguments *arguments, const char *path, const char **stem) SB_MUST_USE;
 sb_status cli_parse_dump(cli_arguments *arguments, const char *text, int64_t *step, const char **place) SB_MUST_USE;

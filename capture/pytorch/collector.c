@@ -81,6 +81,10 @@ int64_t sb_collector_steps(const sb_collector *collector) {
     return collector->steps;
 }
 
+int64_t sb_collector_most_steps(const sb_collector *collector) {
+    return collector->options.most_steps;
+}
+
 bool sb_sender_has_trained(const sb_sender *sender) {
     return sender->ranks > 0;
 }
@@ -123,6 +127,16 @@ static bool has_all_ranks(const sb_collector *self, bool *all_gone) {
     return missing <= 0 || *all_gone;
 }
 
+// A step is written when the next has come from all ranks. The others have then been told to go on, and would wait for
+// ever for a rank that stopped before them.
+static void stop_soon(sb_collector *self) {
+    int64_t next = self->steps + 1;
+    for (const sb_sender *each = self->senders; each; each = each->next)
+        if (each->in_job && each->ranks > 1)
+            next = sb_max(next, self->job_start + each->step + 2);
+    self->options.most_steps = sb_min(self->options.most_steps, next);
+}
+
 // Writes each step that all ranks have left behind.
 static sb_status write_steps(sb_collector *self) {
     for (bool all_gone; has_all_ranks(self, &all_gone);) {
@@ -143,6 +157,8 @@ static sb_status write_steps(sb_collector *self) {
         sb_status status = records ? sb_write_step(self->writer, records, self->steps++, &self->chain) : SB_NO_MEMORY;
         json_decref(records);
         SB_TRY(status);
+        if (sb_writer_has_enough(self->writer))
+            stop_soon(self);
     }
     return SB_OK;
 }
@@ -274,8 +290,11 @@ static sb_status put_off(sb_collector *self, sb_sender *sender, const sb_message
     return SB_OK;
 }
 
-static sb_status route(sb_collector *self, sb_sender *sender, const sb_message *message) {
+static sb_status route(sb_collector *self, sb_sender *sender, const sb_message *message, bool *asks) {
     const char *kind = sb_field_text(message->head, "kind");
+    *asks |= sb_equal(kind, "hello") || sb_equal(kind, "ask");
+    if (sb_equal(kind, "ask"))
+        return SB_OK;
     if (sb_equal(kind, "hello")) {
         unlink_sender(self, sender);
         sender->pid = sb_field_integer(message->head, "pid");
@@ -294,10 +313,10 @@ static sb_status route(sb_collector *self, sb_sender *sender, const sb_message *
     return write_steps(self);
 }
 
-sb_status sb_collector_take(sb_collector *collector, sb_sender *sender, const void *frame) {
+sb_status sb_collector_take(sb_collector *collector, sb_sender *sender, const void *frame, bool *asks) {
     sb_message message;
     SB_TRY(sb_message_parse(frame, &message));
-    sb_status status = route(collector, sender, &message);
+    sb_status status = route(collector, sender, &message, asks);
     sb_message_release(&message);
     return status;
 }

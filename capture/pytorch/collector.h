@@ -20,12 +20,13 @@ sb_status sb_collector_create(sb_writer *writer, sb_collector_options options, s
 void sb_collector_destroy(sb_collector *collector); // and its senders
 
 sb_status sb_collector_join(sb_collector *collector, sb_sender **sender) SB_MUST_USE;
-// `frame` is one whole message.
-sb_status sb_collector_take(sb_collector *collector, sb_sender *sender, const void *frame) SB_MUST_USE;
+// `frame` is one whole message. *asks is set if the process waits for an answer to it.
+sb_status sb_collector_take(sb_collector *collector, sb_sender *sender, const void *frame, bool *asks) SB_MUST_USE;
 // The process is gone. The sender must not be used again.
 sb_status sb_collector_leave(sb_collector *collector, sb_sender *sender) SB_MUST_USE;
 
 int64_t sb_collector_steps(const sb_collector *collector);
+int64_t sb_collector_most_steps(const sb_collector *collector); // it falls once the writer has enough
 bool sb_sender_has_trained(const sb_sender *sender);
 
 // Ends the file, once all have left. `state` and `reason` tell how the command ended;

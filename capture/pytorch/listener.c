@@ -14,7 +14,7 @@ typedef struct {
     int socket;
     sb_sender *sender;
     sb_text unread;
-    bool greeted, awaits_answer;
+    bool awaits_answer;
 } connection;
 
 struct sb_listener {
@@ -114,10 +114,8 @@ static sb_status receive(sb_listener *self, connection *peer) {
     int64_t used = 0;
     while (unread->length - used >= SB_MESSAGE_PREFIX &&
            unread->length - used >= sb_message_length(unread->bytes + used)) {
-        SB_TRY(sb_collector_take(self->collector, peer->sender, unread->bytes + used));
+        SB_TRY(sb_collector_take(self->collector, peer->sender, unread->bytes + used, &peer->awaits_answer));
         used += sb_message_length(unread->bytes + used);
-        peer->awaits_answer |= !peer->greeted;
-        peer->greeted = true;
     }
     if (used > 0)
         memmove(unread->bytes, unread->bytes + used, (size_t)(unread->length -= used));
@@ -126,10 +124,10 @@ static sb_status receive(sb_listener *self, connection *peer) {
 
 // A process that has ended may have steps in its socket still, and a newcomer's count must include them.
 static void answer(sb_listener *self) {
-    int64_t steps = sb_collector_steps(self->collector);
+    const int64_t steps[] = {sb_collector_steps(self->collector), sb_collector_most_steps(self->collector)};
     for (connection *peer = self->connections; peer < self->connections + self->count; peer++) {
         if (peer->awaits_answer)
-            send(peer->socket, &steps, sizeof steps, MSG_NOSIGNAL);
+            send(peer->socket, steps, sizeof steps, MSG_NOSIGNAL);
         peer->awaits_answer = false;
     }
 }

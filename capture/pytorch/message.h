@@ -2,7 +2,8 @@
 // python/samebits/_link.py. Both ends come from one build and share a host, so binary data is in native order.
 //
 // A message is two 32-bit lengths, a JSON object, and binary data. Its "kind" is one of:
-//   hello    pid and parent. It is answered with the number of steps so far, in 64 bits.
+//   hello    pid and parent. It is answered with the number of steps so far and the number to stop at, in 64 bits.
+//   ask      nothing. It gets the same answer.
 //   facts    entries for the lists of the header, and kernels
 //   stretch  rank, ranks, step, and the ops up to an update, with the step's record as it then stands. The data holds
 //            the outputs' fingerprints, the samples' hashes and the results, in that order.

@@ -4,7 +4,7 @@
 
 #include "base/integers.h"
 #include "engine/kernels/transfer.h"
-#include "engine/train/trainer.h"
+#include "engine/train/nudge.h"
 
 static void enter(sb_trainer *trainer, sb_stage stage, int64_t shard) {
     trainer->witness->stage = stage;
@@ -171,6 +171,8 @@ sb_status sb_train_step(sb_trainer *trainer, const sb_batch *batch) {
     if (batch->step == 0) {
         enter(trainer, SB_STAGE_SETUP, 0);
         SB_TRY(sb_runner_run(&trainer->runner, &trainer->setup));
+        if (trainer->nudge > 0)
+            SB_TRY(sb_nudge_weights(trainer));
     }
     SB_TRY(show_batch(trainer, batch));
     SB_TRY(take_gradient(trainer, batch));

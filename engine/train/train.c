@@ -87,6 +87,7 @@ static sb_status plan(run *self) {
     int64_t full = sb_batch_samples(&self->sampler, 0);
     int64_t last = sb_batch_samples(&self->sampler, sb_min(self->steps, self->sampler.steps_per_epoch) - 1);
     SB_TRY(sb_trainer_start(trainer, self->config, self->backend, options->pinned, &self->witness));
+    trainer->nudge = options->nudge;
     SB_TRY(sb_plan_step(trainer, full));
     SB_TRY(sb_plan_step(trainer, last));
     SB_TRY(sb_plan_evaluation(trainer, &self->sampler));
@@ -136,6 +137,7 @@ static sb_status open_run_file(run *self) {
                             .numerics = SB_NUMERICS_VERSION,
                             .detail = detail.text,
                             .planned_steps = config->steps,
+                            .stop_at = options->stop_at,
                             .config = config->resolved,
                             .data = data,
                             .data_count = SB_COUNT(data)};
@@ -148,7 +150,8 @@ static sb_status open_run_file(run *self) {
     sb_graph_list_streams(&config->graph, &config->arena, &header.seeds);
     sb_sampler_list_streams(&self->sampler, (uint64_t)config->seed, &config->arena, &header.seeds);
     SB_TRY(sb_arena_status(&config->arena));
-    sb_writer_options how = {.replace = options->replace, .small = options->detail.level == SB_DETAIL_STEPS};
+    sb_writer_options how = {
+        .replace = options->replace, .small = options->detail.level == SB_DETAIL_STEPS, .onlooker = options->onlooker};
     SB_TRY(sb_writer_create(options->run_path, how, &header, &self->witness.writer));
     if (options->replace && options->stem) // should this run fail, the last one's weights must not pass for its own
         remove(sb_safetensors_path(&config->arena, options->stem, true));
@@ -189,6 +192,8 @@ static sb_status take_steps(run *self, sb_run_state *state) {
             SB_TRY(evaluate(self, step));
             goes_on = report(self, &result->evaluation);
         }
+        if (sb_writer_has_enough(self->witness.writer))
+            break;
         if (!goes_on && !last) {
             *state = SB_RUN_INTERRUPTED;
             return SB_OK;

@@ -15,12 +15,14 @@ typedef struct {
 typedef bool sb_progress_callback(void *context, const sb_progress *progress);
 
 typedef struct {
-    sb_mode mode;         // the backend's, for the record
-    const sb_run *pinned; // a run whose kernels to choose again, or NULL
-    const char *run_path; // NULL to record nothing
-    const char *stem;     // the weights go to STEM.safetensors; NULL to save none
-    bool replace;         // files of those names
-    int64_t stop_at;      // if above 0, take no more steps than this; the schedule stays as it is
+    sb_mode mode;          // the backend's, for the record
+    const sb_run *pinned;  // a run whose kernels to choose again, or NULL
+    const char *run_path;  // NULL to record nothing
+    const char *stem;      // the weights go to STEM.safetensors; NULL to save none
+    bool replace;          // files of those names
+    int64_t stop_at;       // if above 0, take no more steps than this; the schedule stays as it is
+    int64_t nudge;         // if above 0, the starting weights are nudged in that way; see nudge.h
+    sb_onlooker *onlooker; // for the run file's writer; may be NULL
     sb_detail detail;
     const sb_dump *dumps;
     int dump_count;

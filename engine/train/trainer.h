@@ -18,6 +18,7 @@ typedef struct {
     const sb_config *config;
     sb_witness *witness;
     sb_runner runner;
+    int64_t nudge; // the way in which the starting weights are nudged, or 0
 
     // The one block of the backend's memory, and the parts of it that the runner's regions do not keep.
     void *memory;

@@ -34,9 +34,11 @@ class Link:
                 connection.connect(f"/proc/self/fd/{folder}/{os.path.basename(self._address)}")
             finally:
                 os.close(folder)
-            self._send({"kind": "hello", "pid": os.getpid(), "parent": os.getppid()})
-            (self.first_step,) = struct.unpack("q", connection.recv(8, socket.MSG_WAITALL))
+            self.first_step, _ = self._ask({"kind": "hello", "pid": os.getpid(), "parent": os.getppid()})
         return self._socket
+
+    def ask_when_to_stop(self) -> int:
+        return self._ask({"kind": "ask"})[1]
 
     def close(self, for_good: bool = False) -> None:
         self._closed |= for_good
@@ -72,6 +74,10 @@ class Link:
         if text not in self._remarks and len(self._remarks) < 50:
             self._remarks.add(text)
             self.state("remarks", text, kind)
+
+    def _ask(self, head: dict[str, Any]) -> tuple[int, ...]:
+        self._send(head)
+        return struct.unpack("qq", self.connect().recv(16, socket.MSG_WAITALL))
 
     def _send(self, head: dict[str, Any], data: bytes = b"") -> None:
         text = json.dumps(head, ensure_ascii=False, check_circular=False, separators=(",", ":")).encode(

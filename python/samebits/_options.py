@@ -1,4 +1,4 @@
-"""What the `record` command tells the processes that it starts. cli/record.c sets these variables."""
+"""What the `record` command tells the processes that it starts. cli/recorder.c sets these variables."""
 
 from __future__ import annotations
 
@@ -15,4 +15,7 @@ class Options:
         self.stem = variables["SAMEBITS_STEM"]
         self.detail: str = settings["detail"]
         self.most_steps: int = settings["steps"]
+        self.is_watched: bool = settings["watched"]  # `most_steps` may then fall at any step
+        self.nudge: int = settings["nudge"]
+        self.change = variables.get("SAMEBITS_CHANGE", "")  # by `vary`
         self.dumps = [(int(step), name) for step, _, name in (dump.partition(":") for dump in settings["dumps"])]

@@ -13,7 +13,10 @@ class Sender:
         folder, name = os.path.split(os.environ["SAMEBITS_SOCKET"])
         self.socket.connect(f"/proc/self/fd/{os.open(folder, os.O_RDONLY)}/{name}")
         self.send(kind="hello", pid=pid or os.getpid(), parent=1)
-        (self.first_step,) = struct.unpack("q", self.socket.recv(8))
+        self.first_step, _ = self.answer()
+
+    def answer(self):
+        return struct.unpack("qq", self.socket.recv(16, socket.MSG_WAITALL))
 
     def send(self, data=b"", **head):
         text = json.dumps(head).encode()

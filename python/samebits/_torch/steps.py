@@ -300,6 +300,9 @@ class Steps:
         self._link.send(head, b"".join(stretch[1:]))
 
     def _stop_if_asked(self) -> None:
-        if self.present >= self._recording.options.most_steps:
+        options = self._recording.options
+        if options.is_watched and self._recording.active:
+            options.most_steps = self._link.ask_when_to_stop()
+        if self.present >= options.most_steps:
             self._recording.finish()
             raise SystemExit(0)

@@ -1,0 +1,143 @@
+#include "cli/training.h"
+
+#include <signal.h>
+
+#include "base/numbers.h"
+#include "cli/progress.h"
+#include "engine/kernels/known_answers.h"
+
+static volatile sig_atomic_t asked_to_stop;
+
+static void ask_to_stop(int signal) {
+    (void)signal;
+    asked_to_stop = 1;
+}
+
+// The first signal ends the run in good order after this step. The handler is then gone, so a second one kills.
+static void catch_signals(void) {
+    struct sigaction action = {.sa_handler = ask_to_stop, .sa_flags = (int)SA_RESETHAND | SA_RESTART};
+    sigaction(SIGINT, &action, NULL);
+    sigaction(SIGTERM, &action, NULL);
+}
+
+static bool on_progress(void *context, const sb_progress *progress) {
+    cli_progress_update(context, progress);
+    return !asked_to_stop;
+}
+
+static void on_notice(void *context, const char *notice) {
+    (void)context;
+    cli_notice("", notice);
+}
+
+static sb_status read_word(const cli_arguments *arguments, const char *option, const char *const *words, int *choice) {
+    const char *word = cli_value(arguments, option, words[*choice]);
+    *choice = sb_word_index(word, words);
+    return *choice >= 0 ? SB_OK
+                        : SB_FAIL(SB_INVALID, "%s: '%s' is not known; %s", option, word, sb_suggest(word, words).text);
+}
+
+static sb_status read_mode(const cli_arguments *arguments, sb_train_options *how) {
+    const sb_run *pinned = how->pinned;
+    int theirs = pinned ? sb_word_index(pinned->header.mode, sb_mode_names) : SB_MODE_EXACT, mode = theirs;
+    if (theirs < 0)
+        return SB_FAIL(SB_INVALID, "--kernels-from: %s has a mode that this samebits does not know", pinned->path);
+    SB_TRY(read_word(arguments, "--mode", sb_mode_names, &mode));
+    if (mode == SB_MODE_EXACT && theirs != SB_MODE_EXACT)
+        return SB_FAIL(SB_INVALID, "--kernels-from: %s ran in %s mode, whose kernels --mode exact rules out",
+                       pinned->path, pinned->header.mode);
+    how->mode = mode;
+    return SB_OK;
+}
+
+// -1 for the CPU.
+static sb_status read_gpu(const cli_arguments *arguments, int64_t *gpu) {
+    const char *device = cli_value(arguments, "--device", "cpu");
+    *gpu = sb_equal(device, "cuda") ? 0 : -1;
+    if (sb_equal(device, "cpu") || sb_equal(device, "cuda") ||
+        (sb_starts_with(device, "cuda:") && sb_parse_integer(device + strlen("cuda:"), gpu) && *gpu >= 0 &&
+         *gpu <= INT_MAX))
+        return SB_OK;
+    return SB_FAIL(SB_INVALID, "--device takes cpu, cuda or cuda:N, not '%s'", device);
+}
+
+static sb_status open_gpu(int gpu, sb_mode mode, sb_backend **backend) {
+    sb_status status = sb_cuda_backend(gpu, mode, backend);
+    if (status != SB_OK)
+        return SB_FAIL(status, "--device cuda: %s", sb_last_error());
+    status = mode == SB_MODE_EXACT ? sb_check_known_answers(*backend) : SB_OK;
+    if (status != SB_SYSTEM)
+        return status;
+    return SB_FAIL(status,
+                   "cuda:%d failed the known-answer test, so it cannot be trusted with an exact run: %s. Use "
+                   "--device cpu, and report what 'samebits doctor' prints",
+                   gpu, sb_last_error());
+}
+
+// OpenBLAS's threads are part of its choice.
+static int64_t usual_threads(const sb_run *pinned) {
+    int64_t threads;
+    bool is_pinned =
+        pinned && sb_parse_integer(sb_entries_value(&pinned->header.environment, "openblas.threads"), &threads);
+    return is_pinned && threads >= 1 && threads <= SB_MAX_THREADS ? threads : sb_usable_cores();
+}
+
+sb_status cli_open_backend(const cli_arguments *arguments, const sb_train_options *how, sb_backend **backend) {
+    int isa = (int)sb_isa_best();
+    int64_t gpu, threads = usual_threads(how->pinned);
+    SB_TRY(read_gpu(arguments, &gpu));
+    SB_TRY(read_word(arguments, "--isa", sb_isa_names, &isa));
+    SB_TRY(cli_read_count(arguments, "--threads", SB_MAX_THREADS, &threads));
+    if (gpu >= 0)
+        return open_gpu((int)gpu, how->mode, backend);
+    return how->mode == SB_MODE_EXACT ? sb_cpu_backend(isa, (int)threads, backend)
+                                      : sb_openblas_backend(isa, (int)threads, backend);
+}
+
+static sb_status read_dumps(cli_arguments *arguments, cli_values given, sb_train_options *how) {
+    sb_dump *dumps = sb_arena_allocate(&arguments->arena, given.count, sizeof *dumps);
+    if (!dumps)
+        return SB_NO_MEMORY;
+    for (int i = 0; i < given.count; i++)
+        SB_TRY(cli_parse_dump(arguments, given.items[i], &dumps[i].step, &dumps[i].place));
+    how->dumps = dumps;
+    how->dump_count = given.count;
+    return SB_OK;
+}
+
+static sb_status train(cli_arguments *arguments, const cli_recording *recording, sb_config *config, sb_run **pinned,
+                       sb_backend **backend, sb_train_result *result) {
+    if (cli_is_set(arguments, "--kernels-from"))
+        SB_TRY(sb_run_open(cli_value(arguments, "--kernels-from", NULL), pinned));
+    cli_progress progress = cli_progress_start();
+    sb_train_options how = {.pinned = *pinned,
+                            .run_path = recording->path,
+                            .stem = recording->stem,
+                            .replace = recording->replace,
+                            .stop_at = recording->steps,
+                            .nudge = recording->nudge,
+                            .onlooker = recording->onlooker,
+                            .detail = recording->detail,
+                            .on_progress = on_progress,
+                            .on_notice = on_notice,
+                            .context = &progress};
+    SB_TRY(read_dumps(arguments, recording->dumps, &how));
+    SB_TRY(read_mode(arguments, &how));
+    SB_TRY(cli_open_backend(arguments, &how, backend));
+
+    catch_signals();
+    sb_status status = sb_train(config, *backend, &how, result);
+    cli_progress_clear(&progress);
+    return status;
+}
+
+sb_status cli_run_engine(cli_arguments *arguments, const cli_recording *recording, sb_config *config,
+                         sb_train_result *result) {
+    sb_run *pinned = NULL;
+    sb_backend *backend = NULL;
+    *result = (sb_train_result){0};
+    sb_status status = train(arguments, recording, config, &pinned, &backend, result);
+    sb_backend_destroy(backend);
+    sb_run_close(pinned);
+    return status;
+}

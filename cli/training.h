@@ -1,0 +1,23 @@
+// Runs the engine as the options say, with its progress on stderr.
+#pragma once
+
+#include "cli/recording.h"
+#include "engine/train/train.h"
+
+// clang-format off
+#define CLI_TRAINING_OPTIONS \
+    {"--set", "KEY=VALUE", "change a config key; may be repeated"}, \
+    {"--mode", "MODE", "exact; or vendor or fast, for OpenBLAS, or cuBLAS and cuDNN"}, \
+    {"--kernels-from", "RUN.db", "choose the kernels that this run chose, and take its mode"}, \
+    {"--device", "DEVICE", "cpu (the default), cuda, or cuda:N"}, \
+    {"--threads", "N", "compute threads on the CPU (every core)"}, \
+    {"--isa", "ISA", "scalar, avx2, avx512 or neon (the best that the CPU has)"}
+// clang-format on
+
+// By --device, --threads and --isa, for the mode and the pinned run in `how`.
+sb_status cli_open_backend(const cli_arguments *arguments, const sb_train_options *how, sb_backend **backend)
+    SB_MUST_USE;
+
+// SIGINT and SIGTERM end the run after its step, as interrupted. Without a path in `recording`, nothing is recorded.
+sb_status cli_run_engine(cli_arguments *arguments, const cli_recording *recording, sb_config *config,
+                         sb_train_result *result) SB_MUST_USE;
