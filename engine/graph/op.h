@@ -52,5 +52,7 @@ sb_value sb_new_like_input(const sb_layer *layer);
 void sb_layer_output(sb_layer *layer, sb_value value);
 // A further output, on record as "LAYER.SUFFIX".
 sb_value sb_layer_extra(sb_layer *layer, const char *suffix, sb_value value);
+// Names a value that backward reads but that is not worth a fingerprint, so that dumps hold all of that op's inputs.
+sb_value sb_layer_private(sb_layer *layer, const char *suffix, sb_value value);
 // A value that already has a name is passed on as it is.
 void sb_layer_gradient(sb_layer *layer, int input, sb_value value);

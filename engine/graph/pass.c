@@ -33,6 +33,12 @@ sb_value sb_layer_extra(sb_layer *layer, const char *suffix, sb_value value) {
     return name_with_suffix(layer->program, layer->node->name, suffix, value);
 }
 
+sb_value sb_layer_private(sb_layer *layer, const char *suffix, sb_value value) {
+    value.name = sb_arena_format(&layer->program->arena, "%s.%s", layer->node->name, suffix);
+    value.off_record = true;
+    return value;
+}
+
 void sb_layer_gradient(sb_layer *layer, int input, sb_value value) {
     layer->in_gradient[input] = value.name ? value : sb_layer_extra(layer, input ? "second_grad" : "input_grad", value);
 }

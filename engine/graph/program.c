@@ -77,13 +77,15 @@ void sb_note_input(sb_program *program, sb_value value) {
     if (!op || !value.name || is_on_record(op, value.name) ||
         !sb_arena_reserve(&program->arena, &op->inputs, &op->input_capacity, op->input_count + 1, sizeof value))
         return;
-    op->input_names =
-        sb_arena_format(&program->arena, "%s%s%s", op->input_names, op->input_count ? " " : "", value.name);
+    if (!value.off_record)
+        op->input_names =
+            sb_arena_format(&program->arena, "%s%s%s", op->input_names, *op->input_names ? " " : "", value.name);
     op->inputs[op->input_count++] = value;
 }
 
 sb_value sb_name_output(sb_program *program, sb_value value, const char *name, sb_part part) {
     value.name = name;
+    value.off_record = false;
     keep_until(program, value, program->op_count - 1);
     const char *shape = sb_arena_format(&program->arena, "%s%s", sb_dtype_name(value.tensor.dtype),
                                         sb_shape_format(&value.tensor.shape).text);

@@ -25,6 +25,7 @@ typedef struct {
     int64_t buffer;   // a region, or SB_REGION_COUNT + the temporary's number
     int64_t offset;   // in elements
     const char *name; // by which records know it; NULL inside an op
+    bool off_record;  // only dumps know it by that name
 } sb_value;
 
 typedef struct {

@@ -15,10 +15,6 @@ sb_status sb_runner_prepare(sb_runner *runner, sb_program *program) {
     return SB_OK;
 }
 
-static void *workspace_of(const sb_runner *runner, const sb_program *program) {
-    return runner->memory + program->temporary_bytes;
-}
-
 static void *resolve(const sb_runner *runner, const sb_program *program, sb_address address) {
     char *base = address.buffer < SB_REGION_COUNT
                      ? runner->region[address.buffer]
@@ -31,7 +27,7 @@ sb_tensor sb_runner_tensor(const sb_runner *runner, const sb_program *program, s
     return value.tensor;
 }
 
-static sb_status run_instruction(const sb_runner *runner, const sb_program *program, sb_instruction *instruction) {
+static void bind_instruction(const sb_runner *runner, const sb_program *program, sb_instruction *instruction) {
     sb_launch *launch = &instruction->launch;
     for (int i = 0; i < launch->input_count; i++)
         launch->in[i].data = resolve(runner, program, instruction->in[i]);
@@ -41,24 +37,28 @@ static sb_status run_instruction(const sb_runner *runner, const sb_program *prog
         memcpy(launch->constant, instruction->live_constants, sizeof launch->constant);
     launch->draws.time = (uint64_t)runner->step;
     launch->draws.first_index = (uint64_t)(runner->first_sample * instruction->draws_per_sample);
-    return sb_kernel_run(runner->backend, &instruction->kernel, launch, workspace_of(runner, program));
 }
 
-static sb_status report(const sb_runner *runner, const sb_program *program, sb_program_op *op) {
+static void bind_op(const sb_runner *runner, const sb_program *program, sb_program_op *op) {
+    for (int64_t i = 0; i < op->instruction_count; i++)
+        bind_instruction(runner, program, &op->instructions[i]);
     for (int64_t i = 0; i < op->input_count; i++)
         op->inputs[i].tensor = sb_runner_tensor(runner, program, op->inputs[i]);
     for (int64_t i = 0; i < op->output_count; i++)
         op->outputs[i].value.tensor = sb_runner_tensor(runner, program, op->outputs[i].value);
-    return runner->observe(runner->observer_context, program, op, workspace_of(runner, program));
 }
 
 sb_status sb_runner_run(sb_runner *runner, sb_program *program) {
+    void *workspace = runner->memory + program->temporary_bytes;
     for (int64_t index = 0; index < program->op_count; index++) {
         sb_program_op *op = &program->ops[index];
+        bind_op(runner, program, op);
+        if (runner->preview)
+            SB_TRY(runner->preview(runner->observer_context, op));
         for (int64_t i = 0; i < op->instruction_count; i++)
-            SB_TRY(run_instruction(runner, program, &op->instructions[i]));
+            SB_TRY(sb_kernel_run(runner->backend, &op->instructions[i].kernel, &op->instructions[i].launch, workspace));
         if (runner->observe && op->output_count > 0)
-            SB_TRY(report(runner, program, op));
+            SB_TRY(runner->observe(runner->observer_context, program, op, workspace));
     }
     program->has_run = true;
     return SB_OK;

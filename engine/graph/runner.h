@@ -3,14 +3,16 @@
 
 #include "engine/graph/program.h"
 
-// Called after each op that has outputs, while they and its inputs can be read. A failure stops the program.
-// The workspace is enough to fingerprint any of the outputs.
+// Called before each op, whose values and launches then have their addresses. A failure stops the program.
+typedef sb_status sb_previewer(void *context, const sb_program_op *op);
+// Called after each op that has outputs, while they can be read. The workspace is enough to fingerprint any of them.
 typedef sb_status sb_observer(void *context, const sb_program *program, const sb_program_op *op, void *workspace);
 
 typedef struct {
     const sb_backend *backend;
-    const sb_run *pinned; // may be NULL
-    sb_observer *observe; // may be NULL
+    const sb_run *pinned;  // may be NULL
+    sb_previewer *preview; // may be NULL
+    sb_observer *observe;  // may be NULL
     void *observer_context;
 
     // The caller sets these before a run.

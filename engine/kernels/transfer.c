@@ -36,15 +36,17 @@ static int64_t span_bytes(const sb_tensor *tensor) {
     return sb_span_of(tensor) * SB_ELEMENT_BYTES;
 }
 
-sb_status sb_fetch_tensor(const sb_backend *backend, sb_arena *arena, sb_tensor *tensor) {
-    if (!backend->memory)
-        return SB_OK;
+sb_status sb_copy_tensor(const sb_backend *backend, sb_arena *arena, sb_tensor *tensor) {
     void *copy = sb_arena_allocate(arena, span_bytes(tensor), 1);
     if (!copy)
         return SB_NO_MEMORY;
     SB_TRY(sb_device_copy(backend, copy, tensor->data, span_bytes(tensor), SB_FROM_DEVICE));
     tensor->data = copy;
     return SB_OK;
+}
+
+sb_status sb_fetch_tensor(const sb_backend *backend, sb_arena *arena, sb_tensor *tensor) {
+    return backend->memory ? sb_copy_tensor(backend, arena, tensor) : SB_OK;
 }
 
 // What one call has allocated.

@@ -12,7 +12,9 @@ sb_status sb_device_copy(const sb_backend *backend, void *to, const void *from, 
     SB_MUST_USE;
 sb_status sb_device_clear(const sb_backend *backend, void *memory, int64_t bytes) SB_MUST_USE;
 
-// Lets the host read a tensor, if need be by pointing it at a copy in the arena.
+// Points the tensor at a copy in the arena.
+sb_status sb_copy_tensor(const sb_backend *backend, sb_arena *arena, sb_tensor *tensor) SB_MUST_USE;
+// Lets the host read a tensor, if need be by such a copy.
 sb_status sb_fetch_tensor(const sb_backend *backend, sb_arena *arena, sb_tensor *tensor) SB_MUST_USE;
 
 // For a caller with no plan, whose tensors are the host's: these allocate, copy there and back, and wait.

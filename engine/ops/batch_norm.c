@@ -66,6 +66,7 @@ static void forward(sb_layer *layer) {
     normalize(layer, mean, squares, count);
     layer->saved[MEAN] = sb_layer_extra(layer, "mean", mean);
     layer->saved[INVERSE_DEVIATION] = sb_layer_extra(layer, "invstd", layer->saved[INVERSE_DEVIATION]);
+    layer->saved[SCALE] = sb_layer_private(layer, "scale", layer->saved[SCALE]);
     if (layer->kind->keeps_statistics) {
         update_running(layer, layer->parameter[RUNNING_MEAN], sum, count);
         update_running(layer, layer->parameter[RUNNING_VAR], squares, count - 1);

@@ -33,6 +33,8 @@ static void forward(sb_layer *layer) {
     sb_layer_output(layer,
                     sb_map(program, SB_FORMULA_divide_by, SB_LIST(sum), SB_CONSTANTS((float)layer->kind->samples)));
     saved[SAMPLE_LOSSES] = losses;
+    saved[LARGEST] = sb_layer_private(layer, "largest", saved[LARGEST]);
+    saved[EXP_SUM] = sb_layer_private(layer, "exp_sum", saved[EXP_SUM]);
 }
 
 // Dividing by the whole batch's samples is what weights each shard's gradient by its share.

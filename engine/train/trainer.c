@@ -43,8 +43,11 @@ sb_status sb_trainer_start(sb_trainer *trainer, const sb_config *config, const s
                            const sb_run *pinned, sb_witness *witness) {
     trainer->config = config;
     trainer->witness = witness;
-    trainer->runner =
-        (sb_runner){.backend = backend, .pinned = pinned, .observe = sb_witness_observe, .observer_context = witness};
+    trainer->runner = (sb_runner){.backend = backend,
+                                  .pinned = pinned,
+                                  .preview = sb_witness_preview,
+                                  .observe = sb_witness_observe,
+                                  .observer_context = witness};
     trainer->shard_losses = sb_arena_allocate(&trainer->arena, config->shards, sizeof *trainer->shard_losses);
     SB_TRY(sb_write_setup(&config->graph, &trainer->setup));
     write_gradient_sum(trainer);

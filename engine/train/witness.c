@@ -1,8 +1,6 @@
 #include "engine/train/witness.h"
 
 #include "base/files.h"
-#include "base/safetensors.h"
-#include "engine/kernels/transfer.h"
 
 const char *sb_safetensors_path(sb_arena *arena, const char *stem, bool replace) {
     const char *path = sb_arena_format(arena, "%s.safetensors", stem);
@@ -50,45 +48,22 @@ static sb_status record_kernels(const sb_witness *witness, const sb_program_op *
     return SB_OK;
 }
 
-static bool is_overwritten(const sb_program_op *op, const sb_value *input) {
-    for (int64_t i = 0; i < op->output_count; i++)
-        if (sb_equal(op->outputs[i].value.name, input->name))
-            return true;
-    return false;
-}
-
-static sb_status write_dump(const sb_witness *witness, sb_arena *arena, const sb_program_op *op) {
-    sb_named_tensor *tensors = sb_arena_allocate(arena, op->input_count + op->output_count, sizeof *tensors);
-    if (!tensors)
-        return SB_NO_MEMORY;
-    int count = 0;
-    for (int64_t i = 0; i < op->input_count; i++)
-        if (!is_overwritten(op, &op->inputs[i]))
-            tensors[count++] = (sb_named_tensor){op->inputs[i].name, op->inputs[i].tensor};
-    for (int64_t i = 0; i < op->output_count; i++)
-        tensors[count++] = (sb_named_tensor){op->outputs[i].value.name, op->outputs[i].value.tensor};
-    for (int i = 0; i < count; i++)
-        SB_TRY(sb_fetch_tensor(witness->mailbox.backend, arena, &tensors[i].tensor));
-
-    const char *stem = sb_arena_format(arena, "%s.step%lld.%s.%s", witness->dump_stem, (long long)witness->record.step,
-                                       op->place, sb_phase_names[op->phase]);
-    if (witness->names_shards && witness->stage == SB_STAGE_SHARD)
-        stem = sb_arena_format(arena, "%s.shard%d", stem, witness->shard);
-    const char *path = sb_safetensors_path(arena, stem, witness->replaces_files);
-    SB_TRY(sb_arena_status(arena));
-    sb_digest unused;
-    return sb_safetensors_write(path, tensors, count, &unused);
-}
-
-static sb_status dump(const sb_witness *witness, const sb_program_op *op) {
-    sb_arena arena = {0};
-    sb_status status = write_dump(witness, &arena, op);
-    sb_arena_release(&arena);
-    return status;
+static sb_status dump(sb_witness *witness, const sb_program_op *op) {
+    sb_op_tensors *tensors = &witness->dumped;
+    SB_TRY(sb_copy_outputs(tensors, witness->mailbox.backend, op));
+    int shard = witness->names_shards && witness->stage == SB_STAGE_SHARD ? witness->shard : -1;
+    const char *stem = sb_dump_stem(&tensors->arena, witness->dump_stem, witness->record.step, op, shard);
+    const char *path = sb_safetensors_path(&tensors->arena, stem, witness->replaces_files);
+    SB_TRY(sb_arena_status(&tensors->arena));
+    SB_TRY(sb_save_op_tensors(tensors, path));
+    sb_op_tensors_release(tensors);
+    return SB_OK;
 }
 
 // A layer's gradient may be accumulated several times; its own backward op reads the result, and has it in its dump.
 static bool is_dumped(const sb_witness *witness, const sb_program_op *op) {
+    if (witness->searching || op->phase == SB_PHASE_EVALUATION || op->output_count == 0)
+        return false;
     for (int i = 0; i < witness->dump_count; i++)
         if (witness->dumps[i].step == witness->record.step && sb_equal(witness->dumps[i].place, op->place))
             return !sb_equal(op->op, "accumulate");
@@ -112,13 +87,18 @@ static sb_status post_fingerprints(sb_witness *witness, const sb_program_op *op,
     return SB_OK;
 }
 
+sb_status sb_witness_preview(void *context, const sb_program_op *op) {
+    sb_witness *witness = context;
+    return is_dumped(witness, op) ? sb_copy_inputs(&witness->dumped, witness->mailbox.backend, op) : SB_OK;
+}
+
 sb_status sb_witness_observe(void *context, const sb_program *program, const sb_program_op *op, void *workspace) {
     sb_witness *witness = context;
     if (witness->writer && !program->has_run)
         SB_TRY(record_kernels(witness, op));
     if (op->phase == SB_PHASE_EVALUATION)
         return SB_OK;
-    if (!witness->searching && is_dumped(witness, op))
+    if (is_dumped(witness, op))
         SB_TRY(dump(witness, op));
     return post_fingerprints(witness, op, workspace);
 }
@@ -186,6 +166,7 @@ sb_status sb_witness_end_step(sb_witness *witness) {
 
 void sb_witness_release(sb_witness *witness) {
     sb_mailbox_release(&witness->mailbox);
+    sb_op_tensors_release(&witness->dumped);
     sb_free(witness->sightings);
     sb_arena_release(&witness->arena);
 }

@@ -6,6 +6,7 @@
 #include "capture/writer.h"
 #include "engine/graph/mailbox.h"
 #include "engine/graph/runner.h"
+#include "engine/train/op_tensors.h"
 
 // --dump STEP:OP
 typedef struct {
@@ -31,6 +32,7 @@ typedef struct {
     const char *dump_stem; // dumps are named STEM.step3.conv1.forward.safetensors
     bool replaces_files;
     bool names_shards;
+    sb_op_tensors dumped; // of the op that is running
 
     // Where the run is; the trainer keeps these up to date.
     sb_stage stage;
@@ -52,6 +54,7 @@ typedef struct {
 
 // Forgets the last step, but for its chain.
 void sb_witness_begin_step(sb_witness *witness, int64_t step, sb_keep keep);
+sb_previewer sb_witness_preview;
 sb_observer sb_witness_observe;
 // Collects the mail, and takes the sightings before `end` into the step. Any others stay off the record until asked
 // for.

@@ -38,6 +38,18 @@ def test_a_dropout_mask_goes_by_the_place_in_the_whole_batch():
     )
 
 
+def test_a_dump_keeps_the_inputs_that_the_op_overwrites():
+    train("a.db", *(f"--dump {step}:{name}" for step in (1, 2) for name in ("conv1.weight", "batch_norm1")))
+    for op, names in [
+        ("conv1.weight.optimizer", ["conv1.weight", "conv1.weight.momentum"]),
+        ("batch_norm1.forward", ["batch_norm1.running_mean", "batch_norm1.running_var"]),
+    ]:
+        earlier, later = (read_safetensors(f"a.step{step}.{op}.safetensors") for step in (1, 2))
+        for name in names:
+            assert np.array_equal(later[f"{name}.before"], earlier[name])
+            assert not np.array_equal(later[f"{name}.before"], later[name])
+
+
 def test_a_new_layer_shifts_no_other_draw():
     still = ["train.optimizer={lr: 0}", "--steps 1"]
     train("a.db", *still)
