@@ -9,7 +9,8 @@
 
 #include "base/integers.h"
 
-enum { ARENA_BLOCK_BYTES = 16384, HUGE_PAGE_BYTES = 2 << 20 };
+// The first block is small, since a loop over a run's steps makes an arena for each.
+enum { FIRST_BLOCK_BYTES = 960, ARENA_BLOCK_BYTES = 16384, HUGE_PAGE_BYTES = 2 << 20 };
 
 struct sb_arena_block {
     struct sb_arena_block *next;
@@ -74,7 +75,7 @@ static void *take(sb_arena *arena, int64_t bytes) {
     bytes = sb_round_up(bytes, alignof(max_align_t));
     struct sb_arena_block *block = arena->blocks;
     if (!block || block->capacity - block->used < bytes) {
-        int64_t capacity = sb_max(bytes, ARENA_BLOCK_BYTES);
+        int64_t capacity = sb_max(bytes, block ? ARENA_BLOCK_BYTES : FIRST_BLOCK_BYTES);
         block = sb_allocate((int64_t)sizeof *block + capacity, 1);
         if (!block)
             return NULL;
@@ -108,7 +109,9 @@ const char *sb_arena_format(sb_arena *arena, const char *format, ...) {
 }
 
 const char *sb_arena_copy(sb_arena *arena, const char *text) {
-    return sb_arena_format(arena, "%s", text);
+    size_t size = strlen(text) + 1;
+    char *copy = sb_arena_allocate(arena, (int64_t)size, 1);
+    return copy ? memcpy(copy, text, size) : "";
 }
 
 sb_status sb_arena_status(const sb_arena *arena) {

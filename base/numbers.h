@@ -28,6 +28,7 @@ static inline void sb_store_le(uint8_t *bytes, uint64_t value, int width) {
 
 static inline uint64_t sb_load_le(const uint8_t *bytes, int width) {
     uint64_t value = 0;
+#pragma GCC unroll 8 // which lets the compiler make one load of it
     for (int i = 0; i < width; i++)
         value |= (uint64_t)bytes[i] << (8 * i);
     return value;

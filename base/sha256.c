@@ -1,14 +1,28 @@
 #include "base/sha256.h"
 
+#include <pthread.h>
 #include <string.h>
 
 #include <openssl/evp.h>
 
 #include "base/numbers.h"
 
+static const EVP_MD *algorithm;
+
+// Given EVP_sha256(), OpenSSL 3 searches its providers for each digest, which takes longer than a link of a run's
+// chain.
+static void find_algorithm(void) {
+#if OPENSSL_VERSION_MAJOR >= 3
+    algorithm = EVP_MD_fetch(NULL, "SHA256", NULL);
+#endif
+    algorithm = algorithm ? algorithm : EVP_sha256();
+}
+
 sb_sha256 sb_sha256_start(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, find_algorithm);
     EVP_MD_CTX *context = EVP_MD_CTX_new();
-    return (sb_sha256){context, !context || !EVP_DigestInit_ex(context, EVP_sha256(), NULL)};
+    return (sb_sha256){context, !context || !EVP_DigestInit_ex(context, algorithm, NULL)};
 }
 
 void sb_sha256_add(sb_sha256 *sha, const void *bytes, size_t length) {

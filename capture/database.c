@@ -36,18 +36,16 @@ sb_status sb_database_script(sb_database *database, const char *sql) {
     return sqlite3_exec(database->handle, sql, NULL, NULL, NULL) == SQLITE_OK ? SB_OK : sb_database_failure(database);
 }
 
-static sb_status prepare(sb_database *database, const char *sql, sqlite3_stmt **statement) {
-    for (int i = 0; i < database->prepared_count; i++) {
-        *statement = database->prepared[i].statement;
-        if (database->prepared[i].sql == sql)
+static sb_status prepare(sb_database *database, const char *sql, sb_prepared **prepared) {
+    for (*prepared = database->prepared; *prepared < database->prepared + database->prepared_count; ++*prepared)
+        if ((*prepared)->sql == sql)
             return SB_OK;
-    }
     if (database->prepared_count == SB_MAX_STATEMENTS)
         return SB_FAIL(SB_SYSTEM, "more than %d kinds of statement", SB_MAX_STATEMENTS);
-    if (sqlite3_prepare_v2(database->handle, sql, -1, statement, NULL) != SQLITE_OK)
+    **prepared = (sb_prepared){sql};
+    if (sqlite3_prepare_v2(database->handle, sql, -1, &(*prepared)->statement, NULL) != SQLITE_OK)
         return sb_database_failure(database);
-    database->prepared[database->prepared_count].sql = sql;
-    database->prepared[database->prepared_count++].statement = *statement;
+    database->prepared_count++;
     return SB_OK;
 }
 
@@ -74,11 +72,42 @@ static sb_status visit_rows(sb_database *database, sqlite3_stmt *statement, cons
 
 sb_status sb_database_query(sb_database *database, const char *sql, const sb_bound *values, sb_row_visitor *visit,
                             void *context) {
-    sqlite3_stmt *statement;
-    SB_TRY(prepare(database, sql, &statement));
-    sb_status status = visit_rows(database, statement, values, visit, context);
-    sqlite3_reset(statement);
+    sb_prepared *query;
+    SB_TRY(prepare(database, sql, &query));
+    sb_status status = visit_rows(database, query->statement, values, visit, context);
+    sqlite3_reset(query->statement);
     return status;
+}
+
+static sb_status advance(sb_database *database, sb_prepared *query) {
+    sqlite3_stmt *row = query->statement;
+    int code = sqlite3_step(row);
+    if (code != SQLITE_ROW && code != SQLITE_DONE)
+        return sb_database_failure(database);
+    // A damaged file may have anything for a step. Such a row belongs to none, and makes the walk search anew.
+    query->ahead = code == SQLITE_DONE                             ? INT64_MAX
+                   : sqlite3_column_type(row, 0) == SQLITE_INTEGER ? sqlite3_column_int64(row, 0)
+                                                                   : INT64_MIN;
+    return SB_OK;
+}
+
+sb_status sb_database_walk(sb_database *database, const char *sql, int64_t step, sb_row_visitor *visit, void *context) {
+    sb_prepared *query;
+    SB_TRY(prepare(database, sql, &query));
+    bool goes_on = query->is_walking && step > query->step && step <= query->ahead;
+    query->is_walking = false; // after a failure
+    if (!goes_on) {
+        sqlite3_reset(query->statement);
+        sqlite3_bind_int64(query->statement, 1, step);
+        SB_TRY(advance(database, query));
+    }
+    while (query->ahead == step && step < INT64_MAX) {
+        SB_TRY(visit(context, query->statement));
+        SB_TRY(advance(database, query));
+    }
+    query->is_walking = true;
+    query->step = step;
+    return SB_OK;
 }
 
 sb_status sb_database_run(sb_database *database, const char *sql, const sb_bound *values) {

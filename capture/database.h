@@ -9,13 +9,17 @@
 enum { SB_MAX_STATEMENTS = 48 };
 
 typedef struct {
+    const char *sql;
+    sqlite3_stmt *statement;
+    bool is_walking;     // then it has passed the rows up to `step`, and stands at one of step `ahead`
+    int64_t step, ahead; // INT64_MAX at the end
+} sb_prepared;
+
+typedef struct {
     sqlite3 *handle;
     const char *name; // for messages
     bool reading;
-    struct {
-        const char *sql;
-        sqlite3_stmt *statement;
-    } prepared[SB_MAX_STATEMENTS];
+    sb_prepared prepared[SB_MAX_STATEMENTS];
     int prepared_count;
 } sb_database;
 
@@ -45,6 +49,10 @@ sb_status sb_database_script(sb_database *database, const char *sql) SB_MUST_USE
 typedef sb_status sb_row_visitor(void *context, sqlite3_stmt *row);
 sb_status sb_database_query(sb_database *database, const char *sql, const sb_bound *values, sb_row_visitor *visit,
                             void *context) SB_MUST_USE;
+// As a query for the rows of one step, but a loop over the steps costs no search for each. `sql` gives the rows from
+// step ?1 on, in the order of their first column, which is the step. The database must not change in between.
+sb_status sb_database_walk(sb_database *database, const char *sql, int64_t step, sb_row_visitor *visit, void *context)
+    SB_MUST_USE;
 sb_status sb_database_run(sb_database *database, const char *sql, const sb_bound *values) SB_MUST_USE;
 // The first column of the last row; *value stays as it is if there is none.
 sb_status sb_database_integer(sb_database *database, const char *sql, const sb_bound *values, int64_t *value)

@@ -1,7 +1,5 @@
 #include "capture/format.h"
 
-#include "base/numbers.h"
-
 // SQLite stores NaN as NULL and may turn -0.0 into 0.0, so whatever decides a verdict is also stored as bits.
 const char sb_run_tables[] =
     "CREATE TABLE run (key TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID;\n"
@@ -50,10 +48,6 @@ const char sb_run_views[] =
 
 void sb_pack_hash(uint8_t *bytes, uint64_t hash) {
     sb_store_le(bytes, __builtin_bswap64(hash), SB_HASH_BYTES);
-}
-
-uint64_t sb_unpack_hash(const uint8_t *bytes) {
-    return __builtin_bswap64(sb_load_le(bytes, SB_HASH_BYTES));
 }
 
 void sb_pack_sketch(uint8_t *bytes, const sb_fingerprint *fingerprint) {

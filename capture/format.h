@@ -1,6 +1,7 @@
 // The layout of the run file, shared by its writer and its reader. Private to capture/.
 #pragma once
 
+#include "base/numbers.h"
 #include "capture/record.h"
 
 enum {
@@ -16,6 +17,9 @@ enum {
 extern const char sb_run_tables[], sb_run_views[];
 
 void sb_pack_hash(uint8_t *bytes, uint64_t hash);
-uint64_t sb_unpack_hash(const uint8_t *bytes);
 void sb_pack_sketch(uint8_t *bytes, const sb_fingerprint *fingerprint);
 void sb_unpack_sketch(const uint8_t *bytes, sb_fingerprint *fingerprint);
+
+SB_INLINE uint64_t sb_unpack_hash(const uint8_t *bytes) {
+    return __builtin_bswap64(sb_load_le(bytes, SB_HASH_BYTES));
+}

@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#include "base/hash_index.h"
+#include "base/integers.h"
 #include "base/numbers.h"
 #include "base/text.h"
 #include "capture/format.h"
@@ -14,10 +16,20 @@ typedef struct {
     sb_run *run;
     void *items;
     int64_t count, capacity;
+    const char *recent[256]; // texts, by their hash
 } table;
 
 static const char *keep(sb_run *run, sqlite3_stmt *row, int column) {
     return sb_arena_copy(&run->arena, sb_column_text(row, column));
+}
+
+// For a text that comes up in row after row.
+static const char *keep_once(table *self, sqlite3_stmt *row, int column) {
+    const char *text = sb_column_text(row, column);
+    const char **kept = &self->recent[sb_hash_text(0, text, strlen(text)) % SB_COUNT(self->recent)];
+    if (!*kept || !sb_equal(*kept, text))
+        *kept = sb_arena_copy(&self->run->arena, text);
+    return *kept;
 }
 
 static sb_status append(table *self, const void *item, size_t size) {
@@ -56,8 +68,8 @@ static sb_status take_data(void *context, sqlite3_stmt *row) {
 
 static sb_status take_metric(void *context, sqlite3_stmt *row) {
     sb_run *run = ((table *)context)->run;
-    sb_metric_record metric = {sqlite3_column_int64(row, 0), keep(run, row, 1),
-                               sb_double_from_bits((uint64_t)sqlite3_column_int64(row, 2)), keep(run, row, 3),
+    sb_metric_record metric = {sqlite3_column_int64(row, 0), keep_once(context, row, 1),
+                               sb_double_from_bits((uint64_t)sqlite3_column_int64(row, 2)), keep_once(context, row, 3),
                                sqlite3_column_double(row, 5)};
     bool agrees = isnan(metric.value) ? sqlite3_column_type(row, 4) == SQLITE_NULL
                                       : sqlite3_column_double(row, 4) == metric.value;
@@ -68,6 +80,22 @@ static sb_status take_metric(void *context, sqlite3_stmt *row) {
     if (sb_is_imported(&run->header))
         run->header.log.steps = metric.step + 1;
     return append(context, &metric, sizeof metric);
+}
+
+// A PyTorch run has several in each step, too many for an array that grows by copying.
+static sb_status read_metrics(sb_run *run) {
+    sb_database *database = &run->snapshot->database;
+    table rows = {.run = run};
+    int64_t count = 0;
+    SB_TRY(sb_database_integer(database, "SELECT count(*) FROM metrics", NULL, &count));
+    if (!sb_arena_reserve(&run->arena, &rows.items, &rows.capacity, count, sizeof *run->metrics))
+        return SB_NO_MEMORY;
+    SB_TRY(sb_database_query(database,
+                             "SELECT step, name, bits, subject, value, rounding FROM metrics ORDER BY step, name", NULL,
+                             take_metric, &rows));
+    run->metrics = rows.items;
+    run->metric_count = rows.count;
+    return sb_arena_status(&run->arena);
 }
 
 static sb_status take_kernel(void *context, sqlite3_stmt *row) {
@@ -110,7 +138,7 @@ static sb_status decode_step(const sb_run *run, sqlite3_stmt *row, sb_step_recor
 }
 
 static sb_status follow_chain(void *context, sqlite3_stmt *row) {
-    sb_run *run = context;
+    sb_run *run = ((table *)context)->run;
     sb_step_record step;
     SB_TRY(decode_step(run, row, &step));
     if (step.step != run->steps)
@@ -120,7 +148,7 @@ static sb_status follow_chain(void *context, sqlite3_stmt *row) {
         return SB_FAIL_DAMAGED(&run->snapshot->database, "step %lld does not match its digest", (long long)step.step);
     run->steps++;
     run->last_loss = step.loss;
-    return SB_OK;
+    return append(context, &step.hash[SB_PART_WEIGHTS], sizeof *run->weights);
 }
 
 static sb_status read_facts(sb_run *run) {
@@ -156,8 +184,8 @@ static sb_status read_facts(sb_run *run) {
 static sb_status read_run(sb_run *run) {
     sb_run_header *header = &run->header;
     SB_TRY(sb_snapshot_open(run->snapshot, &run->arena, run->path));
-    SB_TRY(sb_database_query(&run->snapshot->database, "SELECT " STEP_COLUMNS " FROM step_records ORDER BY step", NULL,
-                             follow_chain, run));
+    SB_TRY(read_table(run, "SELECT " STEP_COLUMNS " FROM step_records ORDER BY step", follow_chain, &run->weights,
+                      &run->steps));
     SB_TRY(read_facts(run));
     SB_TRY(read_entries(run, "SELECT key, value, role, layer FROM config ORDER BY rowid", &header->config));
     SB_TRY(read_entries(run, "SELECT key, value, role, '' FROM environment ORDER BY rowid", &header->environment));
@@ -165,8 +193,7 @@ static sb_status read_run(sb_run *run) {
     SB_TRY(read_entries(run, "SELECT text, kind, '', '' FROM remarks ORDER BY kind DESC, text", &header->remarks));
     SB_TRY(read_table(run, "SELECT name, split, path, samples, file_sha256, sha256, unordered FROM data ORDER BY rowid",
                       take_data, &header->data, &header->data_count));
-    SB_TRY(read_table(run, "SELECT step, name, bits, subject, value, rounding FROM metrics ORDER BY step, name",
-                      take_metric, &run->metrics, &run->metric_count));
+    SB_TRY(read_metrics(run));
     return read_table(
         run,
         "SELECT phase, op, place, shape, primitive, kernel, settings, problem, output, samples, workspace "
@@ -224,13 +251,22 @@ static sb_status take_step(void *context, sqlite3_stmt *row) {
 
 sb_status sb_run_read_step(sb_run *run, int64_t step, sb_arena *arena, sb_step_record *record) {
     record->step = -1;
-    SB_TRY(sb_database_query(&run->snapshot->database,
-                             "SELECT " STEP_COLUMNS ", text, samples FROM step_records"
-                             " JOIN texts ON texts.id = settings WHERE step = ?",
-                             SB_VALUES(SB_INTEGER(step)), take_step, &(step_reading){run, arena, record}));
+    SB_TRY(sb_database_walk(&run->snapshot->database,
+                            "SELECT " STEP_COLUMNS ", text, samples FROM step_records"
+                            " CROSS JOIN texts ON texts.id = settings WHERE step >= ? ORDER BY step",
+                            step, take_step, &(step_reading){run, arena, record}));
     if (record->step != step)
         return SB_FAIL_DAMAGED(&run->snapshot->database, "step %lld cannot be read", (long long)step);
     return SB_OK;
+}
+
+sb_status sb_run_find_setting(sb_run *run, const char *text, int64_t latest, int64_t *step) {
+    *step = -1;
+    return sb_database_integer(
+        &run->snapshot->database,
+        "SELECT step FROM step_records WHERE step <= ?"
+        " AND settings IN (SELECT id FROM texts WHERE instr(text, ?)) ORDER BY step DESC LIMIT 1",
+        SB_VALUES(SB_INTEGER(latest), SB_TEXT(text)), step);
 }
 
 const sb_kernel_record *sb_run_find_kernel(const sb_run *run, const char *problem, sb_phase phase, const char *place) {

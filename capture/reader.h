@@ -12,15 +12,21 @@ typedef struct {
     int64_t steps;    // recorded, from 0 with no gap
     sb_digest digest; // the chain at the last of them
     double last_loss;
+    uint64_t *weights;         // their hash after each step
     sb_metric_record *metrics; // by step, then name
     sb_kernel_record *kernels;
     int64_t metric_count, kernel_count;
 
     sb_arena arena;
     struct sb_snapshot *snapshot;
+    // Found when first asked for.
+    int64_t shards;
+    struct sb_trace_summary *summaries; // by step
 } sb_run;
 
 sb_status sb_run_open(const char *path, sb_run **run) SB_MUST_USE;
+// Opens runs that are to be compared, on as many cores. On failure too, each of `runs` is NULL or must be closed.
+sb_status sb_run_open_all(const char *const *paths, int count, sb_run **runs) SB_MUST_USE;
 void sb_run_close(sb_run *run);
 
 // The kernel that the run chose for a problem: in that phase and place, or else in any. NULL if it never met it.
@@ -29,7 +35,7 @@ const sb_kernel_record *sb_run_find_kernel(const sb_run *run, const char *proble
 // Of an imported run: the metric that best stands for its training loss, since not every log has a total; or NULL.
 const char *sb_run_logged_loss(const sb_run *run);
 
-// What these return lives in `arena`.
+// What these return lives in `arena`. Steps, samples and results are quickest to read one after the other.
 sb_status sb_run_read_step(sb_run *run, int64_t step, sb_arena *arena, sb_step_record *record) SB_MUST_USE;
 sb_status sb_run_read_trace(sb_run *run, int64_t step, sb_arena *arena, sb_trace *trace) SB_MUST_USE;
 
@@ -37,6 +43,8 @@ sb_status sb_run_read_trace(sb_run *run, int64_t step, sb_arena *arena, sb_trace
 sb_status sb_run_read_samples(sb_run *run, int64_t step, int shard, sb_arena *arena, sb_sample_list *samples)
     SB_MUST_USE;
 sb_status sb_run_read_results(sb_run *run, int64_t step, sb_arena *arena, sb_results *results) SB_MUST_USE;
+// The last step up to `latest` whose settings hold this text, or -1.
+sb_status sb_run_find_setting(sb_run *run, const char *text, int64_t latest, int64_t *step) SB_MUST_USE;
 // Sets found[i] if any step trained on a sample with hashes[i].
 sb_status sb_run_find_samples(sb_run *run, const uint64_t *hashes, int64_t count, bool *found) SB_MUST_USE;
 sb_status sb_run_count_shards(sb_run *run, int *count) SB_MUST_USE; // whose ops are on record
@@ -44,7 +52,7 @@ sb_status sb_run_count_shards(sb_run *run, int *count) SB_MUST_USE; // whose ops
 sb_status sb_run_find_tensor(sb_run *run, int shard, uint64_t hash, int64_t *step) SB_MUST_USE;
 
 // Enough to tell whether two traces are worth reading.
-typedef struct {
+typedef struct sb_trace_summary {
     bool has_ops;       // beyond the set-up, which is always kept
     bool sketched;      // those ops have sketches
     int shards;         // how many of them ran
@@ -52,4 +60,5 @@ typedef struct {
     uint64_t values;    // and of the outputs
 } sb_trace_summary;
 
+// The first call goes through all the traces.
 sb_status sb_run_summarize_trace(sb_run *run, int64_t step, sb_trace_summary *summary) SB_MUST_USE;

@@ -9,6 +9,7 @@ typedef struct {
     sb_database *database;
     sb_arena *arena;
     int64_t group; // how many hashes go together
+    int shard;     // or -1 for all
     uint64_t *hashes;
     int64_t count, capacity;
     const char *names;
@@ -16,8 +17,10 @@ typedef struct {
 
 static sb_status gather(void *context, sqlite3_stmt *row) {
     gathering *self = context;
-    const uint8_t *packed = sqlite3_column_blob(row, 0);
-    int64_t length = sqlite3_column_bytes(row, 0);
+    if (self->shard >= 0 && sqlite3_column_int64(row, 1) != self->shard)
+        return SB_OK;
+    const uint8_t *packed = sqlite3_column_blob(row, 2);
+    int64_t length = sqlite3_column_bytes(row, 2);
     if (length % (self->group * SB_HASH_BYTES) != 0)
         return SB_FAIL_DAMAGED(self->database, "%s", "a list of samples or results has the wrong length");
     if (!sb_arena_reserve(self->arena, &self->hashes, &self->capacity, self->count + length / SB_HASH_BYTES + 1,
@@ -26,24 +29,28 @@ static sb_status gather(void *context, sqlite3_stmt *row) {
     for (int64_t at = 0; at < length; at += SB_HASH_BYTES)
         self->hashes[self->count++] = sb_unpack_hash(packed + at);
     if (self->names)
-        self->names = sb_arena_format(self->arena, "%s%s", self->names, sb_column_text(row, 1));
+        self->names = *self->names ? sb_arena_format(self->arena, "%s%s", self->names, sb_column_text(row, 3))
+                                   : sb_arena_copy(self->arena, sb_column_text(row, 3));
     return sb_arena_status(self->arena);
 }
 
 sb_status sb_run_read_samples(sb_run *run, int64_t step, int shard, sb_arena *arena, sb_sample_list *samples) {
-    gathering all = {&run->snapshot->database, arena, .group = 1, .names = ""};
-    SB_TRY(sb_database_query(all.database,
-                             "SELECT hashes, names FROM samples WHERE step = ?1 AND ?2 IN (-1, shard)"
-                             " ORDER BY shard, rowid",
-                             SB_VALUES(SB_INTEGER(step), SB_INTEGER(shard)), gather, &all));
+    gathering all = {&run->snapshot->database, arena, .group = 1, .shard = shard, .names = ""};
+    SB_TRY(sb_database_walk(
+        all.database, "SELECT step, shard, hashes, names FROM samples WHERE step >= ? ORDER BY step, shard, rowid",
+        step, gather, &all));
     *samples = (sb_sample_list){all.names, all.hashes, all.count};
     return SB_OK;
 }
 
 sb_status sb_run_read_results(sb_run *run, int64_t step, sb_arena *arena, sb_results *results) {
-    gathering all = {&run->snapshot->database, arena, .group = 2};
-    SB_TRY(sb_database_query(all.database, "SELECT pairs FROM results WHERE step = ? ORDER BY shard, rowid",
-                             SB_VALUES(SB_INTEGER(step)), gather, &all));
+    gathering all = {&run->snapshot->database, arena, .group = 2, .shard = -1};
+    SB_TRY(sb_database_walk(all.database,
+                            "SELECT step, shard, pairs FROM results WHERE step >= ? ORDER BY step, shard, rowid", step,
+                            gather, &all));
+    *results = (sb_results){0};
+    if (all.count == 0)
+        return SB_OK;
     *results = (sb_results){sb_arena_allocate(arena, all.count / 2, sizeof(sb_result)), all.count / 2, all.count / 2};
     if (!results->items)
         return SB_NO_MEMORY;

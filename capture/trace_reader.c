@@ -107,39 +107,59 @@ static sb_status take_stretch(void *context, sqlite3_stmt *row) {
     return self->seq == self->arguments.count && self->slot == self->shapes.count ? SB_OK : damaged(self);
 }
 
-static sb_status visit_stretches(sb_run *run, int64_t step, sb_row_visitor *visit, void *context) {
-    return sb_database_query(&run->snapshot->database,
-                             "SELECT stage, shard, program, arguments, shapes, hashes, sketches, start FROM traces"
-                             " WHERE step = ? ORDER BY stage, shard, start",
-                             SB_VALUES(SB_INTEGER(step)), visit, context);
-}
-
 sb_status sb_run_read_trace(sb_run *run, int64_t step, sb_arena *arena, sb_trace *trace) {
     *trace = (sb_trace){0};
     unpacking self = {.database = &run->snapshot->database, .arena = arena, .trace = trace, .step = step};
-    SB_TRY(visit_stretches(run, step, take_stretch, &self));
+    SB_TRY(sb_database_query(self.database,
+                             "SELECT stage, shard, program, arguments, shapes, hashes, sketches FROM traces"
+                             " WHERE step = ? ORDER BY stage, shard, start",
+                             SB_VALUES(SB_INTEGER(step)), take_stretch, &self));
     return sb_arena_status(arena);
 }
 
+// Each item counts by its place, and not by when it is added, so the rows can be read as they lie in the file.
+static uint64_t weigh(uint64_t item, uint64_t place) {
+    return sb_hash_mix(item + place * 0x9E3779B97F4A7C15U);
+}
+
 static sb_status summarize_stretch(void *context, sqlite3_stmt *row) {
-    sb_trace_summary *summary = context;
-    int stage = sqlite3_column_int(row, 0);
-    if (stage != SB_STAGE_SETUP) {
-        summary->has_ops = true;
-        summary->sketched = sqlite3_column_type(row, 6) == SQLITE_BLOB;
-    }
-    summary->shards += stage == SB_STAGE_SHARD && sqlite3_column_int64(row, 7) == 0;
-    summary->structure = sb_hash_append(summary->structure, (uint64_t)sqlite3_column_int64(row, 2));
-    summary->structure = sb_hash_append(summary->structure, (uint64_t)sqlite3_column_int64(row, 3));
-    const uint8_t *hashes = sqlite3_column_blob(row, 5);
-    for (int at = 0, length = sqlite3_column_bytes(row, 5); at + SB_HASH_BYTES <= length; at += SB_HASH_BYTES)
-        summary->values = sb_hash_append(summary->values, sb_unpack_hash(hashes + at));
+    const sb_run *run = context;
+    int64_t step = sqlite3_column_int64(row, 0), stage = sqlite3_column_int64(row, 1),
+            start = sqlite3_column_int64(row, 3);
+    if (step < 0 || step > run->steps)
+        return SB_OK;
+    sb_trace_summary *summary = &run->summaries[step];
+    summary->has_ops |= stage != SB_STAGE_SETUP;
+    summary->sketched |= stage != SB_STAGE_SETUP && sqlite3_column_int(row, 7);
+    summary->shards += stage == SB_STAGE_SHARD && start == 0;
+    uint64_t place = weigh(weigh((uint64_t)stage, (uint64_t)sqlite3_column_int64(row, 2) + 1), (uint64_t)start + 1);
+    summary->structure += weigh((uint64_t)sqlite3_column_int64(row, 4), place);
+    summary->structure += weigh((uint64_t)sqlite3_column_int64(row, 5), place + 1);
+    const uint8_t *hashes = sqlite3_column_blob(row, 6);
+    uint64_t values = summary->values;
+    for (int at = 0, length = sqlite3_column_bytes(row, 6); at + SB_HASH_BYTES <= length; at += SB_HASH_BYTES)
+        values += weigh(sb_unpack_hash(hashes + at), place++);
+    summary->values = values;
     return SB_OK;
 }
 
+static sb_status summarize_all(sb_run *run) {
+    run->summaries = sb_arena_allocate(&run->arena, run->steps + 1, sizeof *run->summaries);
+    if (!run->summaries)
+        return SB_NO_MEMORY;
+    sb_status status = sb_database_query(&run->snapshot->database,
+                                         "SELECT step, stage, shard, start, program, arguments, hashes,"
+                                         " typeof(sketches) = 'blob' FROM traces",
+                                         NULL, summarize_stretch, run);
+    run->summaries = status == SB_OK ? run->summaries : NULL;
+    return status;
+}
+
 sb_status sb_run_summarize_trace(sb_run *run, int64_t step, sb_trace_summary *summary) {
-    *summary = (sb_trace_summary){0};
-    return visit_stretches(run, step, summarize_stretch, summary);
+    if (!run->summaries)
+        SB_TRY(summarize_all(run));
+    *summary = step >= 0 && step <= run->steps ? run->summaries[step] : (sb_trace_summary){0};
+    return SB_OK;
 }
 
 sb_status sb_run_find_tensor(sb_run *run, int shard, uint64_t hash, int64_t *step) {
@@ -152,8 +172,9 @@ sb_status sb_run_find_tensor(sb_run *run, int shard, uint64_t hash, int64_t *ste
 }
 
 sb_status sb_run_count_shards(sb_run *run, int *count) {
-    int64_t found = 0;
-    SB_TRY(sb_database_integer(&run->snapshot->database, "SELECT count(DISTINCT shard) FROM traces", NULL, &found));
-    *count = (int)found;
+    if (run->shards == 0)
+        SB_TRY(sb_database_integer(&run->snapshot->database, "SELECT count(DISTINCT shard) FROM traces", NULL,
+                                   &run->shards));
+    *count = (int)run->shards;
     return SB_OK;
 }

@@ -12,8 +12,7 @@ static sb_status compare(cli_arguments *arguments, sb_run *runs[2], sb_verdict *
     int64_t first, end;
     if (sb_step_range_parse(cli_value(arguments, "--steps", ":"), &first, &end) != SB_OK)
         return SB_FAIL(SB_INVALID, "--steps: %s", sb_last_error());
-    for (int side = 0; side < 2; side++)
-        SB_TRY(sb_run_open(arguments->operands.items[side], &runs[side]));
+    SB_TRY(sb_run_open_all(arguments->operands.items, 2, runs));
     SB_TRY(sb_compare(runs[0], runs[1], first, end, verdict));
     return cli_report(arguments, verdict, verdict->outcome == SB_IDENTICAL, result);
 }

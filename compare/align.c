@@ -39,11 +39,13 @@ static double base_rate(const sb_run *run) {
     return rate;
 }
 
+static bool schedule_differs(const double bases[2], const sb_step_record record[2]) {
+    double a = record[0].lr * bases[1], b = record[1].lr * bases[0];
+    return record[0].lr != record[1].lr && (bases[0] == bases[1] || fabs(a - b) > 1e-12 * a);
+}
+
 bool sb_schedule_differs(sb_run *const run[2], const sb_step_record record[2]) {
-    if (record[0].lr == record[1].lr)
-        return false;
-    double bases[2] = {base_rate(run[0]), base_rate(run[1])}, a = record[0].lr * bases[1], b = record[1].lr * bases[0];
-    return bases[0] == bases[1] || fabs(a - b) > 1e-12 * a;
+    return schedule_differs((double[]){base_rate(run[0]), base_rate(run[1])}, record);
 }
 
 static void note_first(int64_t *first, int64_t step, bool happens) {
@@ -81,8 +83,7 @@ static sb_status align_step(sb_run *const run[2], int64_t step, sb_arena *arena,
     note_first(&alignment->first_samples, step, samples && inputs);
     note_first(&alignment->first_content, step, !samples && inputs);
     note_first(&alignment->first_lr, step, record[0].lr != record[1].lr);
-    if (alignment->first_schedule < 0)
-        note_first(&alignment->first_schedule, step, sb_schedule_differs(run, record));
+    note_first(&alignment->first_schedule, step, schedule_differs(alignment->base_rate, record));
     if (alignment->first_settings < 0 && !sb_equal(record[0].settings, record[1].settings))
         note_first(&alignment->first_settings, step,
                    sb_differing_words(arena, record[0].settings, record[1].settings).count > 0);
@@ -136,6 +137,7 @@ sb_status sb_align(sb_run *const run[2], int64_t first, int64_t end, sb_alignmen
                                 .first_lr = -1,
                                 .first_schedule = -1,
                                 .first_settings = -1,
+                                .base_rate = {base_rate(run[0]), base_rate(run[1])},
                                 .growth.one_percent_step = -1};
     for (int64_t step = first; step < end; step++) {
         sb_arena arena = {0};

@@ -13,6 +13,7 @@ typedef struct {
     int64_t first_count, first_samples;
     int64_t first_content; // other inputs from the same samples
     int64_t first_lr, first_schedule, first_settings;
+    double base_rate[2]; // before the schedule
 
     const sb_metric_record *metric[2]; // the first pair that differs, or NULL
     int64_t metrics_compared, metrics_apart /* taken at one step, on different data */;

@@ -39,8 +39,11 @@ static void add_entries(listing *self, const char *section, const sb_entries *a,
     for (int side = 0; side < 2; side++) {
         for (int64_t i = 0; i < entries[side]->count; i++) {
             const sb_entry *mine = &entries[side]->items[i];
+            // Most runs list their keys in the same order.
+            bool in_step = i < entries[!side]->count && sb_equal(entries[!side]->items[i].key, mine->key);
             if (!*mine->owner)
-                add_pair(self, side, mine, sb_entries_find(entries[!side], mine->key));
+                add_pair(self, side, mine,
+                         in_step ? &entries[!side]->items[i] : sb_entries_find(entries[!side], mine->key));
         }
     }
 }

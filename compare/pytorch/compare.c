@@ -34,14 +34,10 @@ static sb_status find_offset(sb_pair *pair, int side) {
                *other = sb_word_value(pair->arena, theirs.settings, "start");
     if (!start || !other || sb_equal(start, other))
         return SB_OK;
-    for (int64_t step = 0; step + 1 < pair->run[!side]->steps && pair->offset[side] == 0; step++) {
-        sb_arena arena = {0};
-        sb_status status = sb_run_read_step(pair->run[!side], step, &arena, &theirs);
-        sb_arena_release(&arena);
-        SB_TRY(status);
-        if (theirs.hash[SB_PART_WEIGHTS] == strtoull(start, NULL, 16))
+    uint64_t weights = strtoull(start, NULL, 16);
+    for (int64_t step = 0; step + 1 < pair->run[!side]->steps && pair->offset[side] == 0; step++)
+        if (pair->run[!side]->weights[step] == weights)
             pair->offset[side] = step + 1;
-    }
     if (pair->offset[side] > 0)
         ADD_LINE(pair, coverage,
                  "%s starts from the weights that %s has before step %lld, and its steps are counted from there",

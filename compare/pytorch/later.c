@@ -2,6 +2,7 @@
 // samples, draws and the program's structure. Even those differ as a consequence where a program steers by its tensors.
 #include <math.h>
 
+#include "base/integers.h"
 #include "compare/align.h"
 #include "compare/pytorch/blame.h"
 #include "compare/pytorch/explain.h"
@@ -15,6 +16,10 @@ typedef struct {
     bool done[KIND_COUNT];
     bool stream_differs;
     int sample_searches;
+    struct {
+        sb_text settings;
+        double lr;
+    } checked[2];          // in the last step whose settings were looked into
     sb_finding extra_draw; // it waits for a step that draws
 } search;
 
@@ -88,9 +93,25 @@ static bool follows_loss(const sb_step_record record[2]) {
     return strstr(record[0].settings, "Plateau") && strstr(record[1].settings, "Plateau");
 }
 
+// Settings that differ mostly do so in every step, and looking into them takes time and memory.
+static bool are_news(search *self, const sb_step_record record[2]) {
+    bool news = false;
+    for (int side = 0; side < 2; side++) {
+        sb_text *settings = &self->checked[side].settings;
+        news |= !self->done[OPTIMIZER] && !self->done[RATE] && self->checked[side].lr != record[side].lr;
+        self->checked[side].lr = record[side].lr;
+        if (sb_equal(sb_text_string(settings), record[side].settings))
+            continue;
+        news = true;
+        sb_text_clear(settings);
+        sb_text_format(settings, "%s", record[side].settings);
+    }
+    return news;
+}
+
 static sb_status check_settings(search *self, const sb_step_record record[2]) {
     const sb_pair *pair = self->pair;
-    if (sb_equal(record[0].settings, record[1].settings) && record[0].lr == record[1].lr)
+    if ((sb_equal(record[0].settings, record[1].settings) && record[0].lr == record[1].lr) || !are_news(self, record))
         return SB_OK;
     sb_finding finding = finding_in(record->step, SB_PHASE_FORWARD, "the model");
     if (!self->done[MODE] && (self->done[MODE] = sb_blame_mode(pair, record, &finding))) {
@@ -210,9 +231,9 @@ static sb_status check_draws(search *self, const sb_step_record record[2]) {
 
 // Whether a model has run without gradients so far: its outputs may have gone into the data, as pseudo-labels or as an
 // agent's experience.
-static sb_status may_feed_itself(const sb_pair *pair, int64_t step, bool *may) {
+static sb_status may_feed_itself(const sb_pair *pair, int64_t last, bool *may) {
     *may = false;
-    for (; step >= pair->first && !*may; step--) {
+    for (int64_t step = pair->first; step <= last && !*may; step++) {
         sb_arena arena = {0};
         sb_results results = {0};
         sb_status status = sb_run_read_results(pair->run[0], step - pair->offset[0], &arena, &results);
@@ -325,12 +346,15 @@ sb_status sb_look_behind(const sb_pair *pair, const sb_finding *root) {
     self.done[SAMPLES] =
         other_ranks || at_data || cause == SB_CAUSE_DATA_ORDER || (by_chance && root->phase != SB_PHASE_SETUP);
 
-    for (int64_t step = root->step > pair->first ? root->step : pair->first; step < pair->end; step++) {
+    sb_status status = SB_OK;
+    for (int64_t step = sb_max(root->step, pair->first); step < pair->end && status == SB_OK; step++) {
         sb_arena arena = {0};
-        sb_status status = check_step(&self, step, &arena);
+        status = check_step(&self, step, &arena);
         sb_arena_release(&arena);
-        SB_TRY(status);
     }
+    for (int side = 0; side < 2; side++)
+        sb_text_release(&self.checked[side].settings);
+    SB_TRY(status);
     sb_finding drift;
     SB_TRY(sb_find_drift(pair, root, &drift));
     return sb_is_explained(&drift) && !other_ranks && !has_finding_at(pair->verdict, &drift) ? add_if_new(&self, drift)

@@ -9,8 +9,7 @@ static uint64_t key_of(const sb_result *result) {
     return sb_hash_append(result->subject, result->value);
 }
 
-static sb_status read_set(const sb_pair *pair, int side, int64_t step, sb_arena *arena, result_set *set) {
-    SB_TRY(sb_run_read_results(pair->run[side], step - pair->offset[side], arena, &set->list));
+static sb_status index_set(sb_arena *arena, result_set *set) {
     SB_TRY(sb_hash_index_make(arena, set->list.count, &set->subjects));
     SB_TRY(sb_hash_index_make(arena, set->list.count, &set->pairs));
     for (int64_t i = 0; i < set->list.count; i++) {
@@ -25,7 +24,11 @@ sb_status sb_tally_results(const sb_pair *pair, int64_t step, sb_arena *arena, s
         return SB_OK;
     result_set set[2];
     for (int side = 0; side < 2; side++)
-        SB_TRY(read_set(pair, side, step, arena, &set[side]));
+        SB_TRY(sb_run_read_results(pair->run[side], step - pair->offset[side], arena, &set[side].list));
+    if (set[0].list.count == 0 && set[1].list.count == 0)
+        return SB_OK;
+    for (int side = 0; side < 2; side++)
+        SB_TRY(index_set(arena, &set[side]));
     sb_hash_index lacking; // the second run's results that the first has not, by subject
     SB_TRY(sb_hash_index_make(arena, set[1].list.count, &lacking));
     for (int64_t i = set[1].list.count - 1; i >= 0; i--) {

@@ -1,6 +1,7 @@
 // A lost state shows as some other cause. This tells when a checkpoint is behind it.
 #include <stdlib.h>
 
+#include "base/integers.h"
 #include "compare/align.h"
 #include "compare/pytorch/blame.h"
 
@@ -66,10 +67,25 @@ static sb_status blame_resume_at(const sb_pair *pair, int64_t step, sb_arena *ar
     return SB_OK;
 }
 
+// Moves back to the last step at which a run may have resumed: one with loaded weights, or else the first that both
+// have.
+static sb_status find_candidate(const sb_pair *pair, int64_t *step) {
+    int64_t latest = sb_min(*step, pair->offset[0] + pair->offset[1]);
+    for (int side = 0; side < 2; side++) {
+        int64_t loaded;
+        SB_TRY(sb_run_find_setting(pair->run[side], "loaded=", *step - pair->offset[side], &loaded));
+        latest = sb_max(latest, loaded + pair->offset[side]);
+    }
+    *step = sb_min(*step, latest);
+    return SB_OK;
+}
+
 sb_status sb_blame_resume(const sb_pair *pair, sb_finding *finding) {
-    int64_t earliest = pair->offset[0] + pair->offset[1];
     bool resumed = !lost_state(finding, 0, true) || finding->step >= pair->end;
-    for (int64_t step = finding->step; step > 0 && step >= earliest && !resumed; step--) {
+    for (int64_t step = finding->step; !resumed; step--) {
+        SB_TRY(find_candidate(pair, &step));
+        if (step <= 0 || step < pair->offset[0] + pair->offset[1])
+            break;
         sb_arena arena = {0};
         sb_status status = blame_resume_at(pair, step, &arena, finding, &resumed);
         sb_arena_release(&arena);
