@@ -39,6 +39,14 @@ sb_status sb_add_finding(sb_verdict *verdict, sb_finding finding) {
     return sb_arena_status(&verdict->arena);
 }
 
+bool sb_is_cited(const sb_verdict *verdict, const char *key) {
+    for (int64_t i = 0; i < verdict->finding_count; i++)
+        for (int64_t j = 0; j < verdict->findings[i].evidence.count; j++)
+            if (sb_equal(verdict->findings[i].evidence.items[j].key, key))
+                return true;
+    return false;
+}
+
 bool sb_conclude(sb_finding *finding, sb_cause cause, const char *reason, const char *advice) {
     finding->cause = cause;
     finding->reason = reason;

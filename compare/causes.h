@@ -8,6 +8,7 @@
 sb_finding sb_finding_at(int64_t step, sb_phase phase);
 // Keeps the findings in order, and marks the differences that this one cites.
 sb_status sb_add_finding(sb_verdict *verdict, sb_finding finding) SB_MUST_USE;
+bool sb_is_cited(const sb_verdict *verdict, const char *key); // by any finding so far
 
 bool sb_blame_seed(sb_verdict *verdict, sb_finding *finding);
 bool sb_blame_batch_size(sb_verdict *verdict, const sb_step_record record[2], sb_finding *finding);

@@ -5,14 +5,6 @@
 #include "compare/causes.h"
 #include "compare/machine.h"
 
-static bool is_cited(const sb_verdict *verdict, const sb_difference *difference) {
-    for (int64_t i = 0; i < verdict->finding_count; i++)
-        for (int64_t j = 0; j < verdict->findings[i].evidence.count; j++)
-            if (sb_equal(verdict->findings[i].evidence.items[j].key, difference->key))
-                return true;
-    return false;
-}
-
 // A later finding must rest on something new; else it is the same cause, seen again.
 static sb_status add_if_new(sb_verdict *verdict, sb_finding finding) {
     const sb_finding *root = verdict->findings;
@@ -22,7 +14,7 @@ static sb_status add_if_new(sb_verdict *verdict, sb_finding finding) {
         return SB_OK;
     finding.step = sb_max(finding.step, root->step);
     for (int64_t i = 0; i < finding.evidence.count; i++)
-        if (!is_cited(verdict, &finding.evidence.items[i]))
+        if (!sb_is_cited(verdict, finding.evidence.items[i].key))
             return sb_add_finding(verdict, finding);
     return SB_OK;
 }

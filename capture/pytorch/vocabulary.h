@@ -19,7 +19,6 @@
 // Ops by which one leaves.
 #define SB_OP_ITEM "item"
 #define SB_OP_EXPORT "export"
-#define SB_OP_RESULT "result" // its outputs are the subject and the value
 #define SB_OP_INPUTS "inputs"
 #define SB_OP_WEIGHT "weight"
 #define SB_OPS_OF_DIGEST SB_OP_INPUTS, "outputs", "loss", SB_OP_WEIGHT, "buffer"

@@ -11,8 +11,8 @@ static bool blame_generator(const sb_pair *pair, const sb_step_record record[2],
     if (record->step == 0 && sb_blame_seed_list(pair, false, finding))
         return true;
     sb_cite_values(pair->verdict, finding, "generator state of torch",
-                   SB_SAY(pair, "%016llx", (unsigned long long)record[0].hash[SB_PART_GENERATOR]),
-                   SB_SAY(pair, "%016llx", (unsigned long long)record[1].hash[SB_PART_GENERATOR]));
+                   sb_say_hash(pair, record[0].hash[SB_PART_GENERATOR]),
+                   sb_say_hash(pair, record[1].hash[SB_PART_GENERATOR]));
     return sb_conclude(finding, SB_CAUSE_RNG_STREAM,
                        "torch's generator is in another state, although the seed is the same",
                        "make the same draws in both runs");

@@ -74,8 +74,7 @@ bool sb_blame_sample_values(const sb_pair *pair, const sb_sample_gap *gap, sb_fi
         const char *name = gap->same_names ? SB_SAY(pair, "sample %s", name_at(pair, gap->list[0].names, row))
                                            : SB_SAY(pair, "row %lld", (long long)row);
         sb_cite_values(pair->verdict, finding, SB_SAY(pair, "hash of %s", name),
-                       SB_SAY(pair, "%016llx", (unsigned long long)gap->list[0].hashes[row]),
-                       SB_SAY(pair, "%016llx", (unsigned long long)gap->list[1].hashes[row]));
+                       sb_say_hash(pair, gap->list[0].hashes[row]), sb_say_hash(pair, gap->list[1].hashes[row]));
         reason = SB_SAY(pair, "%lld of %lld samples in the batch %s other values, %s %s", (long long)gap->differing,
                         (long long)gap->list[0].count, gap->differing == 1 ? "has" : "have",
                         gap->differing == 1 ? "namely" : "beginning with", name);

@@ -41,9 +41,8 @@ sb_status sb_blame_start(const sb_pair *pair, const sb_parting *at, sb_finding *
     }
     const char *said[2];
     for (int side = 0; side < 2; side++)
-        said[side] = at->value[side] && !sb_is_torch_op(at->node[side])
-                         ? SB_SAY(pair, "%016llx", (unsigned long long)at->value[side]->hash)
-                         : "not loaded";
+        said[side] = at->value[side] && !sb_is_torch_op(at->node[side]) ? sb_say_hash(pair, at->value[side]->hash)
+                                                                        : "not loaded";
     sb_cite_values(pair->verdict, finding, SB_SAY(pair, "hash of %s", sb_most_telling(at)->place), said[0], said[1]);
     const char *how = sb_either_says(at, "load_state_dict") ? " by load_state_dict" : "";
     sb_conclude(

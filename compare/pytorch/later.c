@@ -30,19 +30,11 @@ static bool has_cause(const sb_verdict *verdict, sb_cause cause) {
     return false;
 }
 
-static bool is_cited(const sb_verdict *verdict, const char *key) {
-    for (int64_t i = 0; i < verdict->finding_count; i++)
-        for (int64_t j = 0; j < verdict->findings[i].evidence.count; j++)
-            if (sb_equal(verdict->findings[i].evidence.items[j].key, key))
-                return true;
-    return false;
-}
-
 // A later finding must rest on something new; else it is the same cause, seen again.
 static sb_status add_if_new(const search *self, sb_finding finding) {
     const sb_verdict *verdict = self->pair->verdict;
     SB_TRY(sb_blame_resume(self->pair, &finding));
-    if ((finding.evidence.count > 0 && is_cited(verdict, finding.evidence.items->key)) ||
+    if ((finding.evidence.count > 0 && sb_is_cited(verdict, finding.evidence.items->key)) ||
         (finding.cause == SB_CAUSE_RESUME && has_cause(verdict, SB_CAUSE_RESUME)) ||
         (finding.cause == SB_CAUSE_PRECISION && has_cause(verdict, SB_CAUSE_PRECISION)) ||
         (finding.cause == self->root->cause && finding.step == self->root->step && finding.phase == self->root->phase))

@@ -4,6 +4,10 @@
 
 #include "base/numbers.h"
 
+const char *sb_say_hash(const sb_pair *pair, uint64_t hash) {
+    return SB_SAY(pair, "%016llx", (unsigned long long)hash);
+}
+
 sb_status sb_pair_read_step(const sb_pair *pair, int64_t step, sb_arena *arena, sb_step_record record[2]) {
     for (int side = 0; side < 2; side++) {
         SB_TRY(sb_run_read_step(pair->run[side], step - pair->offset[side], arena, &record[side]));

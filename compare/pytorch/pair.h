@@ -16,6 +16,7 @@ typedef struct {
 } sb_pair;
 
 #define SB_SAY(pair, ...) sb_arena_format((pair)->arena, __VA_ARGS__)
+const char *sb_say_hash(const sb_pair *pair, uint64_t hash); // as the views of a run file spell it
 
 sb_status sb_pair_read_step(const sb_pair *pair, int64_t step, sb_arena *arena, sb_step_record record[2]) SB_MUST_USE;
 

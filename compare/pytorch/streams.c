@@ -169,8 +169,7 @@ static bool blame_draws(const sb_pair *pair, const char *name, const history pas
         said[side] = describe_draw(pair, past[side].links[shared].node);
     if (sb_equal(said[0], said[1]))
         sb_cite_values(pair->verdict, finding, SB_SAY(pair, "state of %s after %s", name, said[0]),
-                       SB_SAY(pair, "%016llx", (unsigned long long)past[0].links[shared].state),
-                       SB_SAY(pair, "%016llx", (unsigned long long)past[1].links[shared].state));
+                       sb_say_hash(pair, past[0].links[shared].state), sb_say_hash(pair, past[1].links[shared].state));
     else
         sb_cite_values(pair->verdict, finding, SB_SAY(pair, "last differing draw from %s", name), said[0], said[1]);
     return sb_conclude(finding, SB_CAUSE_RNG_STREAM,
