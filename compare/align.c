@@ -127,7 +127,7 @@ static void align_metrics(sb_run *const run[2], int64_t first, int64_t end, sb_a
     }
 }
 
-sb_status sb_align(sb_run *const run[2], int64_t first, int64_t end, sb_alignment *alignment) {
+sb_status sb_align(sb_run *const run[2], int64_t first, int64_t end, bool root_only, sb_alignment *alignment) {
     *alignment = (sb_alignment){.first_effect = -1,
                                 .first_state = -1,
                                 .first_hidden = -1,
@@ -139,7 +139,7 @@ sb_status sb_align(sb_run *const run[2], int64_t first, int64_t end, sb_alignmen
                                 .first_settings = -1,
                                 .base_rate = {base_rate(run[0]), base_rate(run[1])},
                                 .growth.one_percent_step = -1};
-    for (int64_t step = first; step < end; step++) {
+    for (int64_t step = first; step < end && !(root_only && alignment->first_effect >= 0); step++) {
         sb_arena arena = {0};
         sb_status status = align_step(run, step, &arena, alignment);
         sb_arena_release(&arena);

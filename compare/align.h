@@ -21,8 +21,9 @@ typedef struct {
     sb_growth growth;
 } sb_alignment;
 
-// Both runs have all the steps from `first` to `end` - 1.
-sb_status sb_align(sb_run *const run[2], int64_t first, int64_t end, sb_alignment *alignment) SB_MUST_USE;
+// Both runs have all the steps from `first` to `end` - 1. With `root_only`, it stops at the first effect.
+sb_status sb_align(sb_run *const run[2], int64_t first, int64_t end, bool root_only, sb_alignment *alignment)
+    SB_MUST_USE;
 
 sb_status sb_read_steps(sb_run *const run[2], int64_t step, sb_arena *arena, sb_step_record record[2]) SB_MUST_USE;
 bool sb_part_differs(const sb_step_record record[2], sb_part part);

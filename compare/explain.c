@@ -54,6 +54,9 @@ static sb_finding locate(sb_verdict *verdict, const sb_scene *at) {
     sb_finding finding = sb_finding_at(at->step, op->phase);
     finding.op = op->op;
     finding.where = op->place;
+    for (int side = 0; side < 2; side++)
+        if (root->op[side])
+            finding.time[side] = (sb_op_time){true, at->step, .index = root->op[side] - at->trace[side].ops};
     if (op->stage == SB_STAGE_SHARD && at->summary[0].shards > 1)
         finding.shard = op->shard;
     if (!root->op[0] || !root->op[1]) {
@@ -204,7 +207,7 @@ sb_status sb_explain_divergence(sb_verdict *verdict, const sb_alignment *alignme
     SB_TRY(sb_read_scene(verdict, alignment->first_state, false, &at));
     at.effect_step = alignment->first_effect;
     SB_TRY(sb_add_finding(verdict, explain_root(verdict, &at)));
-    return sb_find_later_causes(verdict, alignment, &at);
+    return verdict->root_only ? SB_OK : sb_find_later_causes(verdict, alignment, &at);
 }
 
 sb_status sb_explain_metric(sb_verdict *verdict, const sb_alignment *alignment) {

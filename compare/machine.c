@@ -64,6 +64,7 @@ static void blame_exact(sb_verdict *verdict, const suspects *from, sb_finding *f
     }
     sb_cite(verdict, finding, SB_ROLE_MACHINE);
     finding->confidence = from->at_op ? SB_MEDIUM : SB_LOW;
+    finding->should_repeat = true;
     sb_conclude(finding, SB_CAUSE_HARDWARE, "exact kernels disagree, so one run departs from exact mode",
                 "run 'samebits doctor' on both machines, and repeat both runs: one that differs from itself points to "
                 "faulty memory or a faulty processor; if each repeats, report the two files as a bug");
@@ -129,6 +130,7 @@ static void blame(sb_verdict *verdict, const suspects *from, sb_finding *finding
                     "the vendor's kernel has the same name in both, but ran on another machine or build", use_exact);
     } else {
         finding->confidence = from->at_op ? SB_MEDIUM : SB_LOW;
+        finding->should_repeat = from->at_op;
         sb_conclude(finding, SB_CAUSE_RACE, "the same kernel, machine and settings gave another result", use_exact);
     }
 }

@@ -128,7 +128,7 @@ static sb_status find_causes(sb_verdict *verdict, const sb_alignment *alignment,
 
 static sb_status compare_engine_runs(sb_verdict *verdict, int64_t first, int64_t end, bool to_the_end) {
     sb_alignment alignment;
-    SB_TRY(sb_align(verdict->run, first, end, &alignment));
+    SB_TRY(sb_align(verdict->run, first, end, verdict->root_only, &alignment));
     verdict->steps_compared = sb_max(end - first, 0);
     verdict->growth = alignment.growth;
     verdict->metrics_compared = alignment.metrics_compared;
@@ -139,8 +139,9 @@ static sb_status compare_engine_runs(sb_verdict *verdict, int64_t first, int64_t
     return SB_OK;
 }
 
-sb_status sb_compare(sb_run *a, sb_run *b, int64_t first, int64_t end, sb_verdict *verdict) {
-    *verdict = (sb_verdict){.run = {a, b}, .asked_first = first, .asked_end = end, .first_step = first};
+static sb_status compare(sb_run *a, sb_run *b, int64_t first, int64_t end, bool root_only, sb_verdict *verdict) {
+    *verdict = (sb_verdict){
+        .run = {a, b}, .asked_first = first, .asked_end = end, .root_only = root_only, .first_step = first};
     bool is_pytorch = sb_is_pytorch(&a->header);
     if (is_pytorch != sb_is_pytorch(&b->header))
         return SB_FAIL(SB_INVALID, "%s was recorded from PyTorch and %s by the engine, so they cannot be compared",
@@ -166,6 +167,14 @@ sb_status sb_compare(sb_run *a, sb_run *b, int64_t first, int64_t end, sb_verdic
     if (verdict->finding_count > 0 && verdict->findings[0].step < first)
         ADD_LINE(coverage, "the runs had parted before step %lld, where the range begins", (long long)first);
     return sb_arena_status(&verdict->arena);
+}
+
+sb_status sb_compare(sb_run *a, sb_run *b, int64_t first, int64_t end, sb_verdict *verdict) {
+    return compare(a, b, first, end, false, verdict);
+}
+
+sb_status sb_compare_to_root(sb_run *a, sb_run *b, int64_t first, int64_t end, sb_verdict *verdict) {
+    return compare(a, b, first, end, true, verdict);
 }
 
 void sb_verdict_release(sb_verdict *verdict) {

@@ -60,17 +60,27 @@ typedef struct {
     int64_t count, capacity;
 } sb_lines;
 
+// When an op came in its own run. Only those of one run can be compared: by each field in turn.
+typedef struct {
+    bool is_known;
+    int64_t step;  // in which it ran, which may be before the finding's
+    int64_t lane;  // puts the ranks of a PyTorch run in order; otherwise 0
+    int64_t index; // in the step
+} sb_op_time;
+
 typedef struct {
     int64_t step;
     sb_phase phase;
     int shard;              // -1 if it does not apply
     const char *op, *where; // NULL if not on record
+    sb_op_time time[2];     // of a root's op
     double size;            // an estimate of |a - b| / |a|, or NaN
     const char *observed;   // what the records show at that place
     sb_cause cause;
     const char *reason; // why that is the cause
     sb_differences evidence;
     sb_confidence confidence;
+    bool should_repeat; // the op gave two results, and nothing on record allows it that
     const char *advice;
     const char *capture; // the command that records what was missing, or NULL
 } sb_finding;
@@ -91,6 +101,7 @@ typedef struct {
     sb_layer_list layers[2];
     sb_outcome outcome;
     int64_t asked_first, asked_end; // the range, as it was given
+    bool root_only;
     int64_t first_step, steps_compared, metrics_compared;
     bool whole_runs;      // no range was asked for, or it covers both
     sb_finding *findings; // earliest first
@@ -106,4 +117,6 @@ typedef struct {
 
 // Compares steps `first` to `end` - 1; for whole runs, 0 and INT64_MAX. On failure too, the verdict must be released.
 sb_status sb_compare(sb_run *a, sb_run *b, int64_t first, int64_t end, sb_verdict *verdict) SB_MUST_USE;
+// The same outcome and first finding, but sooner: it stops there, and the rest of the verdict is not to be relied on.
+sb_status sb_compare_to_root(sb_run *a, sb_run *b, int64_t first, int64_t end, sb_verdict *verdict) SB_MUST_USE;
 void sb_verdict_release(sb_verdict *verdict);

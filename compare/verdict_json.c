@@ -1,5 +1,6 @@
 #include "base/json.h"
 #include "compare/report.h"
+#include "compare/verdict_parts.h"
 
 static json_t *evidence_json(const sb_difference *item) {
     return json_pack("{s:o, s:o, s:o}", "key", sb_json_text(item->key), "a", sb_json_text(item->value[0]), "b",
@@ -10,7 +11,7 @@ static json_t *step_or_null(int64_t step) {
     return step < 0 ? json_null() : json_integer(step);
 }
 
-static json_t *finding_json(const sb_finding *finding) {
+json_t *sb_finding_json(const sb_finding *finding) {
     json_t *evidence = json_array();
     for (int64_t i = 0; i < finding->evidence.count; i++)
         evidence = sb_json_append(evidence, evidence_json(&finding->evidence.items[i]));
@@ -29,7 +30,7 @@ static json_t *finding_json(const sb_finding *finding) {
     return sb_json_set(object, "capture", sb_json_text(finding->capture));
 }
 
-static json_t *lines_json(const sb_lines *lines) {
+json_t *sb_lines_json(const sb_lines *lines) {
     json_t *array = json_array();
     for (int64_t i = 0; i < lines->count; i++)
         array = sb_json_append(array, sb_json_text(lines->items[i]));
@@ -41,7 +42,7 @@ static json_t *gap_json(const sb_growth *growth) {
                      (json_int_t)growth->last_step, "last_gap", sb_json_real(growth->last_gap));
 }
 
-static json_t *growth_json(const sb_verdict *verdict) {
+json_t *sb_growth_json(const sb_verdict *verdict) {
     if (verdict->outcome != SB_DIVERGED || !verdict->growth.has_loss)
         return json_null();
     json_t *parts = json_object();
@@ -50,7 +51,7 @@ static json_t *growth_json(const sb_verdict *verdict) {
     return sb_json_set(gap_json(&verdict->growth), "parts", parts);
 }
 
-static json_t *run_json(const sb_run *run) {
+json_t *sb_run_outline_json(const sb_run *run) {
     return json_pack("{s:o, s:s, s:I, s:s}", "path", sb_json_text(run->path), "status",
                      sb_run_state_names[run->ending.state], "steps", (json_int_t)run->steps, "run_digest",
                      sb_digest_hex(&run->digest).text);
@@ -59,7 +60,7 @@ static json_t *run_json(const sb_run *run) {
 sb_status sb_verdict_json(const sb_verdict *verdict, sb_text *out) {
     json_t *findings = json_array(), *differences = json_array();
     for (int64_t i = 0; i < verdict->finding_count; i++)
-        findings = sb_json_append(findings, finding_json(&verdict->findings[i]));
+        findings = sb_json_append(findings, sb_finding_json(&verdict->findings[i]));
     for (int64_t i = 0; i < verdict->differences.count; i++) {
         const sb_difference *item = &verdict->differences.items[i];
         if (!item->is_evidence)
@@ -70,11 +71,13 @@ sb_status sb_verdict_json(const sb_verdict *verdict, sb_text *out) {
     object = sb_json_set(object, "verdict", json_string(sb_outcome_names[verdict->outcome]));
     object = sb_json_set(object, "steps_compared", json_integer(verdict->steps_compared));
     object = sb_json_set(object, "findings", findings);
-    object = sb_json_set(object, "growth", growth_json(verdict));
-    object = sb_json_set(object, "notes", lines_json(&verdict->notes));
+    object = sb_json_set(object, "growth", sb_growth_json(verdict));
+    object = sb_json_set(object, "notes", sb_lines_json(&verdict->notes));
     object = sb_json_set(object, "differences", differences);
-    object = sb_json_set(object, "coverage", lines_json(&verdict->coverage));
-    object = sb_json_set(object, "runs", json_pack("[o, o]", run_json(verdict->run[0]), run_json(verdict->run[1])));
+    object = sb_json_set(object, "coverage", sb_lines_json(&verdict->coverage));
+    object =
+        sb_json_set(object, "runs",
+                    json_pack("[o, o]", sb_run_outline_json(verdict->run[0]), sb_run_outline_json(verdict->run[1])));
     SB_TRY(sb_json_write(object, JSON_INDENT(2), out));
     sb_text_append(out, "\n", 1);
     return sb_text_status(out);

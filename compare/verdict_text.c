@@ -4,10 +4,11 @@
 #include "base/integers.h"
 #include "base/page.h"
 #include "compare/report.h"
+#include "compare/verdict_parts.h"
 
 enum { MOST_EVIDENCE = 6, MOST_DIFFERENCES = 6, DIGEST_DIGITS = 12, LONGEST_VALUE = 60 };
 
-static const char *shorten(sb_page *page, const sb_difference *difference, int side) {
+const char *sb_shorten(sb_page *page, const sb_difference *difference, int side) {
     const char *value = difference->value[side];
     if (!value || sb_equal(value, "null"))
         return "none";
@@ -23,18 +24,19 @@ static const char *shorten(sb_page *page, const sb_difference *difference, int s
     return SB_PIECE(page, "%s%.*s%s", from > value ? "..." : "", most, from, strlen(from) > (size_t)most ? "..." : "");
 }
 
-static const char *in_brief(sb_page *page, const sb_difference *difference) {
-    return SB_PIECE(page, "%s (%s | %s)", difference->key, shorten(page, difference, 0), shorten(page, difference, 1));
+const char *sb_in_brief(sb_page *page, const sb_difference *difference) {
+    return SB_PIECE(page, "%s (%s | %s)", difference->key, sb_shorten(page, difference, 0),
+                    sb_shorten(page, difference, 1));
 }
 
-static const char *place_of(sb_page *page, const sb_finding *finding) {
+const char *sb_place_of(sb_page *page, const sb_finding *finding) {
     const char *place = sb_phase_names[finding->phase];
     if (finding->shard >= 0)
         place = SB_PIECE(page, "%s, shard %d", place, finding->shard);
     return finding->op ? SB_PIECE(page, "%s, %s (%s)", place, finding->where, finding->op) : place;
 }
 
-static const char *cause_of(sb_page *page, const sb_finding *finding) {
+const char *sb_cause_of(sb_page *page, const sb_finding *finding) {
     const char *name = sb_cause_names[finding->cause];
     if (finding->confidence == SB_HIGH || finding->cause == SB_CAUSE_UNKNOWN)
         return name;
@@ -68,14 +70,14 @@ static void write_root(sb_page *page, const sb_verdict *verdict) {
     sb_page_line(page, SB_PIECE(page, "DIVERGED at step %lld of %lld, %s", (long long)root->step,
                                 (long long)sb_max(verdict->offset[0] + verdict->run[0]->steps,
                                                   verdict->offset[1] + verdict->run[1]->steps),
-                                place_of(page, root)));
+                                sb_place_of(page, root)));
     sb_page_paragraph(page, "  ", root->observed);
-    sb_page_paragraph(page, "  Cause    ", SB_PIECE(page, "%s: %s", cause_of(page, root), root->reason));
+    sb_page_paragraph(page, "  Cause    ", SB_PIECE(page, "%s: %s", sb_cause_of(page, root), root->reason));
     for (int64_t i = 0; i < root->evidence.count && i < MOST_EVIDENCE; i++) {
         const sb_difference *item = &root->evidence.items[i];
         sb_page_paragraph(page, i == 0 ? "  Evidence " : "           ",
-                          SB_PIECE(page, "%s is %s in %s, %s in %s", item->key, shorten(page, item, 0),
-                                   verdict->run[0]->path, shorten(page, item, 1), verdict->run[1]->path));
+                          SB_PIECE(page, "%s is %s in %s, %s in %s", item->key, sb_shorten(page, item, 0),
+                                   verdict->run[0]->path, sb_shorten(page, item, 1), verdict->run[1]->path));
     }
     if (root->evidence.count > MOST_EVIDENCE)
         sb_page_paragraph(
@@ -92,10 +94,10 @@ static void write_root(sb_page *page, const sb_verdict *verdict) {
 static void write_later(sb_page *page, const sb_finding *finding) {
     const char *evidence = "";
     for (int64_t i = 0; i < finding->evidence.count && i < 2; i++)
-        evidence = sb_page_join(page, evidence, ", ", in_brief(page, &finding->evidence.items[i]));
+        evidence = sb_page_join(page, evidence, ", ", sb_in_brief(page, &finding->evidence.items[i]));
     sb_page_paragraph(page, "Also: ",
                       SB_PIECE(page, "from step %lld %s (%s)%s%s.", (long long)finding->step, finding->reason,
-                               cause_of(page, finding), *evidence ? ": " : "", evidence));
+                               sb_cause_of(page, finding), *evidence ? ": " : "", evidence));
 }
 
 static void write_agreement(sb_page *page, const sb_verdict *verdict) {
@@ -125,7 +127,7 @@ static void write_other_differences(sb_page *page, const sb_verdict *verdict) {
     long long count = 0;
     for (int64_t i = 0; i < verdict->differences.count; i++)
         if (!verdict->differences.items[i].is_evidence && count++ < MOST_DIFFERENCES)
-            list = sb_page_join(page, list, ", ", in_brief(page, &verdict->differences.items[i]));
+            list = sb_page_join(page, list, ", ", sb_in_brief(page, &verdict->differences.items[i]));
     if (count > MOST_DIFFERENCES)
         list = SB_PIECE(page, "%s and %lld more (see --json)", list, count - MOST_DIFFERENCES);
     bool harmless = verdict->outcome == SB_IDENTICAL && verdict->whole_runs;

@@ -105,6 +105,8 @@ static sb_status survey_steps(const sb_pair *pair, survey *seen) {
                                                     : SB_OK;
         sb_arena_release(&arena);
         SB_TRY(status);
+        if (pair->verdict->root_only && (seen->first_effect >= 0 || seen->results.step >= 0))
+            break;
     }
     return SB_OK;
 }
@@ -148,7 +150,7 @@ static sb_status find_causes(const sb_pair *pair, const survey *seen, bool to_th
         ADD_LINE(pair, coverage,
                  "behind the first finding every tensor differs, which hides any further rounding, race or unwritten "
                  "memory; samples, seeds, settings and lasting changes to the ops were still searched");
-        return sb_look_behind(pair, &finding);
+        return verdict->root_only ? SB_OK : sb_look_behind(pair, &finding);
     }
     const char *a = pair->run[0]->ending.weights_sha256, *b = pair->run[1]->ending.weights_sha256;
     if (verdict->finding_count > 0 || !to_the_end || !*a || !*b || sb_equal(a, b))
@@ -215,7 +217,8 @@ sb_status sb_compare_pytorch(sb_verdict *verdict, int64_t first, int64_t end, bo
     SB_TRY(line_up(&pair, first, end));
     if (verdict->steps_compared > 0) {
         SB_TRY(survey_steps(&pair, &seen));
-        SB_TRY(follow_parts(&pair));
+        if (!verdict->root_only)
+            SB_TRY(follow_parts(&pair));
         SB_TRY(find_causes(&pair, &seen, to_the_end));
         SB_TRY(list_what_is_the_same(&pair));
     }

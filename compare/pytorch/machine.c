@@ -147,6 +147,8 @@ bool sb_blame_rounding(const sb_pair *pair, const sb_parting *at, sb_finding *fi
             sb_cite_values(pair->verdict, finding, *key, value, value);
     }
     finding->confidence = may_race ? finding->confidence : SB_MEDIUM;
+    // Of an extension's op, it is not known whether it can race.
+    finding->should_repeat = !may_race && sb_starts_with(node->op, "aten::");
     return sb_conclude(
         finding, SB_CAUSE_RACE,
         may_race

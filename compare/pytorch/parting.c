@@ -61,10 +61,25 @@ static const char *observe(const sb_pair *pair, const sb_parting *at, double siz
                   sb_is_same_call(pair, at) ? "and arguments " : "", gap);
 }
 
+int64_t sb_lateness_in_step(const sb_flow_op *node) {
+    return sb_is_exchange(node) ? SB_PHASE_COUNT : node->record->phase;
+}
+
+static sb_op_time time_of(const sb_parting *at, int side, bool among_ranks) {
+    const sb_flow *flow = &at->flow[side];
+    const sb_flow_op *node = at->node[side];
+    if (!node)
+        return (sb_op_time){0};
+    int64_t lane = among_ranks ? sb_lateness_in_step(node) * INT32_MAX + flow->shard : 0;
+    return (sb_op_time){true, flow->step, lane, node - flow->nodes};
+}
+
 sb_finding sb_locate(const sb_pair *pair, const sb_parting *at) {
     const sb_flow_op *node = sb_most_telling(at);
     sb_finding finding = sb_finding_at(sb_max(at->flow[0].step, at->flow[1].step), node->record->phase);
     finding.shard = pair->shards[0] > 1 || pair->shards[1] > 1 ? at->flow[0].shard : -1;
+    for (int side = 0; side < 2; side++)
+        finding.time[side] = time_of(at, side, finding.shard >= 0);
     finding.op = node->op;
     finding.where = sb_where(pair, node);
     if (node->feeds & SB_FEEDS_MODEL && !sb_is_op(node, SB_OP_BATCH) && !sb_is_op(node, SB_OP_SAMPLER))

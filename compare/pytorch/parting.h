@@ -25,5 +25,9 @@ const char *sb_arguments_of(const sb_flow_op *node); // "" for NULL
 bool sb_cite_op_word(const sb_pair *pair, const sb_parting *at, const char *key, sb_finding *finding);
 bool sb_cite_shapes(const sb_pair *pair, const sb_parting *at, const char *key, sb_finding *finding);
 
+// Of the ranks' roots in one step, the lowest comes first. What a rank receives is a root only if no rank has one of
+// its own.
+int64_t sb_lateness_in_step(const sb_flow_op *node);
+
 // A finding that has everything but a cause.
 sb_finding sb_locate(const sb_pair *pair, const sb_parting *at);

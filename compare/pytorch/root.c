@@ -220,12 +220,12 @@ static sb_status search(const sb_pair *pair, sb_goal goal, sb_parting *at) {
     return SB_OK;
 }
 
-// Lower comes first. What a rank receives is a root only if no rank has one of its own.
+// Lower comes first.
 static int64_t lateness(const sb_parting *at) {
     const sb_flow_op *node = sb_parting_node(at);
     if (!node)
         return INT64_MAX;
-    return at->flow[0].step * 2 * SB_PHASE_COUNT + (sb_is_exchange(node) ? SB_PHASE_COUNT : node->record->phase);
+    return at->flow[0].step * 2 * SB_PHASE_COUNT + sb_lateness_in_step(node);
 }
 
 sb_status sb_find_parting(const sb_pair *pair, int64_t step, sb_goal goal, sb_parting *at) {
