@@ -1,7 +1,7 @@
 #include "base/files.h"
 
-#include <dirent.h>
 #include <fcntl.h>
+#include <ftw.h>
 #include <pwd.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -20,6 +20,11 @@ bool sb_path_exists(const char *path) {
 bool sb_is_folder(const char *path) {
     struct stat status;
     return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
+}
+
+bool sb_is_regular_file(const char *path) {
+    struct stat status;
+    return stat(path, &status) == 0 && S_ISREG(status.st_mode);
 }
 
 bool sb_is_same_file(const char *a, const char *b) {
@@ -127,6 +132,13 @@ void sb_draft_discard(sb_draft *draft) {
     unlink(draft->draft_path);
 }
 
+sb_status sb_check_writable(const char *path) {
+    sb_draft draft;
+    SB_TRY(sb_draft_open(&draft, path));
+    sb_draft_discard(&draft);
+    return SB_OK;
+}
+
 static sb_status copy_stream(FILE *stream, const char *from, const char *to) {
     sb_draft draft;
     SB_TRY(sb_draft_open(&draft, to));
@@ -166,14 +178,15 @@ sb_status sb_make_scratch_folder(sb_arena *arena, const char **folder) {
     return SB_OK;
 }
 
+static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place) {
+    (void)status, (void)kind, (void)place;
+    remove(path);
+    return 0;
+}
+
 void sb_remove_scratch_folder(const char *folder) {
-    DIR *listing = opendir(folder);
-    if (listing) {
-        for (const struct dirent *entry; (entry = readdir(listing));)
-            unlinkat(dirfd(listing), entry->d_name, 0); // fails on "." and "..", as it should
-        closedir(listing);
-    }
-    rmdir(folder);
+    enum { OPEN_FOLDERS = 16 };
+    nftw(folder, remove_entry, OPEN_FOLDERS, FTW_DEPTH | FTW_PHYS | FTW_MOUNT); // never through a link or into a mount
 }
 
 bool sb_is_remote_folder(const char *folder) {

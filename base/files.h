@@ -11,6 +11,7 @@
 
 bool sb_path_exists(const char *path);
 bool sb_is_folder(const char *path);
+bool sb_is_regular_file(const char *path);
 bool sb_is_same_file(const char *a, const char *b);
 // The folder that holds `path`: "." for a bare name.
 const char *sb_parent_path(sb_arena *arena, const char *path);
@@ -40,10 +41,13 @@ sb_status sb_draft_open(sb_draft *draft, const char *path) SB_MUST_USE;
 sb_status sb_draft_publish(sb_draft *draft) SB_MUST_USE; // closes the draft, whatever it returns
 void sb_draft_discard(sb_draft *draft);
 
+// Whether a draft could be published under the name: for before work that takes long.
+sb_status sb_check_writable(const char *path) SB_MUST_USE;
+
 // Copies through a draft.
 sb_status sb_copy_file(const char *from, const char *to) SB_MUST_USE;
 
-// A new private folder under TMPDIR, and its removal together with the files in it.
+// A new private folder under TMPDIR, and its removal together with all that is in it.
 sb_status sb_make_scratch_folder(sb_arena *arena, const char **folder) SB_MUST_USE;
 void sb_remove_scratch_folder(const char *folder);
 

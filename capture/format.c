@@ -28,6 +28,8 @@ const char sb_run_tables[] =
     "CREATE TABLE results (step INTEGER, shard INTEGER, pairs BLOB NOT NULL);\n"
     "CREATE INDEX results_by_step ON results (step);\n"
     "CREATE TABLE remarks (text TEXT NOT NULL, kind TEXT NOT NULL);\n"
+    "CREATE TABLE band (step INTEGER, name TEXT, low REAL NOT NULL, high REAL NOT NULL,\n"
+    "  PRIMARY KEY (step, name)) WITHOUT ROWID;\n"
     "CREATE TABLE lists (id INTEGER PRIMARY KEY, keys BLOB NOT NULL);\n"
     "CREATE TABLE texts (id INTEGER PRIMARY KEY, key BLOB NOT NULL UNIQUE, text TEXT NOT NULL UNIQUE);\n";
 

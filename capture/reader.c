@@ -1,6 +1,7 @@
 #include "capture/reader.h"
 
 #include <math.h>
+#include <stdlib.h>
 
 #include "base/hash_index.h"
 #include "base/integers.h"
@@ -170,6 +171,8 @@ static sb_status read_facts(sb_run *run) {
         return SB_FAIL_DAMAGED(database, "%s", "the table 'run' lacks the status, the numerics or the planned steps");
     if (!sb_parse_integer(sb_entries_value(&facts, "stop_at"), &run->header.stop_at))
         run->header.stop_at = 0;
+    if (!sb_parse_integer(sb_entries_value(&facts, "twins"), &run->twins))
+        run->twins = 0;
     run->ending =
         (sb_run_ending){state, sb_entries_value(&facts, "reason"), sb_entries_value(&facts, "weights_sha256")};
 
@@ -295,4 +298,30 @@ const char *sb_run_logged_loss(const sb_run *run) {
         }
     }
     return best;
+}
+
+static int order_metrics(const void *left, const void *right) {
+    const sb_metric_record *a = left, *b = right;
+    return a->step != b->step ? (a->step > b->step) - (a->step < b->step) : strcmp(a->name, b->name);
+}
+
+const sb_metric_record *sb_run_find_metric(const sb_run *run, int64_t step, const char *name) {
+    const sb_metric_record wanted = {step, name};
+    return run->metrics ? bsearch(&wanted, run->metrics, (size_t)run->metric_count, sizeof wanted, order_metrics)
+                        : NULL;
+}
+
+static sb_status take_loss(void *context, sqlite3_stmt *row) {
+    table *self = context;
+    if (self->count < self->capacity)
+        ((double *)self->items)[self->count++] = sb_double_from_bits((uint64_t)sqlite3_column_int64(row, 0));
+    return SB_OK;
+}
+
+sb_status sb_run_read_losses(sb_run *run, sb_arena *arena, double **losses) {
+    *losses = sb_arena_allocate(arena, run->steps, sizeof **losses);
+    if (!*losses)
+        return SB_NO_MEMORY;
+    return sb_database_query(&run->snapshot->database, "SELECT loss_bits FROM step_records ORDER BY step", NULL,
+                             take_loss, &(table){run, *losses, .capacity = run->steps});
 }

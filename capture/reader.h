@@ -13,6 +13,7 @@ typedef struct {
     sb_digest digest; // the chain at the last of them
     double last_loss;
     uint64_t *weights;         // their hash after each step
+    int64_t twins;             // that its band was measured with; 0 if it has none
     sb_metric_record *metrics; // by step, then name
     sb_kernel_record *kernels;
     int64_t metric_count, kernel_count;
@@ -35,8 +36,11 @@ const sb_kernel_record *sb_run_find_kernel(const sb_run *run, const char *proble
 // Of an imported run: the metric that best stands for its training loss, since not every log has a total; or NULL.
 const char *sb_run_logged_loss(const sb_run *run);
 
+const sb_metric_record *sb_run_find_metric(const sb_run *run, int64_t step, const char *name); // NULL if absent
+
 // What these return lives in `arena`. Steps, samples and results are quickest to read one after the other.
 sb_status sb_run_read_step(sb_run *run, int64_t step, sb_arena *arena, sb_step_record *record) SB_MUST_USE;
+sb_status sb_run_read_losses(sb_run *run, sb_arena *arena, double **losses) SB_MUST_USE; // of every step
 sb_status sb_run_read_trace(sb_run *run, int64_t step, sb_arena *arena, sb_trace *trace) SB_MUST_USE;
 
 // Of a PyTorch run. Step `run->steps` holds what followed the last update. A `shard` of -1 means all, in order.

@@ -14,6 +14,7 @@ static sb_status compare(cli_arguments *arguments, sb_run *runs[2], sb_verdict *
         return SB_FAIL(SB_INVALID, "--steps: %s", sb_last_error());
     SB_TRY(sb_run_open_all(arguments->operands.items, 2, runs));
     SB_TRY(sb_compare(runs[0], runs[1], first, end, verdict));
+    SB_TRY(cli_weigh(arguments, verdict));
     return cli_report(arguments, verdict, verdict->outcome == SB_IDENTICAL, result);
 }
 

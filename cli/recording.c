@@ -10,6 +10,14 @@ sb_status cli_read_count(const cli_arguments *arguments, const char *option, int
     return SB_FAIL(SB_INVALID, "%s takes a whole number from 1 to %lld, not '%s'", option, (long long)most, text);
 }
 
+sb_status cli_check_output(const cli_arguments *arguments, const char *path) {
+    if (sb_path_exists(path) && !sb_is_regular_file(path))
+        return SB_FAIL(SB_INVALID, "%s is not a regular file; give the run file's own name", path);
+    if (sb_path_exists(path) && !cli_is_set(arguments, "--force"))
+        return SB_FAIL(SB_INVALID, "%s exists; choose another name with -o, or replace it with --force", path);
+    return sb_check_writable(path);
+}
+
 sb_status cli_read_stem(cli_arguments *arguments, const char *path, const char **stem) {
     const char *folder = sb_parent_path(&arguments->arena, path);
     if (!sb_is_folder(folder))

@@ -31,6 +31,8 @@ sb_status cli_read_detail(cli_arguments *arguments, const char *usual, cli_recor
 
 // Leaves *count as it is if the option was not given.
 sb_status cli_read_count(const cli_arguments *arguments, const char *option, int64_t most, int64_t *count) SB_MUST_USE;
+// That a run file can be put there later, and that none is lost without --force.
+sb_status cli_check_output(const cli_arguments *arguments, const char *path) SB_MUST_USE;
 // The path's folder must exist.
 sb_status cli_read_stem(cli_arguments *arguments, const char *path, const char **stem) SB_MUST_USE;
 sb_status cli_parse_dump(cli_arguments *arguments, const char *text, int64_t *step, const char **place) SB_MUST_USE;

@@ -4,10 +4,21 @@
 
 #include "cli/report_files.h"
 #include "compare/junit.h"
+#include "compare/noise.h"
 #include "compare/report.h"
 
 int cli_exit_status(sb_outcome outcome) {
     return outcome == SB_IDENTICAL ? EXIT_SUCCESS : outcome == SB_DIVERGED ? EXIT_DIVERGED : EXIT_TROUBLE;
+}
+
+sb_status cli_weigh(const cli_arguments *arguments, sb_verdict *verdict) {
+    if (!cli_is_set(arguments, "--noise"))
+        return SB_OK;
+    sb_run *band;
+    SB_TRY(sb_run_open(cli_value(arguments, "--noise", NULL), &band));
+    sb_status status = sb_weigh_against_noise(verdict, band);
+    sb_run_close(band);
+    return status;
 }
 
 // The test is named after the operands, which stay the same from one CI job to the next.

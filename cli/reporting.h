@@ -7,6 +7,7 @@
 
 // clang-format off
 #define CLI_REPORT_OPTIONS \
+    {"--noise", "BAND.db", "say whether the gap is within what rounding does to this training"}, \
     {"--json", NULL, "for programs"}, \
     {"--junit", "FILE", "also write the verdict as JUnit XML, for CI"}
 // clang-format on
@@ -14,6 +15,8 @@
 int cli_exit_status(sb_outcome outcome);
 // Refuses paths that cannot or must not be written. Until there is a verdict, the files say that there is none.
 sb_status cli_prepare_reports(cli_arguments *arguments) SB_MUST_USE;
+// Holds the verdict against the band of --noise, if there is one.
+sb_status cli_weigh(const cli_arguments *arguments, sb_verdict *verdict) SB_MUST_USE;
 // Appends what goes to stdout, and writes the files that were asked for. `passed`: the command is to exit 0.
 sb_status cli_report(cli_arguments *arguments, const sb_verdict *verdict, bool passed, sb_text *out) SB_MUST_USE;
 // Puts the last error into those files that can be written.

@@ -14,6 +14,8 @@ static int run(cli_arguments *arguments) {
     sb_status status = sb_run_open(arguments->operands.items[0], &recorded);
     if (status == SB_OK)
         status = cli_is_set(arguments, "--json") ? sb_run_json(recorded, &result) : sb_run_text(recorded, &result);
+    if (status == SB_OK && recorded->twins > 0 && !cli_is_set(arguments, "--json"))
+        status = sb_band_text(recorded, &result);
     sb_run_close(recorded);
     return cli_finish(status, &result, EXIT_SUCCESS);
 }

@@ -19,6 +19,12 @@ bool sb_loss_differs(const sb_step_record record[2]) {
     return sb_canonical_bits(record[0].loss) != sb_canonical_bits(record[1].loss);
 }
 
+bool sb_digest_differs(const sb_step_record record[2]) {
+    return sb_loss_differs(record) || sb_part_differs(record, SB_PART_INPUTS) ||
+           sb_part_differs(record, SB_PART_WEIGHTS) || sb_part_differs(record, SB_PART_BUFFERS) ||
+           sb_part_differs(record, SB_PART_OUTPUTS);
+}
+
 // State that only one run keeps, such as momentum, is a difference from when it first moves a weight.
 static bool optimizer_state_differs(const sb_step_record record[2]) {
     return record[0].hash[SB_PART_OPTIMIZER] != 0 && record[1].hash[SB_PART_OPTIMIZER] != 0 &&

@@ -28,6 +28,7 @@ sb_status sb_align(sb_run *const run[2], int64_t first, int64_t end, bool root_o
 sb_status sb_read_steps(sb_run *const run[2], int64_t step, sb_arena *arena, sb_step_record record[2]) SB_MUST_USE;
 bool sb_part_differs(const sb_step_record record[2], sb_part part);
 bool sb_loss_differs(const sb_step_record record[2]);
+bool sb_digest_differs(const sb_step_record record[2]); // in any part that the run digest covers
 void sb_follow_growth(sb_growth *growth, int64_t step, double a, double b);
 // Whether the rates differ by more than the rates before the schedule account for.
 bool sb_schedule_differs(sb_run *const run[2], const sb_step_record record[2]);

@@ -57,6 +57,9 @@ static sb_finding locate(sb_verdict *verdict, const sb_scene *at) {
     for (int side = 0; side < 2; side++)
         if (root->op[side])
             finding.time[side] = (sb_op_time){true, at->step, .index = root->op[side] - at->trace[side].ops};
+    finding.site.step = at->step;
+    finding.site.place = root->op[1] ? root->op[1]->place : NULL;
+    finding.site.op = op->op;
     if (op->stage == SB_STAGE_SHARD && at->summary[0].shards > 1)
         finding.shard = op->shard;
     if (!root->op[0] || !root->op[1]) {

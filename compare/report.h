@@ -1,6 +1,7 @@
 // Verdicts and runs, for people and for programs. Text from a run file stays text in both.
 #pragma once
 
+#include "base/json.h"
 #include "base/page.h"
 #include "compare/verdict.h"
 
@@ -13,4 +14,6 @@ void sb_verdict_page(const sb_verdict *verdict, sb_page *page);
 sb_status sb_verdict_text(const sb_verdict *verdict, sb_text *out) SB_MUST_USE;
 sb_status sb_verdict_json(const sb_verdict *verdict, sb_text *out) SB_MUST_USE;
 sb_status sb_run_text(const sb_run *run, sb_text *out) SB_MUST_USE;
-sb_status sb_run_json(const sb_run *run, sb_text *out) SB_MUST_USE;
+sb_status sb_run_json(sb_run *run, sb_text *out) SB_MUST_USE;
+sb_status sb_band_text(sb_run *run, sb_text *out) SB_MUST_USE;
+sb_status sb_band_json(sb_run *run, json_t **document) SB_MUST_USE;

@@ -177,7 +177,10 @@ static json_t *kernels_json(const sb_run *run) {
     return array;
 }
 
-sb_status sb_run_json(const sb_run *run, sb_text *out) {
+sb_status sb_run_json(sb_run *run, sb_text *out) {
+    json_t *band = json_null();
+    if (run->twins > 0)
+        SB_TRY(sb_band_json(run, &band));
     const sb_run_header *header = &run->header;
     json_t *object = json_object();
     object = sb_json_set(object, "run_digest", sb_json_text(run->steps > 0 ? sb_digest_hex(&run->digest).text : NULL));
@@ -190,6 +193,7 @@ sb_status sb_run_json(const sb_run *run, sb_text *out) {
     object = sb_json_set(object, "coverage", remarks_json(&header->remarks, SB_REMARK_COVERAGE));
     object = sb_json_set(object, "source", sb_json_text(header->source));
     object = sb_json_set(object, "metrics", metrics_json(run));
+    object = sb_json_set(object, "band", band);
     object = sb_json_set(object, "mode", sb_json_text(header->mode));
     object = sb_json_set(object, "numerics", json_integer(header->numerics));
     object = sb_json_set(object, "detail", sb_json_text(header->detail));

@@ -159,6 +159,7 @@ static sb_status compare(sb_run *a, sb_run *b, int64_t first, int64_t end, bool 
     // Equal steps make equal chains, which the reader has checked against each file's run digest.
     int64_t asked = (to_the_end ? common : end) - first;
     bool covered = verdict->steps_compared > 0 && verdict->steps_compared == asked && verdict->first_step == first;
+    verdict->is_covered = covered;
     verdict->whole_runs = verdict->first_step == 0 && (end == INT64_MAX || to_the_end);
     verdict->outcome = verdict->finding_count > 0 ? SB_DIVERGED : covered ? SB_IDENTICAL : SB_INCOMPLETE;
     if (!covered && end != INT64_MAX)

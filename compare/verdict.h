@@ -83,6 +83,10 @@ typedef struct {
     bool should_repeat; // the op gave two results, and nothing on record allows it that
     const char *advice;
     const char *capture; // the command that records what was missing, or NULL
+    struct {
+        int64_t step;
+        const char *place, *op; // NULL if not on record
+    } site;                     // the op as the second run has it, for saving its tensors
 } sb_finding;
 
 // How far the losses drift apart, as |a - b| / |a|.
@@ -104,6 +108,7 @@ typedef struct {
     bool root_only;
     int64_t first_step, steps_compared, metrics_compared;
     bool whole_runs;      // no range was asked for, or it covers both
+    bool is_covered;      // both runs have all that was asked for
     sb_finding *findings; // earliest first
     int64_t finding_count, finding_capacity;
     sb_growth growth, *parts;

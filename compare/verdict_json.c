@@ -1,4 +1,5 @@
 #include "base/json.h"
+#include "compare/noise.h"
 #include "compare/report.h"
 #include "compare/verdict_parts.h"
 
@@ -51,6 +52,19 @@ json_t *sb_growth_json(const sb_verdict *verdict) {
     return sb_json_set(gap_json(&verdict->growth), "parts", parts);
 }
 
+static json_t *noise_json(const sb_noise *noise) {
+    static const char *const places[] = {
+        [SB_INSIDE] = "inside", [SB_OUTSIDE] = "outside", [SB_UNDECIDED] = "undecided"};
+    if (!noise)
+        return json_null();
+    bool has_place = noise->place != SB_UNDECIDED;
+    return json_pack(
+        "{s:s, s:b, s:o, s:o, s:o, s:o, s:o}", "result", places[noise->place], "passes", noise->excuses, "step",
+        step_or_null(has_place ? noise->step : -1), "name", sb_json_text(has_place ? noise->name : NULL), "gap",
+        has_place ? sb_json_real(noise->gap) : json_null(), "allowed",
+        has_place ? sb_json_real(noise->allowed_gap) : json_null(), "summary", sb_json_text(noise->summary));
+}
+
 json_t *sb_run_outline_json(const sb_run *run) {
     return json_pack("{s:o, s:s, s:I, s:s}", "path", sb_json_text(run->path), "status",
                      sb_run_state_names[run->ending.state], "steps", (json_int_t)run->steps, "run_digest",
@@ -72,6 +86,7 @@ sb_status sb_verdict_json(const sb_verdict *verdict, sb_text *out) {
     object = sb_json_set(object, "steps_compared", json_integer(verdict->steps_compared));
     object = sb_json_set(object, "findings", findings);
     object = sb_json_set(object, "growth", sb_growth_json(verdict));
+    object = sb_json_set(object, "noise", noise_json(verdict->noise));
     object = sb_json_set(object, "notes", sb_lines_json(&verdict->notes));
     object = sb_json_set(object, "differences", differences);
     object = sb_json_set(object, "coverage", sb_lines_json(&verdict->coverage));

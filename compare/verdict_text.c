@@ -3,6 +3,7 @@
 
 #include "base/integers.h"
 #include "base/page.h"
+#include "compare/noise.h"
 #include "compare/report.h"
 #include "compare/verdict_parts.h"
 
@@ -84,6 +85,7 @@ static void write_root(sb_page *page, const sb_verdict *verdict) {
             page, "           ",
             SB_PIECE(page, "and %lld more (see --json)", (long long)root->evidence.count - MOST_EVIDENCE));
     sb_page_paragraph(page, "  Growth   ", describe_growth(page, verdict));
+    sb_page_paragraph(page, "  Noise    ", verdict->noise ? verdict->noise->summary : "");
     sb_page_paragraph(page, "  Fix      ", root->advice);
     if (root->capture)
         sb_page_paragraph(page, "  Detail   ",

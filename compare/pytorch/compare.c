@@ -19,12 +19,6 @@ typedef struct {
     sb_result_tally results;
 } survey;
 
-static bool digest_differs(const sb_step_record record[2]) {
-    return sb_loss_differs(record) || sb_part_differs(record, SB_PART_INPUTS) ||
-           sb_part_differs(record, SB_PART_WEIGHTS) || sb_part_differs(record, SB_PART_BUFFERS) ||
-           sb_part_differs(record, SB_PART_OUTPUTS);
-}
-
 // A run that starts from the weights which the other has after some step is compared from there on.
 static sb_status find_offset(sb_pair *pair, int side) {
     sb_step_record mine, theirs;
@@ -86,7 +80,7 @@ static sb_status survey_step(const sb_pair *pair, int64_t step, sb_arena *arena,
     sb_step_record record[2];
     SB_TRY(sb_pair_read_step(pair, step, arena, record));
     sb_follow_growth(&pair->verdict->growth, step, record[0].loss, record[1].loss);
-    if (seen->first_effect < 0 && digest_differs(record))
+    if (seen->first_effect < 0 && sb_digest_differs(record))
         seen->first_effect = step;
     if (seen->first_effect >= 0)
         return SB_OK;

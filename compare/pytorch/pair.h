@@ -1,4 +1,4 @@
-// Two PyTorch runs side by side, and the means to cite what they hold. Private to compare/pytorch/.
+// Two PyTorch runs side by side, and the means to cite what they hold. Private to compare/.
 #pragma once
 
 #include "capture/pytorch/vocabulary.h"

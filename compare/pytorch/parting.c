@@ -82,6 +82,11 @@ sb_finding sb_locate(const sb_pair *pair, const sb_parting *at) {
         finding.time[side] = time_of(at, side, finding.shard >= 0);
     finding.op = node->op;
     finding.where = sb_where(pair, node);
+    if (at->node[1]) {
+        finding.site.step = at->flow[1].step - pair->offset[1];
+        finding.site.place = at->node[1]->record->place;
+        finding.site.op = at->node[1]->op;
+    }
     if (node->feeds & SB_FEEDS_MODEL && !sb_is_op(node, SB_OP_BATCH) && !sb_is_op(node, SB_OP_SAMPLER))
         finding.where = SB_SAY(pair, "model input, %s", finding.where);
     else if (sb_is_op(node, SB_OP_EXTERNAL) && *node->place && !(node->feeds & SB_FEEDS_PARAMETER))

@@ -19,13 +19,9 @@ static sb_status index_set(sb_arena *arena, result_set *set) {
     return SB_OK;
 }
 
-sb_status sb_tally_results(const sb_pair *pair, int64_t step, sb_arena *arena, sb_result_tally *tally) {
-    if (tally->step >= 0)
-        return SB_OK;
-    result_set set[2];
-    for (int side = 0; side < 2; side++)
-        SB_TRY(sb_run_read_results(pair->run[side], step - pair->offset[side], arena, &set[side].list));
-    if (set[0].list.count == 0 && set[1].list.count == 0)
+sb_status sb_tally_lists(const sb_results lists[2], int64_t step, sb_arena *arena, sb_result_tally *tally) {
+    result_set set[2] = {{lists[0]}, {lists[1]}};
+    if (lists[0].count == 0 && lists[1].count == 0)
         return SB_OK;
     for (int side = 0; side < 2; side++)
         SB_TRY(index_set(arena, &set[side]));
@@ -50,4 +46,13 @@ sb_status sb_tally_results(const sb_pair *pair, int64_t step, sb_arena *arena, s
         }
     }
     return SB_OK;
+}
+
+sb_status sb_tally_results(const sb_pair *pair, int64_t step, sb_arena *arena, sb_result_tally *tally) {
+    if (tally->step >= 0)
+        return SB_OK;
+    sb_results lists[2];
+    for (int side = 0; side < 2; side++)
+        SB_TRY(sb_run_read_results(pair->run[side], step - pair->offset[side], arena, &lists[side]));
+    return sb_tally_lists(lists, step, arena, tally);
 }

@@ -1,4 +1,4 @@
-// Compares what two runs evaluated. Private to compare/pytorch/.
+// Compares what two runs evaluated. Private to compare/.
 #pragma once
 
 #include "compare/pytorch/root.h"
@@ -12,3 +12,4 @@ typedef struct {
 // A subject may have several values, as when a model and its average see the same batch. The runs conflict if each has
 // a value for it that the other lacks.
 sb_status sb_tally_results(const sb_pair *pair, int64_t step, sb_arena *arena, sb_result_tally *tally) SB_MUST_USE;
+sb_status sb_tally_lists(const sb_results lists[2], int64_t step, sb_arena *arena, sb_result_tally *tally) SB_MUST_USE;

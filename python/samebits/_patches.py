@@ -38,7 +38,7 @@ class Patches:
             wrapper.__module__, wrapper.__qualname__ = owner.__name__, name  # pickle looks it up by these
             self.replace(owner, name, wrapper)
         else:
-            self.replace(owner, name, _Method(original, around))
+            self.replace(owner, name, Unbound(original, around))
 
     def after_import(self, name: str, action: Callable[[Any], None]) -> None:
         if sys.modules.get(name) is not None:
@@ -97,8 +97,8 @@ class Patches:
             action(sys.modules[name])
 
 
-class _Method:
-    """Stands for a bound method such as `random.seed`. That does not bind again, and is pickled with its object."""
+class Unbound:
+    """Stands for a built-in, or a bound method such as `random.seed`: it does not bind again, and pickles as that."""
 
     def __init__(self, original: Function, around: Function) -> None:
         self.__wrapped__, self._around = original, around

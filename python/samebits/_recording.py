@@ -89,6 +89,10 @@ class Recording:
         self.watcher: Watcher | None = None
 
     def watch(self, from_start: bool) -> None:
+        if self.options.change:
+            from . import _changes
+
+            _changes.make(self)
         Generators(self, from_start)
         self.after_import("torch", lambda _: self._attach(from_start))
         self.after_import("multiprocessing.process", self._watch_children)

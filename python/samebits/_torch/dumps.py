@@ -1,4 +1,4 @@
-"""`--dump STEP:OP`: saves the outputs of a layer or an op as safetensors."""
+"""`--dump STEP:OP`: saves the inputs and outputs of a layer or an op as safetensors."""
 
 from __future__ import annotations
 
@@ -34,7 +34,14 @@ def bytes_of(tensor: Any) -> bytes:
     return bytes((ctypes.c_char * size).from_address(dense.data_ptr())) if size else b""
 
 
+def copy_of(tensor: Any) -> Any:
+    with _dense.unobserved():
+        return tensor.detach().clone()
+
+
 def _names(wanted: str, op: str, place: str) -> bool:
+    if "/" in wanted:  # one op of a layer
+        return wanted == f"{place}/{op}"
     return wanted in (op, op.partition("::")[2], place) or place.endswith(f".{wanted}")
 
 
@@ -43,15 +50,23 @@ class Dumps:
         self._watcher, self._wanted = watcher, watcher.recording.options.dumps
         self._taken: dict[tuple[int, str], list[tuple[str, str, list[int], bytes]]] = {}
 
-    def note(self, op: str, place: str, phase: str, tensors: Sequence[Any]) -> None:
+    def is_due(self) -> bool:
+        return any(step == self._watcher.steps.present for step, _ in self._wanted)
+
+    def note(
+        self, op: str, place: str, phase: str, outputs: Sequence[Any], inputs: Sequence[tuple[str, Any]] = ()
+    ) -> None:
         for step, wanted in self._wanted:
             if _names(wanted, op, place) and step == self._watcher.steps.present:
                 taken = self._taken.setdefault((step, wanted), [])
-                for tensor in tensors:
-                    dtype = _DTYPES.get(str(tensor.dtype).rpartition(".")[2])
+                for role, tensor in (
+                    *((f"input {name}", each) for name, each in inputs),
+                    *(("output", each) for each in outputs),
+                ):
+                    dtype = _DTYPES.get(_dense.dtype_name(tensor))
                     is_plain = tensor.layout == torch.strided and not getattr(tensor, "is_nested", False)
                     if dtype and is_plain and (data := bytes_of(tensor)):
-                        taken.append((f"{len(taken):03d} {phase} {place} {op}", dtype, list(tensor.shape), data))
+                        taken.append((f"{len(taken):03d} {phase} {place} {op} {role}", dtype, list(tensor.shape), data))
 
     def save(self, rank: int, at_end: bool = False) -> None:
         link = self._watcher.recording.link
@@ -64,7 +79,9 @@ class Dumps:
                 offset += len(data)
             text = json.dumps(header).encode()
             text += b" " * (-len(text) % 8)  # so that the data can be mapped
-            title = re.sub(r"[^\w.#-]+", "_", wanted) + (f".shard{rank}" if rank else "")
+            title = re.sub(r"[^\w.#-]+", "_", wanted.replace("/aten::", ".")).lstrip(".") + (
+                f".shard{rank}" if rank else ""
+            )
             try:
                 with open(f"{self._watcher.recording.options.stem}.step{step}.{title}.safetensors", "wb") as file:
                     file.writelines((struct.pack("<Q", len(text)), text, *(data for *_, data in taken)))

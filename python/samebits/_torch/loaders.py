@@ -20,7 +20,7 @@ from .._streams import Stream
 from .._trace import BACKWARD, DATA, FORWARD, Value, combine, hash_text
 from . import samples
 from .dumps import bytes_of
-from .trees import hash_of_numbers, leaves
+from .trees import hash_of_numbers, leaves, tensors_in
 
 if TYPE_CHECKING:
     from .watcher import Watcher
@@ -170,6 +170,8 @@ class Loaders:
                 memory.arrive(leaf, value)
             elif (number := hash_of_numbers(leaf)) is not None:
                 others.append(number)
+        if self._recording.options.dumps:
+            self._watcher.dumps.note("batch", _PLACE, DATA, list(tensors_in(batch)))
         if trace.keep:
             delivered.add(memory.printer, batch, values)
 

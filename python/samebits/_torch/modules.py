@@ -100,6 +100,7 @@ class Modules:
             return None
         dispatch.notice_new_ops()
         self._watcher.steps.before_input()
+        self._watcher.nudge.apply(module.parameters(), has_trained=self._watcher.steps.step >= 0)
         if self._introduced.get(id(module)) != self._recording.trace.stretch or id(module) not in self._paths:
             self._introduce(module)
         self._watcher.thread.call = self._watcher.calls.begin(module, self._paths[id(module)][0], (args, kwargs))

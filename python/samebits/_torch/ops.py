@@ -11,6 +11,7 @@ from .. import _source
 from .._streams import Stream
 from .._trace import BACKWARD, BLANK, EVALUATED, FORWARD, MODEL, OPTIMIZER, REDUCE, SETUP, Value, hash_text
 from . import dispatch, settings
+from .dumps import copy_of
 from .plans import GENERATOR, IGNORE, OVERWRITE, READ, STATISTIC, UPDATE, Plan
 from .trees import node_of, tensors_in
 
@@ -58,10 +59,11 @@ def _spell(value: Any) -> str:
 class _Entry:
     """A row of the trace in the making. A foreach op makes one for each of its tensors."""
 
-    __slots__ = ("inputs", "words", "written")
+    __slots__ = ("inputs", "operands", "words", "written")
 
     def __init__(self) -> None:
         self.inputs: list[Value] = []
+        self.operands: list[tuple[str, Any]] = []  # as they were, in a step that is dumped
         self.written: list[Any] = []
         self.words: list[str] = []
 
@@ -99,7 +101,7 @@ class Ops:
         try:
             with lock:
                 if self._recording.active:
-                    self._finish(plan, site, phase, entries, stream, args, result)
+                    self._finish(plan, site, phase, entries, stream, result)
         except BaseException as error:
             if not self._recording.fail(error):
                 raise
@@ -137,6 +139,7 @@ class Ops:
 
     def _read_entry(self, plan: Plan, site: Site, given: list[tuple[tuple[str, int], Any]]) -> _Entry:
         entry = _Entry()
+        is_dumped = self._recording.options.dumps and self._watcher.dumps.is_due()
         for (name, role), value in given:
             if value is None or role in (IGNORE, GENERATOR):
                 continue
@@ -148,6 +151,8 @@ class Ops:
             for tensor in tensors:
                 if role != OVERWRITE:
                     entry.inputs.append(self._memory.read(tensor, plan.gathers, site.output))
+                    if is_dumped:
+                        entry.operands.append((name, tensor if role == READ else copy_of(tensor)))
                 if role in (UPDATE, OVERWRITE) or (role == STATISTIC and _updates_statistics(given)):
                     entry.written.append(tensor)
         return entry
@@ -173,7 +178,7 @@ class Ops:
         return stream
 
     def _finish(
-        self, plan: Plan, site: Site, phase: str, entries: list[_Entry], stream: Stream | None, args: Any, result: Any
+        self, plan: Plan, site: Site, phase: str, entries: list[_Entry], stream: Stream | None, result: Any
     ) -> None:
         if plan.collective:
             self._finish_collective(plan, site, entries[0])
@@ -228,7 +233,7 @@ class Ops:
                 if tensor.requires_grad:
                     tag_nodes(tensor, Site(plan.name, place, site.source, outputs[0]))
         if self._recording.options.dumps:
-            self._watcher.dumps.note(plan.name, place, phase, tensors)
+            self._watcher.dumps.note(plan.name, place, phase, tensors, entry.operands)
 
         words = entry.words
         if site.op:

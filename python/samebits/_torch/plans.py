@@ -47,7 +47,8 @@ _FAMILIES = (
 _RACY_ON_CPU = re.compile(r"^_?(index_put|put_?$|index_copy)")
 _RACY_ON_GPU = re.compile(
     r"index_put|index_add|index_copy|index_reduce|scatter|^put|bincount|histc|cumsum|kthvalue|median|ctc_loss|nll_loss2d|"
-    r"(upsample|grid_sampler|pad\dd|pool\dd|convolution|attention|embedding|roi_|rnn|index_select|gather).*backward"
+    r"max_unpool|(upsample_(?!nearest)|grid_sampler|pad\dd|pool3d|(adaptive|fractional)_\w+_pool|convolution|attention|"
+    r"embedding_bag|roi_|rnn|index_select|gather).*backward"
 )
 
 

@@ -156,6 +156,8 @@ def describe_op(plan: Plan | None, values: list[Value]) -> str:
         text += f" ~layout={','.join(layouts)}"
     if plan and (plan.racy_on_cpu if on_cpu else plan.racy_on_gpu):
         text += f" ~deterministic={torch.are_deterministic_algorithms_enabled()}"
+    elif plan and plan.racy_on_gpu and not torch.are_deterministic_algorithms_enabled():
+        text += " ~races_on=gpu" * (not (family == "conv" and torch.backends.cudnn.deterministic))
     return text
 
 

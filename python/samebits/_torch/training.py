@@ -232,6 +232,7 @@ class Training:
         self._step_frame = id(sys._getframe(depth))
         with self._recording.guard:
             self._adopt(optimizer)
+            self._watcher.nudge.apply(parameters_of(optimizer), has_trained=True)  # those of no module
             self._recording.trace.phase = OPTIMIZER
             self._update = Update(optimizer, optimizer not in self._veterans)
             self._veterans.add(optimizer)

@@ -22,6 +22,7 @@ from .kernels import Kernels
 from .loaders import Loaders
 from .memory import Memory
 from .modules import Modules
+from .nudge import Nudge
 from .ops import Ops
 from .outcomes import Outcomes
 from .results import Results
@@ -56,6 +57,7 @@ class Watcher:
         self.results = Results(recording.trace, self.memory.printer)
         self.outcomes = Outcomes(self)
         self.dumps = Dumps(self)
+        self.nudge = Nudge(recording.options.nudge)
         self.modules = Modules(self)
         self.training = Training(self, from_start)
         self.steps = Steps(self)

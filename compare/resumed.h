@@ -1,0 +1,8 @@
+// Tells a command that ran again from one that found an earlier run's checkpoint and went on from it.
+#pragma once
+
+#include "capture/reader.h"
+
+// *sign is what shows that `later` did, in its arena, or NULL. `is_repeat`: the same command made both, on one machine,
+// so that loading other weights is sign enough.
+sb_status sb_find_sign_of_resume(sb_run *earlier, sb_run *later, bool is_repeat, const char **sign) SB_MUST_USE;
