@@ -139,6 +139,28 @@ sb_status sb_check_writable(const char *path) {
     return SB_OK;
 }
 
+sb_status sb_make_folders(sb_arena *arena, const char *folder) {
+    if (sb_is_folder(folder))
+        return SB_OK;
+    const char *parent = sb_parent_path(arena, folder);
+    SB_TRY(sb_arena_status(arena));
+    if (!sb_equal(parent, folder))
+        SB_TRY(sb_make_folders(arena, parent));
+    return mkdir(folder, 0777) == 0 || sb_is_folder(folder) ? SB_OK
+                                                            : SB_FAIL_ERRNO("cannot make the folder %s", folder);
+}
+
+sb_status sb_check_folder(sb_arena *arena, const char *folder) {
+    if (strlen(folder) >= PATH_MAX)
+        return SB_FAIL(SB_INVALID, "the path is too long: %.200s...", folder);
+    while (!sb_path_exists(folder) && !sb_equal(folder, ".") && !arena->failed)
+        folder = sb_parent_path(arena, folder);
+    SB_TRY(sb_arena_status(arena));
+    if (!sb_is_folder(folder))
+        return SB_FAIL(SB_INVALID, "%s is not a folder", folder);
+    return access(folder, W_OK | X_OK) == 0 ? SB_OK : SB_FAIL_ERRNO("cannot write in %s", folder);
+}
+
 static sb_status copy_stream(FILE *stream, const char *from, const char *to) {
     sb_draft draft;
     SB_TRY(sb_draft_open(&draft, to));

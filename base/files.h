@@ -44,6 +44,11 @@ void sb_draft_discard(sb_draft *draft);
 // Whether a draft could be published under the name: for before work that takes long.
 sb_status sb_check_writable(const char *path) SB_MUST_USE;
 
+// Makes the folder and those above it, as far as they are missing.
+sb_status sb_make_folders(sb_arena *arena, const char *folder) SB_MUST_USE;
+// Whether that would give a folder to write in. Changes nothing.
+sb_status sb_check_folder(sb_arena *arena, const char *folder) SB_MUST_USE;
+
 // Copies through a draft.
 sb_status sb_copy_file(const char *from, const char *to) SB_MUST_USE;
 

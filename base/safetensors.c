@@ -16,9 +16,13 @@ static sb_status make_header(const sb_named_tensor *tensors, int count, sb_text 
         json_t *shape = json_array();
         for (int axis = 0; axis < tensor->shape.rank; axis++)
             shape = sb_json_append(shape, json_integer(tensor->shape.size[axis]));
-        json_int_t end = start + sb_shape_count(&tensor->shape) * SB_ELEMENT_BYTES;
+        bool is_wide = tensors[i].float64;
+        json_int_t end = start + sb_shape_count(&tensor->shape) * (is_wide ? (int)sizeof(double) : SB_ELEMENT_BYTES);
         entries = sb_json_set(entries, tensors[i].name,
-                              json_pack("{s:s, s:o, s:[I,I]}", "dtype", tensor->dtype == SB_F32 ? "F32" : "I32",
+                              json_pack("{s:s, s:o, s:[I,I]}", "dtype",
+                                        is_wide                   ? "F64"
+                                        : tensor->dtype == SB_F32 ? "F32"
+                                                                  : "I32",
                                         "shape", shape, "data_offsets", start, end));
         start = end;
     }
@@ -34,10 +38,14 @@ static sb_status write_elements(FILE *stream, const sb_named_tensor *tensors, in
         for (int64_t first = 0; first < total; first += CHUNK_ELEMENTS) {
             uint32_t chunk[CHUNK_ELEMENTS];
             int64_t length = sb_min(CHUNK_ELEMENTS, total - first);
-            sb_read_elements(&tensors[i].tensor, first, length, chunk);
-            sb_sha256_add(&sha, chunk, (size_t)length * SB_ELEMENT_BYTES);
+            const double *wide = tensors[i].float64;
+            if (!wide)
+                sb_read_elements(&tensors[i].tensor, first, length, chunk);
+            const void *elements = wide ? (const void *)(wide + first) : chunk;
+            size_t bytes = (size_t)length * (wide ? sizeof *wide : SB_ELEMENT_BYTES);
+            sb_sha256_add(&sha, elements, bytes);
             if (stream)
-                fwrite(chunk, SB_ELEMENT_BYTES, (size_t)length, stream);
+                fwrite(elements, 1, bytes, stream);
         }
     }
     return sb_sha256_finish(&sha, values);

@@ -7,6 +7,7 @@
 typedef struct {
     const char *name;
     sb_tensor tensor;
+    const double *float64; // if set, the elements, dense, of a tensor that gives only their shape
 } sb_named_tensor;
 
 // Writes the tensors in logical order, whatever their strides; the file appears whole or not at all. `values` gets the

@@ -51,3 +51,8 @@ void sb_memory_order(const sb_tensor *tensor, int axes[SB_MAX_RANK]);
 int64_t sb_offset_of(const sb_tensor *tensor, int64_t index);
 // Copies `count` elements in logical order, from index `first`, into dense memory.
 void sb_read_elements(const sb_tensor *tensor, int64_t first, int64_t count, void *elements);
+
+// Of dense memory. A double holds either type exactly.
+static inline double sb_element_value(const void *elements, sb_dtype dtype, int64_t index) {
+    return dtype == SB_F32 ? (double)((const float *)elements)[index] : (double)((const int32_t *)elements)[index];
+}

@@ -2,7 +2,11 @@
 // contraction, so only sb_fma fuses. `in` are the elements, `c` the launch's constants.
 #pragma once
 
+#ifdef SB_FORMULAS_IN_FLOAT64
+#include "engine/math/float64.h"
+#else
 #include "engine/math/elementary.h"
+#endif
 #include "engine/math/formula_list.h"
 
 #define SB_FORMULA(name)                                                                                               \

@@ -40,8 +40,7 @@ sb_status sb_plan_step(sb_trainer *trainer, int64_t batch_samples) {
     return sb_trainer_pass(trainer, (sb_pass_kind){.batch_samples = batch_samples}, &pass);
 }
 
-// Of the tree over that many shards: the largest power of two that leaves some.
-static int64_t left_subtree(int64_t count) {
+int64_t sb_left_subtree(int64_t count) {
     int64_t left = 1;
     while (2 * left < count)
         left *= 2;
@@ -62,7 +61,7 @@ static sb_status run_shard(sb_trainer *trainer, const sb_batch *batch, int64_t s
 static sb_status run_shards(sb_trainer *trainer, const sb_batch *batch, int64_t first, int64_t count, int slot) {
     if (count == 1)
         return run_shard(trainer, batch, first, slot);
-    int64_t left = left_subtree(count);
+    int64_t left = sb_left_subtree(count);
     SB_TRY(run_shards(trainer, batch, first, left, slot));
     SB_TRY(run_shards(trainer, batch, first + left, count - left, slot + 1));
     trainer->runner.region[SB_REGION_GRADIENTS] = trainer->gradients[slot];
@@ -74,7 +73,7 @@ static float add_losses(const sb_trainer *trainer, const sb_batch *batch, int64_
     if (count == 1)
         return read_value(trainer, trainer->shard_losses[first]) *
                ((float)sb_shard_kind(trainer, batch->count, first).samples / (float)batch->count);
-    int64_t left = left_subtree(count);
+    int64_t left = sb_left_subtree(count);
     return add_losses(trainer, batch, first, left) + add_losses(trainer, batch, first + left, count - left);
 }
 

@@ -54,10 +54,10 @@ static sb_status check_smallest_shard(const run *self) {
     return SB_OK;
 }
 
-static sb_status check_dumps(const run *self) {
-    const sb_graph *graph = &self->config->graph;
+sb_status sb_check_place(sb_config *config, const char *option, const char *place) {
+    const sb_graph *graph = &config->graph;
     const char **places =
-        sb_arena_allocate(&self->config->arena, graph->node_count + graph->parameter_count, sizeof(char *));
+        sb_arena_allocate(&config->arena, graph->node_count + graph->parameter_count + 1, sizeof(char *));
     if (!places)
         return SB_NO_MEMORY;
     int64_t count = 0;
@@ -67,15 +67,21 @@ static sb_status check_dumps(const run *self) {
     for (int64_t i = 0; i < graph->parameter_count; i++)
         if (!graph->parameters[i]->is_buffer)
             places[count++] = graph->parameters[i]->name;
+    if (config->clip_norm > 0)
+        places[count++] = "gradient";
+    if (sb_word_index(place, places) >= 0)
+        return SB_OK;
+    return SB_FAIL(SB_INVALID, "%s: no layer or weight is called '%s'; %s", option, place,
+                   sb_suggest(place, places).text);
+}
 
+static sb_status check_dumps(const run *self) {
     for (int i = 0; i < self->options->dump_count; i++) {
         const sb_dump *dump = &self->options->dumps[i];
         if (dump->step >= self->steps)
             return SB_FAIL(SB_INVALID, "--dump: there is no step %lld; the last is %lld", (long long)dump->step,
                            (long long)self->steps - 1);
-        if (sb_word_index(dump->place, places) < 0)
-            return SB_FAIL(SB_INVALID, "--dump: no layer or weight is called '%s'; %s", dump->place,
-                           sb_suggest(dump->place, places).text);
+        SB_TRY(sb_check_place(self->config, "--dump", dump->place));
     }
     return SB_OK;
 }
@@ -90,7 +96,8 @@ static sb_status plan(run *self) {
     trainer->nudge = options->nudge;
     SB_TRY(sb_plan_step(trainer, full));
     SB_TRY(sb_plan_step(trainer, last));
-    SB_TRY(sb_plan_evaluation(trainer, &self->sampler));
+    if (!options->inspector)
+        SB_TRY(sb_plan_evaluation(trainer, &self->sampler));
     SB_TRY(sb_trainer_count_tensors(trainer, full, &self->tensors_per_step));
     SB_TRY(sb_trainer_allocate(trainer, self->sampler.batch_size));
     return options->on_notice ? sb_report_choices(trainer, options->on_notice, options->context) : SB_OK;
@@ -106,6 +113,8 @@ static sb_status prepare(run *self) {
     SB_TRY(check_classes(self));
     SB_TRY(check_smallest_shard(self));
     SB_TRY(check_dumps(self));
+    if (options->inspector)
+        SB_TRY(options->inspector->begin(options->inspector->context, &self->dataset));
     if (options->detail.first >= self->steps)
         return SB_FAIL(SB_INVALID, "--detail: there is no step %lld; the last is %lld",
                        (long long)options->detail.first, (long long)self->steps - 1);
@@ -116,6 +125,7 @@ static sb_status prepare(run *self) {
     SB_TRY(sb_batch_allocate(&self->sampler, &self->test_batch));
 
     self->witness = (sb_witness){.mailbox.backend = self->backend,
+                                 .inspector = options->inspector,
                                  .dumps = options->dumps,
                                  .dump_count = options->dump_count,
                                  .dump_stem = options->stem ? options->stem : "run",
@@ -188,7 +198,7 @@ static sb_status take_steps(run *self, sb_run_state *state) {
         result->digest = self->witness.record.chain;
 
         bool last = result->steps == self->steps, goes_on = report(self, NULL);
-        if (last || (goes_on && every > 0 && result->steps % every == 0)) {
+        if (!self->options->inspector && (last || (goes_on && every > 0 && result->steps % every == 0))) {
             SB_TRY(evaluate(self, step));
             goes_on = report(self, &result->evaluation);
         }

@@ -15,14 +15,15 @@ typedef struct {
 typedef bool sb_progress_callback(void *context, const sb_progress *progress);
 
 typedef struct {
-    sb_mode mode;          // the backend's, for the record
-    const sb_run *pinned;  // a run whose kernels to choose again, or NULL
-    const char *run_path;  // NULL to record nothing
-    const char *stem;      // the weights go to STEM.safetensors; NULL to save none
-    bool replace;          // files of those names
-    int64_t stop_at;       // if above 0, take no more steps than this; the schedule stays as it is
-    int64_t nudge;         // if above 0, the starting weights are nudged in that way; see nudge.h
-    sb_onlooker *onlooker; // for the run file's writer; may be NULL
+    sb_mode mode;                  // the backend's, for the record
+    const sb_run *pinned;          // a run whose kernels to choose again, or NULL
+    const char *run_path;          // NULL to record nothing
+    const char *stem;              // the weights go to STEM.safetensors; NULL to save none
+    bool replace;                  // files of those names
+    int64_t stop_at;               // if above 0, take no more steps than this; the schedule stays as it is
+    int64_t nudge;                 // if above 0, the starting weights are nudged in that way; see nudge.h
+    sb_onlooker *onlooker;         // for the run file's writer; may be NULL
+    const sb_inspector *inspector; // may be NULL; a training that has one evaluates nothing
     sb_detail detail;
     const sb_dump *dumps;
     int dump_count;
@@ -39,6 +40,9 @@ typedef struct {
     sb_digest digest;
     char weights_path[PATH_MAX];
 } sb_train_result;
+
+// Whether the built graph has ops at the place that an option names.
+sb_status sb_check_place(sb_config *config, const char *option, const char *place) SB_MUST_USE;
 
 // Checks all that it can before it touches a file. It builds the config's graph, so a config serves one run.
 sb_status sb_train(sb_config *config, const sb_backend *backend, const sb_train_options *options,

@@ -51,6 +51,8 @@ static inline int64_t sb_sample_floats(const sb_trainer *trainer) {
     return sb_shape_count(&trainer->config->graph.nodes[SB_INPUT_NODE].shape);
 }
 
+// Of the tree over that many shards: the largest power of two that leaves some.
+int64_t sb_left_subtree(int64_t count);
 sb_pass_kind sb_shard_kind(const sb_trainer *trainer, int64_t batch_samples, int64_t shard);
 // Written and planned on first use, and kept. A step's passes stay until it is over.
 sb_status sb_trainer_pass(sb_trainer *trainer, sb_pass_kind kind, sb_pass **pass) SB_MUST_USE;

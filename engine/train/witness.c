@@ -13,6 +13,8 @@ void sb_witness_begin_step(sb_witness *witness, int64_t step, sb_keep keep) {
     // The trace's arrays are kept, so that a step like the last allocates nothing.
     witness->trace.op_count = witness->trace.output_count = 0;
     witness->keep = witness->writer ? keep : SB_KEEP_STEP;
+    if (witness->inspector && witness->keep == SB_KEEP_STEP)
+        witness->keep = SB_KEEP_HASHES;
     witness->record = (sb_step_record){.step = step, .chain = witness->record.chain};
     witness->non_finite.op = NULL;
     witness->state_is_finite = true;
@@ -89,6 +91,8 @@ static sb_status post_fingerprints(sb_witness *witness, const sb_program_op *op,
 
 sb_status sb_witness_preview(void *context, const sb_program_op *op) {
     sb_witness *witness = context;
+    if (witness->inspector && op->output_count > 0)
+        SB_TRY(witness->inspector->before_op(witness->inspector->context, witness, op));
     return is_dumped(witness, op) ? sb_copy_inputs(&witness->dumped, witness->mailbox.backend, op) : SB_OK;
 }
 
@@ -100,6 +104,8 @@ sb_status sb_witness_observe(void *context, const sb_program *program, const sb_
         return SB_OK;
     if (is_dumped(witness, op))
         SB_TRY(dump(witness, op));
+    if (witness->inspector)
+        SB_TRY(witness->inspector->after_op(witness->inspector->context, witness, op));
     return post_fingerprints(witness, op, workspace);
 }
 
@@ -161,6 +167,8 @@ sb_status sb_witness_end_step(sb_witness *witness) {
     if (witness->keep == SB_KEEP_STEP)
         record->samples = NULL;
     SB_TRY(sb_chain_extend(&record->chain, record));
+    if (witness->inspector)
+        SB_TRY(witness->inspector->after_step(witness->inspector->context, witness));
     return witness->writer ? sb_writer_add_step(witness->writer, record, &witness->trace) : SB_OK;
 }
 

@@ -4,6 +4,7 @@
 
 #include "capture/detail.h"
 #include "capture/writer.h"
+#include "engine/data/dataset.h"
 #include "engine/graph/mailbox.h"
 #include "engine/graph/runner.h"
 #include "engine/train/op_tensors.h"
@@ -24,9 +25,21 @@ typedef struct {
     int64_t ticket;
 } sb_sighting;
 
+typedef struct sb_witness sb_witness;
+
+// Follows a training op by op. A failure of any call ends the training with it. Ops without outputs are left out.
 typedef struct {
+    void *context;
+    sb_status (*begin)(void *context, const sb_dataset *dataset); // once the graph is built
+    sb_status (*before_op)(void *context, const sb_witness *witness, const sb_program_op *op);
+    sb_status (*after_op)(void *context, const sb_witness *witness, const sb_program_op *op);
+    sb_status (*after_step)(void *context, const sb_witness *witness); // whose trace has the hashes of every op
+} sb_inspector;
+
+struct sb_witness {
     sb_mailbox mailbox;
-    sb_writer *writer; // NULL if nothing is recorded
+    const sb_inspector *inspector; // may be NULL
+    sb_writer *writer;             // NULL if nothing is recorded
     const sb_dump *dumps;
     int dump_count;
     const char *dump_stem; // dumps are named STEM.step3.conv1.forward.safetensors
@@ -50,7 +63,7 @@ typedef struct {
     sb_sighting non_finite; // the first; its op is NULL if all that was settled is finite
     int64_t non_finite_count;
     bool state_is_finite; // gradients and weights
-} sb_witness;
+};
 
 // Forgets the last step, but for its chain.
 void sb_witness_begin_step(sb_witness *witness, int64_t step, sb_keep keep);

@@ -60,6 +60,30 @@ TEST(exp_and_log_are_right_at_the_edges) {
     assert_true(isnan(sb_log(-1)) && isnan(sb_log(-INFINITY)) && isnan(sb_log(NAN)));
 }
 
+static double worst_in_float64(double (*ours)(double), int (*exact)(mpfr_t, const mpfr_t, mpfr_rnd_t), double x,
+                               double worst) {
+    MPFR_DECL_INIT(value, PRECISION);
+    mpfr_set_d(value, x, MPFR_RNDN);
+    exact(value, value, MPFR_RNDN);
+    double error = ulps(ours(x), value, 53, -1074);
+    CHECK(error < 1, "at %a the error is %.2f ULP", x, error);
+    return fmax(worst, error);
+}
+
+TEST(exp_and_log_in_float64_are_within_one_ulp) {
+    double worst = 0;
+    reseed(1);
+    for (int i = 0; i < 10000; i++) {
+        double unit = (double)(random_bits() >> 11) * 0x1p-53;
+        worst = worst_in_float64(sb_exp64, mpfr_exp, i % 2 ? 1455 * unit - 746 : 4 * unit - 2, worst);
+        worst = worst_in_float64(sb_log64, mpfr_log, ldexp(1 + unit, i % 2 ? i / 2 % 2098 - 1074 : i % 3 - 1), worst);
+    }
+    print_message("exp and log in float64: at worst %.3f ULP\n", worst);
+    assert_true(sb_exp64(0) == 1 && sb_exp64(-INFINITY) == 0 && sb_exp64(709.9) == INFINITY && isnan(sb_exp64(NAN)));
+    assert_true(sb_log64(1) == 0 && sb_log64(0) == -INFINITY && sb_log64(INFINITY) == INFINITY);
+    assert_true(isnan(sb_log64(-1)) && isnan(sb_log64(NAN)) && sb_exp64(INFINITY) == INFINITY);
+}
+
 TEST(cos_pi_is_within_one_ulp) {
     MPFR_DECL_INIT(value, PRECISION);
     double worst = 0;
@@ -119,6 +143,7 @@ int main(int count, char **words) {
         cmocka_unit_test(exp_is_within_one_ulp),
         cmocka_unit_test(log_is_within_one_ulp),
         cmocka_unit_test(exp_and_log_are_right_at_the_edges),
+        cmocka_unit_test(exp_and_log_in_float64_are_within_one_ulp),
         cmocka_unit_test(cos_pi_is_within_one_ulp),
         cmocka_unit_test(power_is_within_one_ulp),
         ON_EVERY_ISA(the_compiler_does_not_fuse_what_the_formulas_keep_apart),

@@ -68,7 +68,7 @@ def read_safetensors(path):
     del header["__metadata__"]
     assert length % 8 == 0
     assert max(entry["data_offsets"][1] for entry in header.values()) == len(body)
-    dtypes = {"F32": "<f4", "I32": "<i4"}
+    dtypes = {"F32": "<f4", "I32": "<i4", "F64": "<f8"}
     return {
         name: np.frombuffer(body[slice(*entry["data_offsets"])], dtypes[entry["dtype"]]).reshape(entry["shape"]).copy()
         for name, entry in header.items()
