@@ -1,7 +1,7 @@
 // A YAML document as a tree that remembers where each value was written. Nodes live in the caller's arena.
 //
 // Scalars stay text: what `1e-4` or `yes` means is up to whoever knows the type (base/schema.h). Aliases and merge keys
-// are expanded, so no node is shared. Tags are refused.
+// are expanded, so no node is shared. Tags are refused, except in other programs' files.
 #pragma once
 
 #include "base/error.h"
@@ -14,6 +14,7 @@ struct sb_yaml {
     sb_yaml_type type;
     const char *key;  // in the parent, if that is a map
     const char *text; // of a scalar
+    const char *tag;  // or NULL
     sb_yaml **items;  // of a list or a map
     int64_t count, capacity;
     const char *source; // a file's name, or what else the text came from
@@ -23,6 +24,8 @@ struct sb_yaml {
 sb_status sb_yaml_load(sb_arena *arena, const char *path, sb_yaml **root) SB_MUST_USE;
 // For text that is not a file's, such as a flag's value.
 sb_status sb_yaml_parse(sb_arena *arena, const char *text, const char *source, sb_yaml **root) SB_MUST_USE;
+// For the text of a file that another program wrote. Its tags are kept as text, and never acted on.
+sb_status sb_yaml_parse_foreign(sb_arena *arena, const char *text, const char *path, sb_yaml **root) SB_MUST_USE;
 
 sb_yaml *sb_yaml_get(const sb_yaml *map, const char *key); // NULL if absent, or if `map` is not one
 

@@ -14,7 +14,7 @@ typedef struct {
     sb_arena *arena;
     const char *text, *source;
     size_t length;
-    bool is_file;
+    bool is_file, keeps_tags;
     int64_t nodes;
     struct {
         const char *name;
@@ -68,6 +68,7 @@ static sb_status new_node(loader *self, sb_yaml_type type, const sb_yaml *at, in
 static sb_status copy_node(loader *self, const sb_yaml *original, int depth, sb_yaml **copy) {
     SB_TRY(new_node(self, original->type, original, depth, copy));
     (*copy)->text = original->text;
+    (*copy)->tag = original->tag;
     for (int64_t i = 0; i < original->count; i++) {
         sb_yaml *item;
         SB_TRY(copy_node(self, original->items[i], depth + 1, &item));
@@ -164,11 +165,12 @@ static sb_status read_node(loader *self, int depth, sb_yaml **node) {
     bool is_scalar = event->type == YAML_SCALAR_EVENT, is_map = event->type == YAML_MAPPING_START_EVENT;
     // The three kinds of event begin with the same two fields.
     const yaml_char_t *anchor = event->data.scalar.anchor, *tag = event->data.scalar.tag;
-    if (tag)
+    if (tag && !self->keeps_tags)
         return SB_FAIL_AT(&at, "", "YAML tags are not supported (%s); write the plain value", (const char *)tag);
     const char *name = anchor ? sb_arena_copy(self->arena, (const char *)anchor) : NULL;
 
     SB_TRY(new_node(self, is_scalar ? SB_YAML_SCALAR : is_map ? SB_YAML_MAP : SB_YAML_LIST, &at, depth, node));
+    (*node)->tag = tag ? sb_arena_copy(self->arena, (const char *)tag) : NULL;
     SB_TRY(is_scalar ? read_scalar(self, *node)
            : is_map  ? read_map(self, depth, *node)
                      : read_list(self, depth, *node));
@@ -212,6 +214,12 @@ static sb_status parse(loader *self, sb_yaml **root) {
 
 sb_status sb_yaml_parse(sb_arena *arena, const char *text, const char *source, sb_yaml **root) {
     loader self = {.arena = arena, .text = text, .length = strlen(text), .source = sb_arena_copy(arena, source)};
+    return parse(&self, root);
+}
+
+sb_status sb_yaml_parse_foreign(sb_arena *arena, const char *text, const char *path, sb_yaml **root) {
+    loader self = {.arena = arena, .text = text, .length = strlen(text), .source = sb_arena_copy(arena, path)};
+    self.is_file = self.keeps_tags = true;
     return parse(&self, root);
 }
 

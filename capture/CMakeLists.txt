@@ -1,4 +1,4 @@
-file(GLOB sources CONFIGURE_DEPENDS *.c pytorch/*.c)
+file(GLOB sources CONFIGURE_DEPENDS *.c pytorch/*.c import/*.c import/formats/*.c)
 list(FILTER sources EXCLUDE REGEX "fingerprint_row.c$")
 add_library(sb_capture STATIC ${sources})
 samebits_add_variants(sb_capture VARIANTS ${SAMEBITS_VECTOR_VARIANTS} SOURCES fingerprint_row.c)

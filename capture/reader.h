@@ -33,6 +33,11 @@ void sb_run_close(sb_run *run);
 // The kernel that the run chose for a problem: in that phase and place, or else in any. NULL if it never met it.
 const sb_kernel_record *sb_run_find_kernel(const sb_run *run, const char *problem, sb_phase phase, const char *place);
 
+// The steps on record; of an imported run, as many as its logs reach.
+static inline int64_t sb_run_length(const sb_run *run) {
+    return sb_is_imported(&run->header) ? run->header.log.steps : run->steps;
+}
+
 // Of an imported run: the metric that best stands for its training loss, since not every log has a total; or NULL.
 const char *sb_run_logged_loss(const sb_run *run);
 

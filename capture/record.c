@@ -24,6 +24,20 @@ sb_status sb_chain_extend(sb_digest *chain, const sb_step_record *step) {
     return sb_sha256_of(link, sizeof link - (step->hash[SB_PART_OUTPUTS] ? 0 : 8), chain);
 }
 
+int sb_metric_order(const sb_metric_record *a, const sb_metric_record *b) {
+    return a->step != b->step ? (a->step > b->step) - (a->step < b->step) : strcmp(a->name, b->name);
+}
+
+bool sb_logged_values_differ(const sb_metric_record *a, const sb_metric_record *b) {
+    if (isnan(a->value) || isnan(b->value))
+        return isnan(a->value) != isnan(b->value);
+    // One number is always printed the same way to the same digits.
+    if (a->rounding == b->rounding || isinf(a->value) || isinf(b->value))
+        return a->value != b->value;
+    double parsing = 0x1p-51 * fabs(a->value); // what reading decimals into doubles adds
+    return fabs(a->value - b->value) > a->rounding + b->rounding + parsing;
+}
+
 sb_status sb_trace_add_op(sb_arena *arena, sb_trace *trace, sb_op_record op) {
     if (!sb_arena_reserve(arena, &trace->ops, &trace->op_capacity, trace->op_count + 1, sizeof op))
         return SB_NO_MEMORY;

@@ -22,6 +22,16 @@
 #define SB_ROLE_SCHEDULE "schedule"
 #define SB_ROLE_IDLE "idle"           // none, given the other settings: a warm-up factor with no warm-up
 #define SB_ROLE_PLACEMENT "placement" // none, in exact mode
+// Only in imported runs.
+#define SB_ROLE_PROGRAM "program" // which model or optimizer
+#define SB_ROLE_WEIGHTS "weights" // which to start from
+#define SB_ROLE_PRECISION "precision"
+#define SB_ROLE_DEVICE "device"
+#define SB_ROLE_WORKERS "workers"
+#define SB_ROLE_LENGTH "length" // of the run, which may stretch the schedule
+#define SB_ROLE_EVALUATION "evaluation"
+#define SB_ROLE_LIBRARY "library" // a version, of what does not choose kernels
+#define SB_ROLE_OTHER "other"     // not known
 // Roles of environment entries.
 #define SB_ROLE_KERNELS "kernels" // steers vendors' kernels; as "kernels cuDNN", only those whose names start so
 #define SB_ROLE_MACHINE "machine" // should reach no bit
@@ -114,6 +124,10 @@ typedef struct {
     double rounding;     // of a logged value: how far printing may have moved it. Otherwise 0.
 } sb_metric_record;
 
+int sb_metric_order(const sb_metric_record *a, const sb_metric_record *b); // by step, then name
+// Whether no one number could have been printed as both.
+bool sb_logged_values_differ(const sb_metric_record *a, const sb_metric_record *b);
+
 // What a PyTorch step trained on, in one shard.
 typedef struct {
     const char *names; // one a line; "" if the samples are known only by content
@@ -135,6 +149,7 @@ typedef struct {
 // Kinds of remarks.
 #define SB_REMARK_WARNING "warning"   // the run may not repeat
 #define SB_REMARK_COVERAGE "coverage" // something was not seen, or not left alone
+#define SB_REMARK_ORIGIN "origin"     // a file that was imported
 
 typedef struct {
     const char *name;  // "train images"
@@ -186,6 +201,12 @@ typedef struct {
 #define SB_LOGGED_LOSS "loss"
 #define SB_LOGGED_RATE "lr"
 #define SB_MOST_LOGGED_STEPS 1000000000000
+#define SB_SUBJECT_PLAIN "value of one iteration"
+#define SB_SUBJECT_EPOCH "mean of the epoch"
+#define SB_SUBJECT_RATE "learning rate"
+#define SB_SUBJECT_EVALUATION "evaluation"
+#define SB_RESUMED_AT "resumed_at_step" // in the environment: "5000, 10000"
+#define SB_UNEVALUATED "!!python/"      // begins a setting that only Python could work out
 
 typedef struct {
     const char *unit;     // what a step is: "iteration" or "epoch"; "" if no values were logged
@@ -197,7 +218,7 @@ typedef struct {
 typedef struct {
     const char *source; // what wrote the file: "engine", SB_SOURCE_PYTORCH or SB_SOURCE_LOGS
     const char *step_rule;
-    const char *mode;
+    const char *mode; // of an imported run, its framework
     int64_t numerics;
     const char *detail;
     int64_t planned_steps; // by the config; 0 if not known

@@ -14,6 +14,7 @@ void sb_verdict_page(const sb_verdict *verdict, sb_page *page);
 sb_status sb_verdict_text(const sb_verdict *verdict, sb_text *out) SB_MUST_USE;
 sb_status sb_verdict_json(const sb_verdict *verdict, sb_text *out) SB_MUST_USE;
 sb_status sb_run_text(const sb_run *run, sb_text *out) SB_MUST_USE;
+sb_status sb_import_text(const sb_run *run, sb_text *out) SB_MUST_USE; // what was imported, and from where
 sb_status sb_run_json(sb_run *run, sb_text *out) SB_MUST_USE;
 sb_status sb_band_text(sb_run *run, sb_text *out) SB_MUST_USE;
 sb_status sb_band_json(sb_run *run, json_t **document) SB_MUST_USE;

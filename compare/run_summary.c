@@ -3,6 +3,7 @@
 
 #include "base/json.h"
 #include "base/page.h"
+#include "compare/logs/words.h"
 #include "compare/report.h"
 
 // Metrics come by step, so going backwards a name is first met at its last value. Evaluations repeat a few names.
@@ -27,6 +28,8 @@ const char *sb_count_steps(sb_arena *arena, const sb_run *run) {
 }
 
 static const char *describe_state(sb_page *page, const sb_run *run) {
+    if (sb_is_imported(&run->header))
+        return sb_logs_state(page, run);
     const char *steps = sb_count_steps(&page->arena, run);
     const char *state = run->ending.state == SB_RUN_UNFINISHED ? "unfinished (killed, or still running)"
                                                                : sb_run_state_names[run->ending.state];
@@ -88,25 +91,46 @@ static void write_list(sb_page *page, const char *title, const sb_entries *list,
                                                     : entry->value);
 }
 
+static void write_remarks(sb_page *page, const sb_run *run, const char *kind, const char *label) {
+    const sb_entries *remarks = &run->header.remarks;
+    for (int64_t i = 0; i < remarks->count; i++)
+        if (sb_equal(remarks->items[i].value, kind))
+            sb_page_paragraph(page, label, remarks->items[i].key);
+}
+
+static void write_state(sb_page *page, const sb_run *run) {
+    sb_page_line(page, describe_state(page, run));
+    sb_page_paragraph(page, "  Failure     ", run->ending.reason);
+    write_remarks(page, run, SB_REMARK_ORIGIN, "  From        ");
+}
+
+sb_status sb_import_text(const sb_run *run, sb_text *out) {
+    sb_page page = {.out = out};
+    write_state(&page, run);
+    sb_page_paragraph(&page, "  Holds       ",
+                      SB_PIECE(&page, "%lld logged values, %lld settings, %lld facts about the machine",
+                               (long long)run->metric_count, (long long)run->header.config.count,
+                               (long long)run->header.environment.count));
+    return sb_page_finish(&page);
+}
+
 sb_status sb_run_text(const sb_run *run, sb_text *out) {
     const sb_run_header *header = &run->header;
     sb_page page = {.out = out};
-    sb_page_line(&page, describe_state(&page, run));
-    sb_page_paragraph(&page, "  Failure     ", run->ending.reason);
-    for (const sb_entry *remark = header->remarks.items; remark < header->remarks.items + header->remarks.count;
-         remark++)
-        sb_page_paragraph(&page, sb_equal(remark->value, SB_REMARK_WARNING) ? "  Warning     " : "  Coverage    ",
-                          remark->key);
+    write_state(&page, run);
+    write_remarks(&page, run, SB_REMARK_WARNING, "  Warning     ");
+    write_remarks(&page, run, SB_REMARK_COVERAGE, "  Coverage    ");
     sb_page_paragraph(&page, "  Run digest  ", run->steps > 0 ? sb_digest_hex(&run->digest).text : "");
     sb_page_paragraph(&page, "  Weights     ", run->ending.weights_sha256);
     sb_page_paragraph(&page, "  Metrics     ", describe_metrics(&page, run));
     sb_page_paragraph(&page, "  Kernels     ", distinct_kernels(&page, run));
-    sb_page_paragraph(&page, "  Time        ",
-                      *run->ended ? SB_PIECE(&page, "%s to %s", run->started, run->ended) : run->started);
+    sb_page_paragraph(&page, sb_is_imported(header) ? "  Imported    " : "  Time        ",
+                      *run->ended && !sb_is_imported(header) ? SB_PIECE(&page, "%s to %s", run->started, run->ended)
+                                                             : run->started);
     sb_page_paragraph(&page, "  A step is   ", header->step_rule);
     sb_page_paragraph(&page, "  Detail      ", header->detail);
 
-    if (sb_is_pytorch(header))
+    if (sb_is_pytorch(header) || sb_is_imported(header))
         write_list(&page, "Seeds of the generators that were used", &header->seeds, true);
     if (header->data_count > 0)
         sb_page_line(&page, "Data");
@@ -184,7 +208,7 @@ sb_status sb_run_json(sb_run *run, sb_text *out) {
     const sb_run_header *header = &run->header;
     json_t *object = json_object();
     object = sb_json_set(object, "run_digest", sb_json_text(run->steps > 0 ? sb_digest_hex(&run->digest).text : NULL));
-    object = sb_json_set(object, "steps", json_integer(run->steps));
+    object = sb_json_set(object, "steps", json_integer(sb_run_length(run)));
     object = sb_json_set(object, "planned_steps",
                          header->planned_steps > 0 ? json_integer(header->planned_steps) : json_null());
     object = sb_json_set(object, "status", json_string(sb_run_state_names[run->ending.state]));
@@ -192,6 +216,10 @@ sb_status sb_run_json(sb_run *run, sb_text *out) {
     object = sb_json_set(object, "warnings", remarks_json(&header->remarks, SB_REMARK_WARNING));
     object = sb_json_set(object, "coverage", remarks_json(&header->remarks, SB_REMARK_COVERAGE));
     object = sb_json_set(object, "source", sb_json_text(header->source));
+    if (sb_is_imported(header)) {
+        object = sb_json_set(object, "step_unit", text_or_null(header->log.unit));
+        object = sb_json_set(object, "imported_from", remarks_json(&header->remarks, SB_REMARK_ORIGIN));
+    }
     object = sb_json_set(object, "metrics", metrics_json(run));
     object = sb_json_set(object, "band", band);
     object = sb_json_set(object, "mode", sb_json_text(header->mode));

@@ -6,6 +6,7 @@
 #include "compare/differences.h"
 #include "compare/explain.h"
 #include "compare/layers.h"
+#include "compare/logs/compare.h"
 #include "compare/pytorch/compare.h"
 #include "compare/report.h"
 
@@ -142,6 +143,8 @@ static sb_status compare_engine_runs(sb_verdict *verdict, int64_t first, int64_t
 static sb_status compare(sb_run *a, sb_run *b, int64_t first, int64_t end, bool root_only, sb_verdict *verdict) {
     *verdict = (sb_verdict){
         .run = {a, b}, .asked_first = first, .asked_end = end, .root_only = root_only, .first_step = first};
+    if (sb_is_imported(&a->header) || sb_is_imported(&b->header))
+        return sb_compare_logs(verdict);
     bool is_pytorch = sb_is_pytorch(&a->header);
     if (is_pytorch != sb_is_pytorch(&b->header))
         return SB_FAIL(SB_INVALID, "%s was recorded from PyTorch and %s by the engine, so they cannot be compared",

@@ -1,4 +1,5 @@
 #include "base/json.h"
+#include "compare/logs/words.h"
 #include "compare/noise.h"
 #include "compare/report.h"
 #include "compare/verdict_parts.h"
@@ -66,9 +67,9 @@ static json_t *noise_json(const sb_noise *noise) {
 }
 
 json_t *sb_run_outline_json(const sb_run *run) {
-    return json_pack("{s:o, s:s, s:I, s:s}", "path", sb_json_text(run->path), "status",
-                     sb_run_state_names[run->ending.state], "steps", (json_int_t)run->steps, "run_digest",
-                     sb_digest_hex(&run->digest).text);
+    return json_pack("{s:o, s:s, s:I, s:s?}", "path", sb_json_text(run->path), "status",
+                     sb_run_state_names[run->ending.state], "steps", (json_int_t)sb_run_length(run), "run_digest",
+                     sb_is_imported(&run->header) ? NULL : sb_digest_hex(&run->digest).text);
 }
 
 sb_status sb_verdict_json(const sb_verdict *verdict, sb_text *out) {
@@ -84,6 +85,8 @@ sb_status sb_verdict_json(const sb_verdict *verdict, sb_text *out) {
     json_t *object = json_object();
     object = sb_json_set(object, "verdict", json_string(sb_outcome_names[verdict->outcome]));
     object = sb_json_set(object, "steps_compared", json_integer(verdict->steps_compared));
+    if (sb_is_imported(&verdict->run[0]->header))
+        object = sb_json_set(object, "step_unit", sb_json_text(sb_logs_unit(verdict)));
     object = sb_json_set(object, "findings", findings);
     object = sb_json_set(object, "growth", sb_growth_json(verdict));
     object = sb_json_set(object, "noise", noise_json(verdict->noise));

@@ -3,6 +3,7 @@
 
 #include "base/integers.h"
 #include "base/page.h"
+#include "compare/logs/words.h"
 #include "compare/noise.h"
 #include "compare/report.h"
 #include "compare/verdict_parts.h"
@@ -58,6 +59,8 @@ static const char *describe_growth(sb_page *page, const sb_verdict *verdict) {
     const char *text = first < 0 ? SB_PIECE(page, "the losses stay within 1%%, and are %s at step %lld", gap, last)
                                  : SB_PIECE(page, "the losses are first 1%% apart at step %lld, and %s at step %lld",
                                             first, gap, last);
+    if (growth->name)
+        text = SB_PIECE(page, "by %s, %s", growth->name, text);
     for (const sb_growth *part = verdict->parts; part < verdict->parts + verdict->part_count; part++)
         widest = part->last_gap > (widest ? widest->last_gap : 0) ? part : widest;
     if (widest && verdict->part_count > 1)
@@ -68,10 +71,13 @@ static const char *describe_growth(sb_page *page, const sb_verdict *verdict) {
 
 static void write_root(sb_page *page, const sb_verdict *verdict) {
     const sb_finding *root = verdict->findings;
-    sb_page_line(page, SB_PIECE(page, "DIVERGED at step %lld of %lld, %s", (long long)root->step,
-                                (long long)sb_max(verdict->offset[0] + verdict->run[0]->steps,
-                                                  verdict->offset[1] + verdict->run[1]->steps),
-                                sb_place_of(page, root)));
+    if (sb_is_imported(&verdict->run[0]->header))
+        sb_page_line(page, sb_logs_headline(page, verdict));
+    else
+        sb_page_line(page, SB_PIECE(page, "DIVERGED at step %lld of %lld, %s", (long long)root->step,
+                                    (long long)sb_max(verdict->offset[0] + verdict->run[0]->steps,
+                                                      verdict->offset[1] + verdict->run[1]->steps),
+                                    sb_place_of(page, root)));
     sb_page_paragraph(page, "  ", root->observed);
     sb_page_paragraph(page, "  Cause    ", SB_PIECE(page, "%s: %s", sb_cause_of(page, root), root->reason));
     for (int64_t i = 0; i < root->evidence.count && i < MOST_EVIDENCE; i++) {
@@ -143,6 +149,8 @@ static void write_other_differences(sb_page *page, const sb_verdict *verdict) {
 void sb_verdict_page(const sb_verdict *verdict, sb_page *page) {
     if (verdict->outcome == SB_DIVERGED)
         write_root(page, verdict);
+    else if (sb_is_imported(&verdict->run[0]->header))
+        sb_page_line(page, sb_logs_headline(page, verdict));
     else
         write_agreement(page, verdict);
     for (int64_t i = 1; i < verdict->finding_count; i++)

@@ -1,0 +1,7 @@
+// A file as plain lines of UTF-8, however a terminal or Windows wrote it. Private to capture/import/.
+#pragma once
+
+#include "capture/import/log.h"
+
+// Fills in the text and lines of the log at log->path. A file that is not text gets none.
+sb_status sb_log_load(sb_log *log) SB_MUST_USE;

@@ -1,0 +1,51 @@
+#include "capture/import/python_json.h"
+
+#include "base/numbers.h"
+#include "capture/record.h"
+
+static const char *const special_numbers[] = {"NaN", "Infinity", "-Infinity", NULL};
+
+static size_t special_length(const char *at) {
+    for (const char *const *word = special_numbers; *word; word++)
+        if (*at == **word && sb_starts_with(at, *word))
+            return strlen(*word);
+    return 0;
+}
+
+// Jansson takes those words only as strings.
+json_t *sb_python_json_parse(const char *text, json_error_t *error) {
+    sb_text strict = {0};
+    const char *copied = text, *at = text;
+    for (bool in_string = false; *at; at++) {
+        size_t special = in_string ? 0 : special_length(at);
+        if (special) {
+            sb_text_append(&strict, copied, (size_t)(at - copied));
+            sb_text_format(&strict, "\"%.*s\"", (int)special, at);
+            copied = at + special;
+            at = copied - 1;
+        } else if (*at == '"') {
+            in_string = !in_string;
+        } else if (*at == '\\' && at[1]) {
+            at++;
+        }
+    }
+    sb_text_append(&strict, copied, (size_t)(at - copied));
+    json_t *document = json_loads(strict.failed ? "" : sb_text_string(&strict), JSON_DECODE_INT_AS_REAL, error);
+    sb_text_release(&strict);
+    return document;
+}
+
+const char *sb_python_json_number(sb_arena *arena, const json_t *value) {
+    if (json_is_number(value))
+        return sb_arena_copy(arena, sb_format_real(json_number_value(value)).text);
+    int special = json_is_string(value) ? sb_word_index(json_string_value(value), special_numbers) : -1;
+    return special < 0 ? NULL : special_numbers[special];
+}
+
+bool sb_python_json_count(const json_t *value, int64_t *count) {
+    double number = json_number_value(value);
+    if (!json_is_number(value) || number < 0 || number >= SB_MOST_LOGGED_STEPS || (double)(int64_t)number != number)
+        return false;
+    *count = (int64_t)number;
+    return true;
+}
