@@ -5,6 +5,7 @@
 #include "cli/progress.h"
 #include "cli/replay_report.h"
 #include "cli/training.h"
+#include "engine/kernels/gpu/driver.h"
 
 static const cli_option options[] = {
     {"--step", "N", "the step to recompute, counted from 0"},
@@ -57,16 +58,16 @@ static sb_status read_mode(const sb_run *run, sb_mode *mode) {
     return SB_OK;
 }
 
-// Exact kernels are the same everywhere, but a vendor's belong to their device. Without one, the CPU finds the first op
-// that needed it.
+// Exact kernels are the same everywhere, but a vendor's belong to their device. On a machine without one, the CPU finds
+// the first op that needed it.
 static sb_status open_backend(const cli_arguments *arguments, const sb_train_options *how, sb_backend **backend) {
     int gpu = sb_gpu_in(&how->pinned->header.environment);
-    if (how->mode != SB_MODE_EXACT && gpu >= 0 && !cli_is_set(arguments, "--device")) {
-        if (sb_cuda_backend(gpu, how->mode, backend) == SB_OK || sb_cuda_backend(0, how->mode, backend) == SB_OK)
-            return SB_OK;
-        cli_notice("trying the CPU, as there is no GPU for the run's kernels: ", sb_last_error());
-    }
-    return cli_open_backend(arguments, how, backend);
+    sb_driver driver;
+    if (how->mode == SB_MODE_EXACT || gpu < 0 || cli_is_set(arguments, "--device") || sb_probe_driver(&driver) != SB_OK)
+        return cli_open_backend(arguments, how, backend);
+    sb_status status = sb_cuda_backend(gpu < driver.gpu_count ? gpu : 0, how->mode, backend);
+    return status == SB_OK ? SB_OK
+                           : SB_FAIL(status, "%s needs a GPU for its kernels: %s", how->pinned->path, sb_last_error());
 }
 
 // "DIR/RUN", as the names of the files begin.

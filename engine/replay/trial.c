@@ -48,9 +48,13 @@ static bool has_contraction(const sb_isolated_op *op) {
 
 static const char *name_kernels(sb_arena *arena, const sb_isolated_op *op, const sb_kernel *kernels) {
     const char *names = "";
-    for (int64_t i = 0; i < op->instruction_count; i++)
-        if (sb_is_contraction(&op->instructions[i].launch) && !sb_ends_with(names, kernels[i].choice.name))
-            names = sb_arena_format(arena, "%s%s%s", names, *names ? "; " : "", kernels[i].choice.name);
+    for (int64_t i = 0; i < op->instruction_count; i++) {
+        const sb_choice *choice = &kernels[i].choice;
+        const char *name =
+            sb_arena_format(arena, "%s%s", choice->name, sb_says_tf32(choice->settings) ? ", in TF32" : "");
+        if (sb_is_contraction(&op->instructions[i].launch) && !sb_ends_with(names, name))
+            names = sb_arena_format(arena, "%s%s%s", names, *names ? "; " : "", name);
+    }
     return names;
 }
 

@@ -95,6 +95,10 @@ static void compare_data(inquiry *self) {
         give_reason(self, "give the folder that holds the run's data with --set data.path=FOLDER");
 }
 
+static bool is_exact(const sb_run *run) {
+    return sb_equal(run->header.mode, sb_mode_names[SB_MODE_EXACT]);
+}
+
 static void compare_kernels(inquiry *self) {
     const sb_run *run = self->of->run;
     if (run->header.numerics != SB_NUMERICS_VERSION)
@@ -108,7 +112,12 @@ static void compare_kernels(inquiry *self) {
     }
     sb_entries here = {0};
     self->of->backend->describe(self->of->backend, &self->arena, &here);
-    compare_entries(self, &here, &run->header.environment);
+    const sb_entries *there = &run->header.environment;
+    const char *devices[] = {sb_entries_value(&here, "gpu"), sb_entries_value(there, "gpu")};
+    if (!*devices[0] == !*devices[1])
+        compare_entries(self, &here, there);
+    else if (!is_exact(run))
+        compare_value(self, "the device", *devices[0] ? devices[0] : "the CPU", *devices[1] ? devices[1] : "the CPU");
 }
 
 // Only what can reach the difference is named: no kernel touches the batch, and the data reaches nothing but that.
@@ -118,12 +127,11 @@ static const char *explain(inquiry *self, bool in_batch) {
     compare_entries(self, &self->of->config->resolved, &self->of->run->header.config);
     if (!in_batch)
         compare_kernels(self);
-    const char *mode = self->of->run->header.mode;
-    if (in_batch || sb_equal(mode, sb_mode_names[SB_MODE_EXACT]))
+    if (in_batch || is_exact(self->of->run))
         return self->reason_count > 0 ? self->reasons
                                       : "the config and the data agree, so try 'samebits doctor' on both machines";
     return sb_arena_format(&self->arena, "%s%sa run in %s mode repeats only with the kernels of its own machine",
-                           self->reasons, *self->reasons ? "; " : "", mode);
+                           self->reasons, *self->reasons ? "; " : "", self->of->run->header.mode);
 }
 
 static sb_status verify(inquiry *self, const sb_step_record *step, const sb_trace *trace, int64_t *ops_on_record) {

@@ -6,10 +6,17 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import test_cuda as cuda
 from float64_ops import OPS
-from support import ROOT, query, random_dataset, read_safetensors, refusal, samebits, show, train, write_idx
+from support import ROOT, SMALL, query, random_dataset, read_safetensors, refusal, samebits, show, train, write_idx
 
 RESIDUAL = ROOT / "fixtures/residual.yaml"
+
+
+@pytest.fixture(autouse=True)
+def _without_spinning_threads(monkeypatch):
+    """OpenBLAS's idle threads would take more time than all the work."""
+    monkeypatch.setenv("OPENBLAS_THREAD_TIMEOUT", "4")
 
 
 def replay(*arguments, **how):
@@ -80,26 +87,30 @@ def groups(op, output=0):
 
 
 def exact_kernels():
-    return ["reference", *show("a.db")["environment"]["cpu.instruction_sets"].split()]
+    return ["reference", *query("a.db", "SELECT value FROM environment WHERE key = 'cpu.instruction_sets'")[0][0].split()]
 
 
 def test_the_figures_of_every_op_are_those_of_numpy():
     pooled = "model.layers=[{conv: {channels: 6, kernel: 3}}, global_avg_pool, flatten, {linear: 10}]"
+    narrow = ["data.size=11", "model.layers.12.linear=7", "train.shards=2", "train.clip_norm=0.5"]
+    weight = "--op conv1.weight"
     checked = set()
-    for step, changes, how in [
-        (2, ["data.size=13", "train.clip_norm=0.5"], {"config": RESIDUAL}),  # an epoch's short batch
-        (5, [], {}),
-        (1, [pooled, "train.optimizer={type: adam, weight_decay: 0.1}", "train.shards=5"], {}),
-        (1, [pooled, "train.optimizer={momentum: 0.5, dampening: 0.2}"], {}),
-        (1, [pooled, "train.optimizer=sgd"], {}),
+    for config, changes, arguments in [
+        (RESIDUAL, narrow, "--step 2"),  # an epoch's short batch
+        (SMALL, [], "--step 5 --op avg_pool1"),
+        (SMALL, [], f"--step 5 {weight}"),
+        (SMALL, [pooled, "train.optimizer=sgd"], "--step 1"),
+        (SMALL, [pooled, "train.optimizer={type: adam, weight_decay: 0.1}", "train.shards=5"], f"--step 1 {weight}"),
+        (SMALL, [pooled, "train.optimizer={momentum: 0.5, dampening: 0.2}"], f"--step 1 {weight}"),
     ]:
-        train("a.db", "--force", *changes, **how)
-        report = replay("--step", step, "-o", "new/folder", "--force")
+        train("a.db", "--force", *changes, config=config)
+        report = replay(*arguments.split(), "-o", "new/folder", "--force")
         checked |= check_against_numpy(report)
+        exact = exact_kernels()
         for op in report["ops"]:
             assert op["on_record"]
             if op["float64_file"]:
-                assert groups(op)[0][: len(exact_kernels())] == exact_kernels()
+                assert groups(op)[0][: len(exact)] == exact
                 assert ("openblas" in op["choices"]) == (op["op"] in ("conv", "linear"))
     assert checked == set(OPS)
 
@@ -182,12 +193,44 @@ def test_a_vendor_run_is_replayed_with_its_threads_and_refused_with_other_kernel
     report = replay("--step", 7, "--op", "linear1")
     check_against_numpy(report)
     forward = report["ops"][0]
-    assert groups(forward) == [["openblas"], exact_kernels()]
+    assert "openblas" in groups(forward)[0]
+    assert groups(forward)[1][: len(exact_kernels())] == exact_kernels()
     assert forward["choices"]["openblas"].endswith("1 thread")
     if show("a.db")["environment"]["cpu.architecture"] == "x86_64":
         line = failure("--step", 7, "--op", "linear1", "-o", "out", env={"OPENBLAS_CORETYPE": "Nehalem"})
         assert "step 0 differs from the record, first in the output conv" in line
         assert "openblas.core is Nehalem here" in line
+
+
+@cuda.needs_vendors
+def test_a_run_in_tf32_is_replayed_on_its_gpu_and_refused_elsewhere():
+    cuda.on_gpu("a.db", "--mode fast", "train.shards=2")
+    for name in ("conv2", "linear1", "conv2.weight"):
+        report = replay("--step", 2, "--op", name, env=cuda.RTX)
+        check_against_numpy(report)
+        assert not any(kernel.startswith("cuda") for kernel in report["unavailable"])
+        for op in report["ops"]:
+            assert any({"reference", "cuda-exact"} <= set(group) for group in groups(op))
+    forward = replay("--step", 2, "--op", "conv2", env=cuda.RTX)["ops"][0]
+    record, *others = forward["outputs"][0]["results"]
+    assert record["kernels"] == ["cuda-fast"]
+    assert forward["choices"]["cuda-fast"].endswith("in TF32")
+    assert any("cuda-vendor" in other["kernels"] for other in others)
+    assert all(other["error"] < 1e-6 < 1e-5 < record["error"] for other in others)
+
+    first = "step 0 differs from the record, first in the output conv1 of conv1 (conv, forward, shard 0): "
+    assert first + "gpu.capability is 7.5 here and 8.6 in the run" in failure("--step", 2, env=cuda.T4)
+    assert first + "the device is the CPU here" in failure("--step", 2, "--device", "cpu", env=cuda.RTX)
+
+
+@cuda.needs("cuda")
+def test_a_gpu_without_its_libraries_replays_a_nan_with_the_kernels_that_it_has():
+    train("a.db", *cuda.TINY, "train.optimizer.lr=1e30", status=2)
+    last = show("a.db")["steps"] - 1
+    report = replay("--step", last, "--device", "cuda", env=cuda.machine(cuda.only("cuda")))
+    assert report["ops"][-1]["phase"] == "reduce"  # though a GPU goes ahead with the update
+    assert all("cuda-exact" in groups(op)[0] for op in report["ops"] if op["outputs"][0]["results"])
+    assert "needs cuDNN" in report["unavailable"]["cuda-vendor"]
 
 
 def test_data_that_moved_is_asked_for_and_other_data_is_named():
