@@ -53,9 +53,8 @@ static sb_status import(sb_sources *sources, const sb_import_request *request) {
     sb_launch run;
     SB_TRY(sb_sources_read(sources, request));
     SB_TRY(sb_merge_sources(sources, request->launch, &leader, &run));
-    if (run.values.count + run.config.count + run.environment.count + run.seeds.count == 0)
-        return SB_FAIL(SB_INVALID, "%s (%s) holds no results, settings or facts about the machine", leader->path,
-                       leader->format->name);
+    if (run.values.count + run.config.count + run.environment.count == 0)
+        SB_WARN(leader, "%s holds no results, settings or facts about the machine", leader->name);
 
     const sb_data_record images = {"train images", "train", "", run.train_images, "", "", ""};
     sb_run_header header = {

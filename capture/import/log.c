@@ -1,5 +1,7 @@
 #include "capture/import/log.h"
 
+#include <math.h>
+
 #include "base/numbers.h"
 #include "capture/import/names.h"
 
@@ -8,7 +10,7 @@ const char *sb_log_next_line(sb_log *log) {
 }
 
 bool sb_log_is_cut(const sb_log *log) {
-    return log->line > 0 && log->line == log->line_count && !sb_ends_with(log->text, "\n");
+    return log->line > 0 && log->line == log->line_count && log->has_open_end;
 }
 
 void sb_log_add_launch(sb_log *log) {
@@ -33,6 +35,17 @@ void sb_log_add_row(sb_log *log, int64_t step) {
     launch->last = step;
 }
 
+// A file that was cut may end in the 3.98 or the 3.98e-0 of 3.98e-05, which only the size of earlier values gives away.
+static bool lacks_exponent(const sb_log *log, const char *name, const char *text, double number) {
+    const sb_values *values = &log->launch->values;
+    if (!sb_ends_with(log->lines[log->line - 1], text) || fabs(number) < 1 || fabs(number) >= 10)
+        return false;
+    for (int64_t i = values->count - 1; i >= 0; i--)
+        if (sb_equal(values->items[i].metric.name, name))
+            return fabs(values->items[i].metric.value) < 0.01;
+    return strpbrk(text, "eE");
+}
+
 bool sb_log_add_value(sb_log *log, int64_t step, const char *name, const char *text, const char *subject,
                       sb_printing printing) {
     sb_value value = {.is_cut = sb_log_is_cut(log), .least = printing};
@@ -40,6 +53,8 @@ bool sb_log_add_value(sb_log *log, int64_t step, const char *name, const char *t
         return true;
     if (!sb_value_parse(text, &value))
         return false;
+    if (value.is_cut && lacks_exponent(log, name, text, value.metric.value))
+        return true;
     value.metric.step = step;
     value.metric.name = sb_arena_copy(log->arena, name);
     value.metric.subject = sb_names_rate(name) ? SB_SUBJECT_RATE : subject;

@@ -26,6 +26,7 @@ typedef struct sb_log {
     const char *text;
     const char **lines;
     int64_t line_count, line; // the number of the current line, from 1
+    bool has_open_end;        // no newline ends the text
     int64_t first_number;     // what the file calls step 0
     sb_launch *launch;        // the latest
     struct sb_log *next;

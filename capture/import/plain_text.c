@@ -55,13 +55,23 @@ static size_t escape_length(const char *at) {
     return length + (at[length] >= '@' && at[length] <= '~');
 }
 
-// Drops escape sequences and control characters, and ends every line with '\n'. Works in place.
+// Drops escape sequences, control characters and what a web page adds (code fences, no-break spaces), and ends
+// every line with '\n'. Works in place.
 static void strip(sb_text *content) {
     char *out = content->bytes;
     const char *end = out + content->length;
     for (const char *at = out + (sb_starts_with(out, "\xEF\xBB\xBF") ? 3 : 0); at < end;) {
         if (*at == '\033') {
             at += escape_length(at);
+            continue;
+        }
+        if (sb_starts_with(at, "\xC2\xA0")) {
+            *out++ = ' ';
+            at += 2;
+            continue;
+        }
+        if ((out == content->bytes || out[-1] == '\n') && sb_starts_with(at, "```")) {
+            at += strcspn(at, "\r\n");
             continue;
         }
         char c = *at++;
@@ -88,6 +98,7 @@ static void repair(char *text, sb_text *repaired) {
 static sb_status split(sb_log *log, const sb_text *text) {
     SB_TRY(sb_text_status(text));
     log->text = sb_arena_copy(log->arena, sb_text_string(text));
+    log->has_open_end = !sb_ends_with(log->text, "\n");
     char *rest = sb_arena_allocate(log->arena, text->length + 1, 1);
     if (!rest)
         return SB_NO_MEMORY;

@@ -73,6 +73,8 @@ static sb_status read_file(sb_sources *self, const char *path, bool asked_for, i
     }
     if (has_format)
         sb_find_users(&self->arena, file.text, &self->users);
+    if (asked_for && file.line_count == 0)
+        return refuse(&self->arena, path, "is empty, or is not text");
     *known += has_format;
     return SB_OK;
 }

@@ -12,7 +12,7 @@ static const char *next_cell(sb_table *table, const char **rest) {
     const char *start = *rest + strspn(*rest, " "), *end = *start == '"' ? strchr(start + 1, '"') : NULL;
     while (end && end[1] == '"')
         end = strchr(end + 2, '"');
-    if (!end)
+    if (!end || !strchr(table->separator, end[1 + strspn(end + 1, " ")]))
         return sb_next_piece(arena, rest, table->separator);
     *rest = end;
     sb_next_piece(arena, rest, table->separator);
@@ -86,14 +86,17 @@ sb_status sb_table_next(sb_table *table, bool *found) {
 sb_status sb_table_take(sb_table *table, int64_t column, int64_t step, const char *subject, sb_printing printing) {
     sb_log *log = table->log;
     const char *name = table->names[column], *cell = table->cells[column], *comma = strchr(cell, ',');
-    // The end of a file that was cut may be the start of any number: 3.98 of 3.98e-05.
-    bool may_lack_exponent = sb_log_is_cut(log) && column == table->count - 1 && !strpbrk(cell, "eE") &&
-                             sb_matches(log->lines[log->line - 2], "*[0-9][eE][-+][0-9][0-9]");
-    if (!*cell || !*name || may_lack_exponent)
+    if (!*cell || !*name)
         return SB_OK;
     // No program that we read groups thousands, so a comma is a spreadsheet's decimal point.
     const char *text = comma ? sb_arena_format(log->arena, "%.*s.%s", (int)(comma - cell), cell, comma + 1) : cell;
     if (sb_log_add_value(log, step, name, text, subject, printing) || sb_log_is_cut(log))
         return SB_OK;
+    if (!strpbrk(cell, "0123456789")) {
+        if (table->words++ == 0)
+            SB_WARN(log, "cells of %s that hold words were left out, as %.80s in line %lld", log->name, name,
+                    (long long)log->line);
+        return SB_OK;
+    }
     return SB_FAIL_IN_LINE(log, "%.80s is '%.40s', which is no number", name, cell);
 }

@@ -11,6 +11,7 @@ typedef struct {
     int64_t count, name_capacity, cell_capacity;
     int64_t counter, header_line; // the column of steps
     int64_t step;                 // of the current row
+    int64_t words;                // cells that held no number
 } sb_table;
 
 // Looks near the top of the file for a header with this column, and stops behind it.

@@ -5,7 +5,7 @@
 #include "capture/import/table.h"
 
 static const char *subject_of(const char *name) {
-    return sb_starts_with(name, "train/") || sb_equal(name, SB_LOGGED_LOSS) ? SB_SUBJECT_EPOCH : SB_SUBJECT_EVALUATION;
+    return sb_matches_any_case(name, "train/* " SB_LOGGED_LOSS) ? SB_SUBJECT_EPOCH : SB_SUBJECT_EVALUATION;
 }
 
 static bool recognizes_csv(sb_log *log) {
@@ -86,7 +86,8 @@ static sb_status read_txt(sb_log *log) {
         log->launch->planned_steps = last + 1;
         for (int i = 0; i < count; i++)
             if (!sb_log_add_value(log, epoch, columns[i], cells[i], subject_of(columns[i]),
-                                  (sb_printing){4, SB_ANY_DECIMALS}))
+                                  (sb_printing){4, SB_ANY_DECIMALS}) &&
+                !sb_log_is_cut(log))
                 return SB_FAIL_IN_LINE(log, "%s is '%.40s', which is no number", columns[i], cells[i]);
     }
     return SB_OK;
