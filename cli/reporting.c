@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "cli/report_files.h"
+#include "compare/html/html.h"
 #include "compare/junit.h"
 #include "compare/noise.h"
 #include "compare/report.h"
@@ -41,7 +42,12 @@ static sb_test_case test_of(const sb_finding *root, bool passed, const sb_text *
 }
 
 static sb_status report_no_verdict(cli_arguments *arguments, const char *reason) {
-    return write_junit(arguments, (sb_test_case){.result = SB_TEST_ERROR, .type = "trouble", .text = reason});
+    sb_status status =
+        write_junit(arguments, (sb_test_case){.result = SB_TEST_ERROR, .type = "trouble", .text = reason});
+    sb_text html = {0};
+    if (cli_is_set(arguments, "--html"))
+        SB_TRY(cli_write_report(arguments, "--html", sb_no_verdict_html(reason, &html), &html));
+    return status;
 }
 
 sb_status cli_prepare_reports(cli_arguments *arguments) {
@@ -57,7 +63,9 @@ void cli_report_trouble(cli_arguments *arguments) {
 }
 
 sb_status cli_report(cli_arguments *arguments, const sb_verdict *verdict, bool passed, sb_text *out) {
-    sb_text text = {0};
+    sb_text html = {0}, text = {0};
+    if (cli_is_set(arguments, "--html"))
+        SB_TRY(cli_write_report(arguments, "--html", sb_verdict_html(verdict, &html), &html));
     sb_status status = sb_verdict_text(verdict, &text);
     if (status == SB_OK)
         status = write_junit(arguments, test_of(verdict->finding_count > 0 ? verdict->findings : NULL, passed, &text));

@@ -9,6 +9,7 @@
 #define CLI_REPORT_OPTIONS \
     {"--noise", "BAND.db", "say whether the gap is within what rounding does to this training"}, \
     {"--json", NULL, "for programs"}, \
+    {"--html", "FILE", "also write a report with charts, as one page that needs no network"}, \
     {"--junit", "FILE", "also write the verdict as JUnit XML, for CI"}
 // clang-format on
 

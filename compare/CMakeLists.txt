@@ -1,3 +1,20 @@
-file(GLOB sources CONFIGURE_DEPENDS *.c logs/*.c pytorch/*.c)
+file(GLOB sources CONFIGURE_DEPENDS *.c html/*.c logs/*.c pytorch/*.c)
 add_library(sb_compare STATIC ${sources})
 target_link_libraries(sb_compare PUBLIC sb_capture)
+
+# The report's style and script, as lists of bytes for html/document.c. They are made here and not by the build, so
+# that clang-tidy finds them too.
+function(embed name)
+    set(hex "")
+    foreach(file ${ARGN})
+        set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS html/page/${file})
+        file(READ html/page/${file} content HEX)
+        string(APPEND hex "${content}")
+    endforeach()
+    string(REGEX REPLACE "(..)" "0x\\1," bytes "${hex}")
+    string(REPLACE "0x0a," "0x0a,\n" bytes "${bytes}")
+    file(CONFIGURE OUTPUT embedded/${name}.inc CONTENT "${bytes}")
+endfunction()
+embed(report_style style.css)
+embed(report_script elements.js scales.js line_chart.js heat_map.js charts.js)
+target_include_directories(sb_compare PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/embedded)
