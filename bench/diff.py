@@ -51,6 +51,10 @@ def make_run(path: Path, source: str, case: str, steps: int) -> None:
     with tempfile.TemporaryDirectory(dir=path.parent) as folder:
         unfinished = Path(folder, path.name)
         subprocess.run([SAMEBITS, command[0], "-o", unfinished, *command[1:]], check=True, stdout=subprocess.DEVNULL)
+        # A recorder that gives up lets the training go on.
+        shown = json.loads(subprocess.check_output([SAMEBITS, "show", "--json", unfinished]))
+        if (shown["status"], shown["steps"]) != ("complete", steps):
+            raise SystemExit(f"{path.name} was not recorded to its end: {shown['failure']}")
         unfinished.rename(path)
 
 
