@@ -22,6 +22,19 @@ sb_status cli_weigh(const cli_arguments *arguments, sb_verdict *verdict) {
     return status;
 }
 
+sb_status cli_weigh_splits(const cli_arguments *arguments, const sb_grouping *grouping) {
+    if (!cli_is_set(arguments, "--noise"))
+        return SB_OK;
+    sb_run *band;
+    SB_TRY(sb_run_open(cli_value(arguments, "--noise", NULL), &band));
+    sb_status status = SB_OK;
+    for (int i = 0; i < grouping->split_count; i++)
+        for (int j = 1; j < grouping->splits[i]->branch_count && status == SB_OK; j++)
+            status = sb_weigh_against_noise(grouping->splits[i]->branches[j].verdict, band);
+    sb_run_close(band);
+    return status;
+}
+
 // The test is named after the operands, which stay the same from one CI job to the next.
 static sb_status write_junit(cli_arguments *arguments, sb_test_case test) {
     if (!cli_is_set(arguments, "--junit"))
@@ -72,4 +85,15 @@ sb_status cli_report(cli_arguments *arguments, const sb_verdict *verdict, bool p
     sb_text_release(&text);
     SB_TRY(status);
     return cli_is_set(arguments, "--json") ? sb_verdict_json(verdict, out) : sb_verdict_text(verdict, out);
+}
+
+sb_status cli_report_grouping(cli_arguments *arguments, const sb_grouping *grouping, sb_text *out) {
+    const sb_finding *root = grouping->split_count > 0 ? grouping->splits[0]->finding : NULL;
+    sb_text text = {0};
+    sb_status status = sb_grouping_text(grouping, &text);
+    if (status == SB_OK)
+        status = write_junit(arguments, test_of(root, grouping->outcome == SB_IDENTICAL, &text));
+    sb_text_release(&text);
+    SB_TRY(status);
+    return cli_is_set(arguments, "--json") ? sb_grouping_json(grouping, out) : sb_grouping_text(grouping, out);
 }

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "cli/command.h"
-#include "compare/verdict.h"
+#include "compare/many/grouping.h"
 
 // clang-format off
 #define CLI_REPORT_OPTIONS \
@@ -18,7 +18,9 @@ int cli_exit_status(sb_outcome outcome);
 sb_status cli_prepare_reports(cli_arguments *arguments) SB_MUST_USE;
 // Holds the verdict against the band of --noise, if there is one.
 sb_status cli_weigh(const cli_arguments *arguments, sb_verdict *verdict) SB_MUST_USE;
+sb_status cli_weigh_splits(const cli_arguments *arguments, const sb_grouping *grouping) SB_MUST_USE;
 // Appends what goes to stdout, and writes the files that were asked for. `passed`: the command is to exit 0.
 sb_status cli_report(cli_arguments *arguments, const sb_verdict *verdict, bool passed, sb_text *out) SB_MUST_USE;
+sb_status cli_report_grouping(cli_arguments *arguments, const sb_grouping *grouping, sb_text *out) SB_MUST_USE;
 // Puts the last error into those files that can be written.
 void cli_report_trouble(cli_arguments *arguments);

@@ -1,4 +1,4 @@
-file(GLOB sources CONFIGURE_DEPENDS *.c html/*.c logs/*.c pytorch/*.c)
+file(GLOB sources CONFIGURE_DEPENDS *.c html/*.c logs/*.c many/*.c pytorch/*.c)
 add_library(sb_compare STATIC ${sources})
 target_link_libraries(sb_compare PUBLIC sb_capture)
 

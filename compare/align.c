@@ -133,6 +133,12 @@ static void align_metrics(sb_run *const run[2], int64_t first, int64_t end, sb_a
     }
 }
 
+// Whether the steps before this one settle the first finding. What is hidden may yet turn out to come before a metric.
+static bool holds_root(const sb_alignment *alignment, int64_t step) {
+    return alignment->first_effect >= 0 ||
+           (alignment->metric[0] && alignment->metric[0]->step < step && alignment->first_hidden < 0);
+}
+
 sb_status sb_align(sb_run *const run[2], int64_t first, int64_t end, bool root_only, sb_alignment *alignment) {
     *alignment = (sb_alignment){.first_effect = -1,
                                 .first_state = -1,
@@ -145,12 +151,12 @@ sb_status sb_align(sb_run *const run[2], int64_t first, int64_t end, bool root_o
                                 .first_settings = -1,
                                 .base_rate = {base_rate(run[0]), base_rate(run[1])},
                                 .growth.one_percent_step = -1};
-    for (int64_t step = first; step < end && !(root_only && alignment->first_effect >= 0); step++) {
+    align_metrics(run, first, end, alignment);
+    for (int64_t step = first; step < end && !(root_only && holds_root(alignment, step)); step++) {
         sb_arena arena = {0};
         sb_status status = align_step(run, step, &arena, alignment);
         sb_arena_release(&arena);
         SB_TRY(status);
     }
-    align_metrics(run, first, end, alignment);
     return trace_state_back(run, alignment);
 }

@@ -21,7 +21,7 @@ typedef struct {
     sb_growth growth;
 } sb_alignment;
 
-// Both runs have all the steps from `first` to `end` - 1. With `root_only`, it stops at the first effect.
+// Both runs have all the steps from `first` to `end` - 1. With `root_only`, it stops once the first finding is settled.
 sb_status sb_align(sb_run *const run[2], int64_t first, int64_t end, bool root_only, sb_alignment *alignment)
     SB_MUST_USE;
 

@@ -53,7 +53,7 @@ json_t *sb_growth_json(const sb_verdict *verdict) {
     return sb_json_set(gap_json(&verdict->growth), "parts", parts);
 }
 
-static json_t *noise_json(const sb_noise *noise) {
+json_t *sb_noise_json(const sb_noise *noise) {
     static const char *const places[] = {
         [SB_INSIDE] = "inside", [SB_OUTSIDE] = "outside", [SB_UNDECIDED] = "undecided"};
     if (!noise)
@@ -89,7 +89,7 @@ sb_status sb_verdict_json(const sb_verdict *verdict, sb_text *out) {
         object = sb_json_set(object, "step_unit", sb_json_text(sb_logs_unit(verdict)));
     object = sb_json_set(object, "findings", findings);
     object = sb_json_set(object, "growth", sb_growth_json(verdict));
-    object = sb_json_set(object, "noise", noise_json(verdict->noise));
+    object = sb_json_set(object, "noise", sb_noise_json(verdict->noise));
     object = sb_json_set(object, "notes", sb_lines_json(&verdict->notes));
     object = sb_json_set(object, "differences", differences);
     object = sb_json_set(object, "coverage", sb_lines_json(&verdict->coverage));

@@ -26,7 +26,7 @@ const char *sb_shorten(sb_page *page, const sb_difference *difference, int side)
     return SB_PIECE(page, "%s%.*s%s", from > value ? "..." : "", most, from, strlen(from) > (size_t)most ? "..." : "");
 }
 
-const char *sb_in_brief(sb_page *page, const sb_difference *difference) {
+static const char *in_brief(sb_page *page, const sb_difference *difference) {
     return SB_PIECE(page, "%s (%s | %s)", difference->key, sb_shorten(page, difference, 0),
                     sb_shorten(page, difference, 1));
 }
@@ -102,7 +102,7 @@ static void write_root(sb_page *page, const sb_verdict *verdict) {
 static void write_later(sb_page *page, const sb_finding *finding) {
     const char *evidence = "";
     for (int64_t i = 0; i < finding->evidence.count && i < 2; i++)
-        evidence = sb_page_join(page, evidence, ", ", sb_in_brief(page, &finding->evidence.items[i]));
+        evidence = sb_page_join(page, evidence, ", ", in_brief(page, &finding->evidence.items[i]));
     sb_page_paragraph(page, "Also: ",
                       SB_PIECE(page, "from step %lld %s (%s)%s%s.", (long long)finding->step, finding->reason,
                                sb_cause_of(page, finding), *evidence ? ": " : "", evidence));
@@ -135,7 +135,7 @@ static void write_other_differences(sb_page *page, const sb_verdict *verdict) {
     long long count = 0;
     for (int64_t i = 0; i < verdict->differences.count; i++)
         if (!verdict->differences.items[i].is_evidence && count++ < MOST_DIFFERENCES)
-            list = sb_page_join(page, list, ", ", sb_in_brief(page, &verdict->differences.items[i]));
+            list = sb_page_join(page, list, ", ", in_brief(page, &verdict->differences.items[i]));
     if (count > MOST_DIFFERENCES)
         list = SB_PIECE(page, "%s and %lld more (see --json)", list, count - MOST_DIFFERENCES);
     bool harmless = verdict->outcome == SB_IDENTICAL && verdict->whole_runs;

@@ -2,6 +2,7 @@
 // describes the reasoning.
 #pragma once
 
+#include "base/page.h"
 #include "compare/verdict.h"
 
 // Runs, by their place in the grouping's list, in rising order.
@@ -71,6 +72,9 @@ void sb_grouping_release(sb_grouping *grouping);
 const char *sb_name_members(sb_arena *arena, const sb_grouping *grouping, sb_members members, int most);
 // The answer in one line: "DIVERGED: c.db is the odd one out of 4 runs".
 const char *sb_grouping_headline(sb_arena *arena, const sb_grouping *grouping);
+
+// The words that the terminal shows. The first line is the headline.
+void sb_grouping_page(const sb_grouping *grouping, sb_page *page);
 
 // Each appends a document that ends with a newline.
 sb_status sb_grouping_text(const sb_grouping *grouping, sb_text *out) SB_MUST_USE;

@@ -39,7 +39,7 @@ static sb_status check_by_channel(const sb_data_config *config, const char *key,
 sb_status sb_dataset_load(const sb_data_config *config, sb_dataset *dataset) {
     static const char *const split_names[] = {"train", "test"}, *const contents[] = {"images", "labels"};
     *dataset = (sb_dataset){0};
-    for (sb_split split = 0; split < SB_SPLIT_COUNT; split++) {
+    for (sb_data_split split = 0; split < SB_SPLIT_COUNT; split++) {
         SB_TRY(config->format == SB_FORMAT_IDX ? sb_load_idx(config, split, dataset)
                                                : sb_generate_shapes(config, split, dataset));
         const sb_samples *samples = &dataset->split[split];
@@ -60,7 +60,7 @@ sb_status sb_dataset_load(const sb_data_config *config, sb_dataset *dataset) {
 }
 
 void sb_dataset_release(sb_dataset *dataset) {
-    for (sb_split split = 0; split < SB_SPLIT_COUNT; split++) {
+    for (sb_data_split split = 0; split < SB_SPLIT_COUNT; split++) {
         sb_free(dataset->split[split].pixels);
         sb_free(dataset->split[split].labels);
     }

@@ -125,7 +125,7 @@ static sb_status digest_as_stored(sb_dataset *dataset, const char *path, const c
     return status;
 }
 
-static sb_status load_file(const sb_data_config *config, sb_split split, bool images, sb_dataset *dataset,
+static sb_status load_file(const sb_data_config *config, sb_data_split split, bool images, sb_dataset *dataset,
                            idx_file *file) {
     sb_data_record *record = &dataset->records[split][!images];
     SB_TRY(find_file(&dataset->arena, config, config->files[split][!images], &file->path));
@@ -144,7 +144,7 @@ static sb_status load_file(const sb_data_config *config, sb_split split, bool im
     return digest_as_stored(dataset, file->path, &record->file_sha256);
 }
 
-sb_status sb_load_idx(const sb_data_config *config, sb_split split, sb_dataset *dataset) {
+sb_status sb_load_idx(const sb_data_config *config, sb_data_split split, sb_dataset *dataset) {
     idx_file images = {0}, labels = {0};
     SB_TRY(load_file(config, split, true, dataset, &images));
     SB_TRY(load_file(config, split, false, dataset, &labels));

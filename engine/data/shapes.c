@@ -57,7 +57,7 @@ static sb_status describe(sb_dataset *dataset, const uint8_t *bytes, int64_t cou
     return sb_dataset_keep_digest(dataset, &sha, &record->sha256);
 }
 
-sb_status sb_generate_shapes(const sb_data_config *config, sb_split split, sb_dataset *dataset) {
+sb_status sb_generate_shapes(const sb_data_config *config, sb_data_split split, sb_dataset *dataset) {
     dataset->sample = SB_SHAPE(config->size, config->size, config->channels);
     int64_t sample_bytes = sb_shape_count(&dataset->sample);
     sb_samples *samples = &dataset->split[split];

@@ -161,12 +161,14 @@ def step() -> None:
         recording.watcher.steps.end_by_hand()
 
 
-def diff(a: Path, b: Path, *, steps: str | None = None) -> Verdict:
-    """Compares two run files, as `samebits diff` does. `steps` is a range such as "0:100"."""
+def diff(a: Path, b: Path, *more: Path, steps: str | None = None) -> Verdict:
+    """Compares two or more run files, as `samebits diff` does. `steps` is a range such as "0:100"."""
     import subprocess
 
+    paths = [os.fspath(path) for path in (a, b, *more)]
+
     def run(*options: str) -> str:
-        command = _command("diff", *options, *([f"--steps={steps}"] if steps else []), "--", os.fspath(a), os.fspath(b))
+        command = _command("diff", *options, *([f"--steps={steps}"] if steps else []), "--", *paths)
         done = subprocess.run(command, capture_output=True, check=False)
         if not done.stdout:
             raise _complaint(done.stderr)
