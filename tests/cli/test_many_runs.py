@@ -61,7 +61,9 @@ def text(names, status=1):
 
 
 def tree(verdict):
-    return [(split["step"], split["cause"], [" ".join(each) for each in split["groups"]]) for split in verdict["splits"]]
+    return [
+        (split["step"], split["cause"], [" ".join(each) for each in split["groups"]]) for split in verdict["splits"]
+    ]
 
 
 def settings(split):
