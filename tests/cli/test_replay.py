@@ -53,7 +53,9 @@ def check_figures(result, value, recorded, truth):
     assert result["differing_from_float64"] == np.sum(value != truth.astype(value.dtype))
     assert result["worst_ulps"] == pytest.approx(ulps.max(), rel=1e-5, abs=1e-5)
     assert ulps[result["worst_at"] or 0] == pytest.approx(ulps.max(), rel=1e-5, abs=1e-5)
-    assert result["error"] == pytest.approx(np.linalg.norm(distance) / (np.linalg.norm(truth) or 1), rel=1e-5, abs=1e-14)
+    assert result["error"] == pytest.approx(
+        np.linalg.norm(distance) / (np.linalg.norm(truth) or 1), rel=1e-5, abs=1e-14
+    )
 
 
 def check_against_numpy(report):
@@ -87,7 +89,10 @@ def groups(op, output=0):
 
 
 def exact_kernels():
-    return ["reference", *query("a.db", "SELECT value FROM environment WHERE key = 'cpu.instruction_sets'")[0][0].split()]
+    return [
+        "reference",
+        *query("a.db", "SELECT value FROM environment WHERE key = 'cpu.instruction_sets'")[0][0].split(),
+    ]
 
 
 def test_the_figures_of_every_op_are_those_of_numpy():
