@@ -53,14 +53,14 @@ static int64_t count_agreeing(const sb_values *a, const sb_values *b, const sb_m
 }
 
 const sb_launch *sb_launch_match(const sb_log *log, const sb_launch *run, const sb_metric_record **conflict) {
-    const sb_launch *best = NULL;
+    const sb_launch *best = NULL, *last = last_that_trained(log);
     *conflict = NULL;
     // Seeded launches repeat each other, and then only their lengths tell them apart.
     for (const sb_launch *launch = log->launch; launch; launch = launch->previous)
         if (count_agreeing(&launch->values, &run->values, conflict) > 0 &&
             (!best || llabs(launch->last - run->last) < llabs(best->last - run->last)))
             best = launch;
-    return best || *conflict ? best : last_that_trained(log);
+    return best || *conflict ? best : last;
 }
 
 static int64_t period_of(const sb_log *log, const sb_launch *launch) {

@@ -8,13 +8,17 @@ enum { DEEPEST_LITERAL = 8 };
 
 static const char *spell(sb_arena *arena, const char *key, const sb_yaml *node, int depth);
 
+// The quote that is open after this character, or 0.
+static char quote_after(char open, char c) {
+    return (char)(c == open ? 0 : !open && (c == '\'' || c == '"') ? c : open);
+}
+
 // Python's literals are YAML's flow style, but for the brackets of tuples.
 static const sb_yaml *parse_literal(sb_arena *arena, const char *text) {
     char *flow = sb_arena_allocate(arena, (int64_t)strlen(text) + 1, 1), quote = 0;
     for (size_t i = 0; flow && text[i]; i++) {
         char c = text[i];
-        if (c == quote || (!quote && (c == '\'' || c == '"')))
-            quote ^= c;
+        quote = quote_after(quote, c);
         flow[i] = (char)(quote ? c : c == '(' ? '[' : c == ')' ? ']' : c);
     }
     sb_yaml *node;
@@ -103,11 +107,10 @@ static size_t expression_length(const char *text) {
     char quote = 0;
     for (int depth = 0; text[length]; length++) {
         char c = text[length];
-        if (c == quote || (!quote && (c == '\'' || c == '"')))
-            quote ^= c;
-        else if (!quote && depth == 0 && (c == ',' || c == ')'))
+        quote = quote_after(quote, c);
+        if (!quote && depth == 0 && (c == ',' || c == ')'))
             break;
-        else if (!quote)
+        if (!quote)
             depth += (strchr("([{", c) != NULL) - (strchr(")]}", c) != NULL);
     }
     return length;

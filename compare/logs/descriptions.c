@@ -10,7 +10,14 @@ static const sb_entry *find_role(const sb_entries *entries, const char *role) {
 }
 
 const sb_entry *sb_logged_seed(const sb_run *run) {
-    return run->header.seeds.count > 0 ? run->header.seeds.items : find_role(&run->header.config, SB_ROLE_SEED);
+    if (run->header.seeds.count > 0)
+        return run->header.seeds.items;
+    // A lesser one, such as data_seed, falls back on the main seed when it is not set.
+    const sb_entries *config = &run->header.config;
+    for (const sb_entry *entry = config->items; entry < config->items + config->count; entry++)
+        if (sb_equal(entry->role, SB_ROLE_SEED) && !sb_ends_with(entry->key, "_seed"))
+            return entry;
+    return NULL;
 }
 
 bool sb_is_known_to_use_cpu(const sb_run *run) {

@@ -86,7 +86,7 @@ static bool blame_seed(sb_verdict *verdict, sb_finding *finding) {
     }
     finding->confidence = unseeded && !generated ? SB_MEDIUM : SB_HIGH;
     return sb_conclude(finding, SB_CAUSE_SEED,
-                       unseeded ? "with no seed in its config, a run draws a new one" : "the seeds differ",
+                       unseeded ? "a run with no seed in its config draws its own" : "the seeds differ",
                        "set the same seed in both configs");
 }
 

@@ -37,7 +37,9 @@ def d2_line(message, logger="d2.engine.defaults"):
 def d2_launch(steps, *, seed=0, start=0, end=100, gpu="Tesla T4", generated=None, config="", loss=loss_at):
     text = d2_line("Rank of current process: 0. World size: 1", "detectron2")
     text += d2_line("Environment info:", "detectron2")
-    text += f"-----  -----\nsys.platform   linux\nPyTorch        2.1.0 @/home/ada/torch\nGPU 0,1        {gpu} (arch=7.5)\n"
+    text += (
+        f"-----  -----\nsys.platform   linux\nPyTorch        2.1.0 @/home/ada/torch\nGPU 0,1        {gpu} (arch=7.5)\n"
+    )
     text += "-----  -----\nPyTorch built with:\n  - CuDNN 8.9.2\n\n"
     text += d2_line("Running with full config:", "detectron2")
     text += "MODEL:\n  NORM: \n  PIXEL_STD: (1.0, 1.0)\n  MASK_ON: False\n"

@@ -105,6 +105,14 @@ def test_a_seed_is_not_blamed_for_runs_that_agreed_at_first():
     assert causes(diff("diverged")) == [(1, "unknown", [])]
 
 
+def test_a_lesser_seed_that_is_not_set_does_not_make_a_run_unseeded():
+    for side, loss in (("a", 1), ("b", 2)):
+        write(f"{side}/hparams.yaml", "data_seed: null\nseed: 3\n")
+        write(f"{side}/metrics.csv", f"step,loss\n0,{loss}\n")
+    import_both("a", "b")
+    assert causes(diff("diverged")) == [(0, "unknown", [])]
+
+
 def test_the_length_is_blamed_from_the_step_where_the_rates_part():
     longer = ultralytics("b", [3.1, 2.2, 1], [0.01, 0.009, 0.008])
     import_both(ultralytics("a", [3.1, 2.1], [0.01, 0.005]), longer)

@@ -43,6 +43,8 @@ static void read_config(sb_log *log) {
     sb_yaml *root;
     if (sb_yaml_parse_foreign(log->arena, sb_text_string(&block), log->name, &root) == SB_OK)
         sb_log_add_settings(log, "", root);
+    else
+        SB_WARN(log, "a config in %s is not valid YAML, and was left out", log->name);
     log->arena->failed |= block.failed;
     sb_text_release(&block);
     log->launch->planned_steps = sb_log_count_setting(log, "SOLVER.MAX_ITER");
