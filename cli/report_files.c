@@ -57,8 +57,10 @@ static sb_status check_path(cli_arguments *arguments, const char *option, const 
 static sb_status write_whole(cli_arguments *arguments, const char *option, const sb_text *content) {
     const char *path = cli_value(arguments, option, "");
     SB_TRY(check_path(arguments, option, path));
+    struct stat status;
+    bool is_link = lstat(path, &status) == 0 && S_ISLNK(status.st_mode);
     sb_draft draft;
-    SB_TRY(sb_draft_open(&draft, sb_path_exists(path) ? real_path(&arguments->arena, path) : path));
+    SB_TRY(sb_draft_open(&draft, is_link ? real_path(&arguments->arena, path) : path));
     fwrite(sb_text_string(content), 1, (size_t)content->length, draft.stream);
     return sb_draft_publish(&draft);
 }

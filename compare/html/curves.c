@@ -10,7 +10,8 @@ enum { FINENESS = 16, LEAST_POINTS = 300, MOST_METRICS = 12 };
 
 typedef struct {
     int64_t step;
-    double value, rounding;
+    double value;
+    const sb_metric_record *metric; // NULL for the loss of a recorded step
 } sample;
 
 typedef struct {
@@ -43,7 +44,7 @@ static sb_status read_samples(const sb_subject *subject, const sb_shown_run *sho
     for (int64_t i = 0; read->items && name && i < run->metric_count; i++) {
         int64_t step = run->metrics[i].step + shown->offset;
         if (step >= subject->first && step < subject->end && sb_equal(run->metrics[i].name, name))
-            read->items[read->count++] = (sample){step, run->metrics[i].value, run->metrics[i].rounding};
+            read->items[read->count++] = (sample){step, run->metrics[i].value, &run->metrics[i]};
     }
     return sb_arena_status(arena);
 }
@@ -100,10 +101,9 @@ static bool list_metrics(const sb_subject *subject, const char *names[MOST_METRI
 }
 
 static double relative_gap(const sample *a, const sample *b) {
-    double gap = fabs(a->value - b->value);
-    if (sb_canonical_bits(a->value) == sb_canonical_bits(b->value) || gap <= a->rounding + b->rounding)
-        return 0;
-    return gap / fabs(a->value != 0 ? a->value : b->value);
+    bool differ = a->metric && b->metric ? sb_logged_values_differ(a->metric, b->metric)
+                                         : sb_canonical_bits(a->value) != sb_canonical_bits(b->value);
+    return differ && a->value != b->value ? fabs(a->value - b->value) / fabs(a->value != 0 ? a->value : b->value) : 0;
 }
 
 static sb_status add_gap(const sb_subject *subject, sb_arena *arena, json_t *figures) {
@@ -116,7 +116,9 @@ static sb_status add_gap(const sb_subject *subject, sb_arena *arena, json_t *fig
         const sample *left = &a.items[i], *right = &b.items[j];
         i += left->step <= right->step;
         j += left->step >= right->step;
-        if (left->step != right->step)
+        // As in the verdict, a median of 20 iterations is not held against a single one.
+        bool are_alike = !left->metric || !right->metric || sb_equal(left->metric->subject, right->metric->subject);
+        if (left->step != right->step || !are_alike)
             continue;
         sb_series_add(&gap, left->step, relative_gap(left, right));
         if (noise && left->step < noise->steps)

@@ -38,7 +38,7 @@ static json_t *frame_json(const sb_subject *subject) {
         pair = sb_json_append(pair, json_string(sb_shown(subject, subject->pair->run[side])->label));
     const sb_run_header *header = &subject->runs->run->header;
     bool is_logged = sb_is_imported(header) && *header->log.unit;
-    return json_pack("{s:o, s:o, s:o, s:I, s:o}", "runs", runs, "pair", pair, "unit",
+    return json_pack("{s:o, s:o, s:b, s:o, s:I, s:o}", "runs", runs, "pair", pair, "is_logged", is_logged, "unit",
                      sb_json_text(is_logged ? header->log.unit : "step"), "first_number",
                      (json_int_t)(is_logged ? header->log.first_number : 0), "parting",
                      subject->parting >= 0 ? json_integer(subject->parting) : json_null());

@@ -16,7 +16,7 @@ typedef struct {
 typedef struct {
     tensor *items;
     int64_t count;
-    sb_hash_index by_slot, by_value;
+    sb_hash_index by_site, by_slot, by_value;
 } tensors;
 
 // These name or repeat a value that another op made.
@@ -45,6 +45,7 @@ static sb_status list_tensors(const sb_verdict *verdict, int side, int64_t step,
     sb_hash_index counts;
     SB_TRY(sb_run_read_trace(verdict->run[side], step - verdict->offset[side], arena, &trace));
     *list = (tensors){sb_arena_allocate(arena, trace.output_count, sizeof(tensor))};
+    SB_TRY(sb_hash_index_make(arena, trace.output_count, &list->by_site));
     SB_TRY(sb_hash_index_make(arena, trace.output_count, &list->by_slot));
     SB_TRY(sb_hash_index_make(arena, trace.output_count, &list->by_value));
     SB_TRY(sb_hash_index_make(arena, trace.output_count, &counts));
@@ -63,6 +64,7 @@ static sb_status list_tensors(const sb_verdict *verdict, int side, int64_t step,
             int64_t count = sb_hash_index_get(&counts, kind) + 1;
             sb_hash_index_put(&counts, kind, count);
             item.slot = sb_hash_append(kind, (uint64_t)count);
+            sb_hash_index_put(&list->by_site, site, list->count);
             sb_hash_index_put(&list->by_slot, item.slot, list->count);
             sb_hash_index_put(&list->by_value, value_key(&item), list->count);
             list->items[list->count++] = item;
@@ -83,7 +85,8 @@ static bool have_one_shape(const sb_output_record *a, const sb_output_record *b)
 // One of the two may be NULL.
 static sb_tensor_pair measure(const tensors list[2], const tensor *a, const tensor *b) {
     const tensor *either = a ? a : b;
-    sb_tensor_pair pair = {either->op, either->layer, {a, b}, SB_SIZE_UNKNOWN};
+    int64_t namesake = a ? -1 : sb_hash_index_get(&list[0].by_site, b->site);
+    sb_tensor_pair pair = {either->op, namesake >= 0 ? list[0].items[namesake].layer : either->layer, {a, b}, SB_SIZE_UNKNOWN};
     if (!is_foreign(a, &list[1]) && !is_foreign(b, &list[0])) {
         pair.gap = SB_SAME_BITS;
     } else if (a && b && a->op->sketched && b->op->sketched && have_one_shape(a->output, b->output)) {

@@ -12,7 +12,7 @@ typedef enum { SB_SAME_BITS, SB_SIZE_UNKNOWN, SB_MEASURED, SB_NOT_FINITE_APART }
 
 typedef struct {
     const sb_op_record *op;
-    const char *layer; // as the first run calls it, if it has the op
+    const char *layer; // as the first run calls it, if it has it
     bool in_run[2];
     sb_tensor_gap gap;
     double size, norm; // if measured: |a - b| / |a|, and |a|

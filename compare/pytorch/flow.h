@@ -1,4 +1,4 @@
-// One step of one rank as a flow of values: each op with those that it read and wrote. Private to compare/pytorch/.
+// One step of one rank as a flow of values: each op with those that it read and wrote. Private to compare/.
 #pragma once
 
 #include "base/hash_index.h"

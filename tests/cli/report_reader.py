@@ -6,7 +6,7 @@ from html.parser import HTMLParser
 from pathlib import Path
 from xml.etree import ElementTree
 
-from support import samebits
+from support import query, samebits
 
 HOSTILE = (
     "</script></style></title><img src=x onerror=\"document.title='owned'\"><!--]]>&amp;%s%n'"
@@ -100,7 +100,8 @@ for step in plan["steps"]:
         data = b"".join(struct.pack("Qq9d", op["hash"], op.get("nans", 0), op["sum"], *[0] * 7, 1) for op in ops)
         (bits,) = struct.unpack("q", struct.pack("d", step["loss"]))
         record = {"hashes": [step["state"]] * 8, "loss": bits, "lr": 0, "samples": 4, "settings": step["settings"]}
-        sender.send(data, kind="stretch", rank=sender.rank, ranks=sender.ranks, step=sender.step, ops=rows, record=record)
+        head = {"rank": sender.rank, "ranks": sender.ranks, "step": sender.step, "sketched": 1}
+        sender.send(data, kind="stretch", ops=rows, record=record, **head)
         sender.step += 1
 for sender in senders:
     sender.end()
@@ -116,3 +117,34 @@ def record(path, losses, ops=lambda step: [], first=0, ranks=1):
     Path("plan.json").write_text(json.dumps({"steps": steps, "ranks": ranks}))
     command = [sys.executable, "-c", SENDER, "plan.json"]
     samebits("record", "-o", path, "--", *command, env={"PYTHONPATH": str(Path(__file__).parent)})
+
+
+def import_losses(name, losses):
+    """Makes NAME.db from a log as Ultralytics writes it."""
+    rows = [f"{epoch},{loss:.3f},0.5{epoch}" for epoch, loss in enumerate(losses, 1)]
+    Path(name).mkdir()
+    Path(name, "results.csv").write_text("\n".join(["epoch,train/box_loss,metrics/mAP50(B)", *rows, ""]))
+    samebits("import", name, "-o", f"{name}.db")
+
+
+def text_columns(path):
+    tables = query(path, "SELECT name FROM sqlite_master WHERE type = 'table'")
+    columns = [(table, *row[1:3]) for (table,) in tables for row in query(path, f"PRAGMA table_info({table})")]
+    return [(table, column) for table, column, kind in columns if kind == "TEXT"]
+
+
+def plant(path, table, column, where="1"):
+    query(path, f"UPDATE {table} SET {column} = {column} || CAST(? AS TEXT) WHERE {where}", HOSTILE)
+
+
+# Spoiling these makes the file unreadable.
+STRUCTURAL = {("run", "key"), ("run", "value"), ("ops", "phase"), ("kernels", "phase")}
+KEYS_THAT_ARE_PARSED = ("status", "numerics", "planned_steps", "run_digest", "source")
+
+
+def plant_everywhere(path):
+    for table, column in set(text_columns(path)) - STRUCTURAL:
+        plant(path, table, column)
+    plant(path, "run", "value", f"key NOT IN {KEYS_THAT_ARE_PARSED}")
+
+

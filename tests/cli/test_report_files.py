@@ -3,14 +3,12 @@
 import os
 import re
 import shutil
-import sqlite3
 import subprocess
 import unicodedata
-from contextlib import closing
 from pathlib import Path
 
 import pytest
-from report_reader import HOSTILE, Page, junit, record
+from report_reader import HOSTILE, Page, import_losses, junit, plant, plant_everywhere, record, text_columns
 from support import SAMEBITS, query, refusal, samebits, train
 
 BOTH = ["--html", "r.html", "--junit", "r.xml"]
@@ -69,12 +67,12 @@ def test_a_verdict_that_cannot_be_printed_is_no_pass():
     assert (done.returncode, junit()[1].tag) == (2, "error")
 
 
-def test_a_check_that_is_killed_leaves_no_pass():
+def test_an_older_pass_is_gone_before_a_check_begins_to_train():
     record("reference.db", [1])
     samebits("diff", "a.db", "a.db", *BOTH)
-    samebits("check", "reference.db", *BOTH, "--", "sh", "-c", "kill -9 $PPID", status=-9, env={"TMPDIR": os.getcwd()})
-    assert "stopped before it had a verdict" in junit()[1].get("message")
-    assert Page().text("verdict").startswith("NO VERDICT")
+    samebits("check", "reference.db", *BOTH, "--", "sh", "-c", "mkdir seen; cp r.* seen", status=2)
+    assert "stopped before it had a verdict" in junit("seen/r.xml")[1].get("message")
+    assert Page("seen/r.html").text("verdict").startswith("NO VERDICT")
 
 
 @pytest.mark.parametrize("option", ["--html", "--junit"])
@@ -121,17 +119,6 @@ def test_a_report_is_whole_or_absent():
     assert not list(Path().glob("*.part"))
 
 
-def text_columns(path):
-    tables = query(path, "SELECT name FROM sqlite_master WHERE type = 'table'")
-    columns = [(table, *row[1:3]) for (table,) in tables for row in query(path, f"PRAGMA table_info({table})")]
-    return [(table, column) for table, column, kind in columns if kind == "TEXT"]
-
-
-def plant(path, table, column, where="1"):
-    with closing(sqlite3.connect(path)) as database, database:
-        database.execute(f"UPDATE {table} SET {column} = {column} || CAST(? AS TEXT) WHERE {where}", [HOSTILE])
-
-
 def assert_harmless(text):
     assert not {c for c in text if unicodedata.category(c) in ("Cc", "Cf", "Cn", "Zl", "Zp")} - {"\n"}
 
@@ -161,16 +148,6 @@ def outputs_on(hostile, other):
     return said
 
 
-STRUCTURAL = {("run", "key"), ("run", "value"), ("ops", "phase"), ("kernels", "phase")}
-KEYS_THAT_ARE_PARSED = "('status', 'numerics', 'planned_steps', 'run_digest', 'source', 'twins', 'log_first_number', 'log_steps')"  # noqa: E501
-
-
-def plant_everywhere(path, but=()):
-    for table, column in set(text_columns(path)) - STRUCTURAL - set(but):
-        plant(path, table, column)
-    plant(path, "run", "value", f"key NOT IN {KEYS_THAT_ARE_PARSED}")
-
-
 def test_text_in_every_column_of_an_engine_run_stays_text():
     query("b.db", "INSERT INTO remarks VALUES ('a remark', 'warning')")
     hostile = os.fsdecode(HOSTILE.replace(b"/", b"")) + ".db"
@@ -193,6 +170,15 @@ def test_text_in_every_column_of_a_pytorch_run_stays_text():
     plant_everywhere("d.db")
     assert "?[2J" in outputs_on("d.db", "c.db")
     assert "DIVERGED" in Page().text("verdict")
+
+
+def test_text_in_every_column_of_an_imported_run_stays_text():
+    import_losses("c", [1.5])
+    import_losses("d", [1.25])
+    for path in ("c.db", "d.db"):
+        plant_everywhere(path)
+    assert "?[2J" in outputs_on("d.db", "c.db")
+    assert "</script>" in Page().figures["unit"]
 
 
 @pytest.mark.slow

@@ -4,11 +4,10 @@ import base64
 import hashlib
 import math
 import struct
-from pathlib import Path
 
 import numpy as np
 import pytest
-from report_reader import Page, record, report
+from report_reader import Page, import_losses, record, report
 from support import SMALL, diff, query, samebits, train
 
 TINY = ["model.layers=[flatten, {linear: 10}]", "data.size=8", "train.eval_every=100000", "--threads 1"]
@@ -57,7 +56,7 @@ def test_sizes_are_those_of_the_sketches():
     train("a.db", "train.shards=2")
     train("b.db", "train.shards=2", "model.layers.1={batch_norm: {eps: 0.001}}")
     page = report(1)
-    sql = "SELECT step, phase, place, hash, sketch FROM tensors WHERE phase IN ('forward', 'backward') ORDER BY step, shard, seq, output"  # noqa: E501
+    sql = "SELECT step, phase, place, hash, sketch FROM tensors WHERE stage = 2 ORDER BY step, shard, seq, output"
     measured, equal = {}, {}
     for (step, phase, place, hash_a, a), (*_, hash_b, b) in zip(query("a.db", sql), query("b.db", sql)):
         equal[phase, place, step] = equal.get((phase, place, step), True) and hash_a == hash_b
@@ -173,8 +172,9 @@ def test_the_band_is_drawn_with_the_gap_that_it_allows():
     samebits("noise", SMALL, "-o", "a.db", "--twins", "3")
     train("b.db", "train.optimizer.lr=0.06")
     page = report(1, "--noise", "a.db")
-    band = query("a.db", "SELECT step, low, high FROM band WHERE name = 'loss' ORDER BY step")
-    assert len(band) == 12
+    stored = {row[0]: row for row in query("a.db", "SELECT step, low, high FROM band WHERE name = 'loss'")}
+    band = [stored.get(step, (step, loss, loss)) for step, loss in enumerate(losses_of("a.db"))]
+    assert stored
     assert np.allclose([(p[0], p[2], p[4]) for p in page.figures["band"]["points"]], band, rtol=1e-8, atol=0)
     left_at, gap = page.figures["band"]["left_at"], page.figures["gap"]
     assert f"step {left_at}" in page.text("verdict").split("Noise")[1]
@@ -224,11 +224,8 @@ class TestPyTorch:
 
 
 def test_imported_runs_are_shown_by_their_own_epochs():
-    for name, losses in {"a": (1.5, 1.25, 1.125), "b": (1.5, 1.25, 1.0)}.items():
-        rows = [f"{epoch},{loss:.3f},0.5{epoch}" for epoch, loss in enumerate(losses, 1)]
-        Path(name).mkdir()
-        Path(name, "results.csv").write_text("\n".join(["epoch,train/box_loss,metrics/mAP50(B)", *rows, ""]))
-        samebits("import", name, "-o", f"{name}.db")
+    import_losses("a", [1.5, 1.25, 1.125])
+    import_losses("b", [1.5, 1.25, 1.0])
     page = report(1)
     assert [page.figures[key] for key in ("unit", "first_number", "parting")] == ["epoch", 1, 2]
     assert [curve["name"] for curve in page.figures["curves"]] == ["train/box_loss", "metrics/mAP50(B)"]

@@ -62,7 +62,8 @@ function showSize(element) {
         zeroLabel: "equal", logValues: true, logSteps: steps.value === "log",
     }, width));
     figure.caption.textContent =
-        "How far the runs are apart, relative to the values themselves. Rounding in float32 is about 1e-7." +
+        "How far the runs are apart, relative to the values themselves. " +
+        (figures.is_logged ? "Equal means equal as printed." : "Rounding in float32 is about 1e-7.") +
         (medians.length > 0 ? " Each phase shows the median of its tensors that differ." : "") +
         (series[0].isCeiling ? " A gap between the losses is within the noise while it stays in the band." : "") + ofPair;
     const {first, last} = extentOf(series, true);
