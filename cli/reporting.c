@@ -89,7 +89,9 @@ sb_status cli_report(cli_arguments *arguments, const sb_verdict *verdict, bool p
 
 sb_status cli_report_grouping(cli_arguments *arguments, const sb_grouping *grouping, sb_text *out) {
     const sb_finding *root = grouping->split_count > 0 ? grouping->splits[0]->finding : NULL;
-    sb_text text = {0};
+    sb_text html = {0}, text = {0};
+    if (cli_is_set(arguments, "--html"))
+        SB_TRY(cli_write_report(arguments, "--html", sb_grouping_html(grouping, &html), &html));
     sb_status status = sb_grouping_text(grouping, &text);
     if (status == SB_OK)
         status = write_junit(arguments, test_of(root, grouping->outcome == SB_IDENTICAL, &text));

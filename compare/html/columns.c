@@ -21,7 +21,7 @@ static sb_status list_common_steps(const sb_subject *subject, sb_arena *arena, t
     if (sb_is_imported(&pair->run[0]->header) || sb_is_imported(&pair->run[1]->header))
         return SB_OK;
     // What follows a PyTorch run's last update is no step, and is shown only if the runs part there.
-    int64_t end = sb_max(pair->first_step + pair->steps_compared, subject->parting + 1);
+    int64_t end = sb_max(pair->first_step + pair->steps_compared, subject->parting - subject->shift + 1);
     for (int64_t step = pair->first_step; step < end; step++) {
         sb_trace_summary summary[2];
         for (int side = 0; side < 2; side++)
@@ -30,7 +30,8 @@ static sb_status list_common_steps(const sb_subject *subject, sb_arena *arena, t
             continue;
         if (!sb_arena_reserve(arena, &common->items, &common->capacity, common->count + 1, sizeof(traced_step)))
             return SB_NO_MEMORY;
-        common->items[common->count++] = (traced_step){step, summary[0].sketched && summary[1].sketched};
+        common->items[common->count++] =
+            (traced_step){step + subject->shift, summary[0].sketched && summary[1].sketched};
     }
     return SB_OK;
 }

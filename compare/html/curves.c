@@ -121,8 +121,9 @@ static sb_status add_gap(const sb_subject *subject, sb_arena *arena, json_t *fig
         if (left->step != right->step || !are_alike)
             continue;
         sb_series_add(&gap, left->step, relative_gap(left, right));
-        if (noise && left->step < noise->steps)
-            sb_series_add(&allowed, left->step, noise->allowed[left->step] / fabs(left->value));
+        int64_t in_band = left->step - subject->shift;
+        if (noise && in_band >= 0 && in_band < noise->steps)
+            sb_series_add(&allowed, left->step, noise->allowed[in_band] / fabs(left->value));
     }
     json_t *object = json_pack("{s:o, s:o, s:o}", "name", sb_json_text(loss_name(subject)), "points",
                                sb_series_finish(&gap), "allowed", sb_series_finish(&allowed));
@@ -131,12 +132,13 @@ static sb_status add_gap(const sb_subject *subject, sb_arena *arena, json_t *fig
 
 static json_t *band_json(const sb_subject *subject, const sb_noise *noise) {
     sb_series band = start_series(subject);
-    for (int64_t step = subject->first; step < sb_min(subject->end, noise->steps); step++) {
-        sb_series_add(&band, step, noise->low[step]);
-        sb_series_add(&band, step, noise->high[step]);
+    int64_t shift = subject->shift;
+    for (int64_t step = sb_max(subject->first, shift); step < sb_min(subject->end, shift + noise->steps); step++) {
+        sb_series_add(&band, step, noise->low[step - shift]);
+        sb_series_add(&band, step, noise->high[step - shift]);
     }
     return json_pack("{s:o, s:o}", "points", sb_series_finish(&band), "left_at",
-                     noise->place == SB_OUTSIDE ? json_integer(noise->step) : json_null());
+                     noise->place == SB_OUTSIDE ? json_integer(shift + noise->step) : json_null());
 }
 
 sb_status sb_add_curves(const sb_subject *subject, json_t *figures) {

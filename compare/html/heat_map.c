@@ -79,9 +79,9 @@ static double median_size(const sb_tensor_pairs *pairs, sb_phase phase, double *
     return count > 0 ? sizes[count / 2] : 0;
 }
 
-static sb_status fill_column(heat_map *self, const sb_verdict *verdict, int column, sb_arena *arena) {
+static sb_status fill_column(heat_map *self, const sb_subject *subject, int column, sb_arena *arena) {
     sb_tensor_pairs pairs;
-    SB_TRY(sb_pair_tensors(verdict, self->columns.steps[column], arena, &pairs));
+    SB_TRY(sb_pair_tensors(subject->pair, self->columns.steps[column] - subject->shift, arena, &pairs));
     for (int64_t i = 0; i < pairs.count; i++)
         enter(self, column, &pairs.items[i]);
     double *sizes = sb_arena_allocate(arena, pairs.count, sizeof *sizes);
@@ -168,7 +168,7 @@ static sb_status make(heat_map *self, const sb_subject *subject, json_t *figures
     sb_status status = SB_OK;
     for (int column = 0; column < self->columns.count && status == SB_OK; column++) {
         sb_arena arena = {0};
-        status = fill_column(self, subject->pair, column, &arena);
+        status = fill_column(self, subject, column, &arena);
         sb_arena_release(&arena);
         steps = sb_json_append(steps, json_integer(self->columns.steps[column]));
     }

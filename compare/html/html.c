@@ -22,10 +22,12 @@ static sb_status list_runs(sb_subject *subject, sb_run *const *runs, int count) 
 static void frame_steps(sb_subject *subject, int64_t first, int64_t end) {
     int64_t last_end = 0;
     for (const sb_shown_run *shown = subject->runs; shown < subject->runs + subject->run_count; shown++)
-        last_end = sb_max(last_end, shown->offset + sb_max(shown->run->steps, shown->run->header.log.steps));
+        last_end = sb_max(last_end, shown->offset + sb_run_length(shown->run));
     subject->first = first;
     subject->end = sb_max(sb_min(end, last_end), first);
-    int64_t step = subject->pair && subject->pair->finding_count > 0 ? subject->pair->findings->step : -1;
+    const sb_verdict *pair = subject->pair;
+    subject->shift = pair ? sb_shown(subject, pair->run[0])->offset - pair->offset[0] : 0;
+    int64_t step = pair && pair->finding_count > 0 ? pair->findings->step + subject->shift : -1;
     subject->parting = step >= first && step <= subject->end ? step : -1;
 }
 
@@ -61,7 +63,7 @@ static const char *why_no_ops(sb_subject *subject) {
         return "Logs say nothing of single layers. To see them, run both trainings under samebits record.";
     if (pair->steps_compared == 0)
         return "The runs have no step in common.";
-    long long from = sb_max(subject->parting, pair->first_step);
+    long long from = sb_max(subject->parting - subject->shift, pair->first_step);
     return sb_arena_format(&subject->arena,
                            "None of these steps has its ops on record in both runs: %s has --detail %s, and %s has "
                            "--detail %s. To see layers, repeat both with --detail ops:%lld:%lld.",
@@ -112,6 +114,23 @@ sb_status sb_verdict_html(const sb_verdict *verdict, sb_text *out) {
             subject.runs[side].offset = verdict->offset[side];
         frame_steps(&subject, verdict->asked_first, verdict->asked_end);
         status = write_report(&subject, verdict->outcome, out);
+    }
+    sb_arena_release(&subject.arena);
+    return status;
+}
+
+sb_status sb_grouping_html(const sb_grouping *grouping, sb_text *out) {
+    sb_subject subject = {.grouping = grouping,
+                          .pair = grouping->split_count > 0 ? sb_verdict_of_split(grouping->splits[0]) : NULL};
+    sb_status status = list_runs(&subject, grouping->runs, grouping->run_count);
+    if (status == SB_OK) {
+        for (int i = 0; i < grouping->run_count; i++)
+            subject.runs[i].offset = grouping->starts[i];
+        for (int group = 0; grouping->group_count > 1 && group < grouping->group_count; group++)
+            for (int i = 0; i < grouping->groups[group].count; i++)
+                subject.runs[grouping->groups[group].items[i]].group = group;
+        frame_steps(&subject, grouping->asked_first, grouping->asked_end);
+        status = write_report(&subject, grouping->outcome, out);
     }
     sb_arena_release(&subject.arena);
     return status;

@@ -1,6 +1,7 @@
 // The top of the report: the verdict in the terminal's words, the runs, and how many runs split.
 #include "base/markup.h"
 #include "compare/html/subject.h"
+#include "compare/many/split_text.h"
 #include "compare/report.h"
 
 // The outcome is the line's first word.
@@ -85,18 +86,31 @@ static void write_branches(const sb_subject *subject, const sb_split *split, sb_
     }
 }
 
-static sb_status write_split(const sb_subject *subject, const sb_split *split, sb_text *out) {
-    const sb_verdict *verdict = sb_verdict_of_split(split);
+static sb_status write_branch_verdict(const sb_subject *subject, const sb_verdict *verdict, sb_text *out) {
     sb_page page = {0};
     sb_verdict_page(verdict, &page);
-    if (!page.arena.failed) {
-        const char *headline = page.outline.items->value;
-        sb_markup(out, "<section class=\"split\">\n<h2>Split%s</h2>\n", headline + strcspn(headline, " "));
-        write_branches(subject, split, out);
+    if (!page.arena.failed)
         write_outline(subject, verdict, &page, out);
-        sb_markup(out, "</section>\n");
-    }
     return sb_page_finish(&page);
+}
+
+// The verdict that the split's finding is from is in view, and those of further branches are folded.
+static sb_status write_split(const sb_subject *subject, int index, sb_text *out) {
+    const sb_split *split = subject->grouping->splits[index];
+    sb_page page = {0};
+    sb_markup(out, "<section id=\"split%d\" class=\"split\">\n<h2>Split at %s</h2>\n", index + 1,
+              sb_place_of_split(&page, split));
+    SB_TRY(sb_page_finish(&page));
+    write_branches(subject, split, out);
+    for (int i = 1; i < split->branch_count; i++) {
+        const sb_verdict *verdict = split->branches[i].verdict;
+        sb_markup(out, verdict == sb_verdict_of_split(split) ? "<details open><summary>" : "<details><summary>");
+        sb_markup(out, "%s against %s</summary>\n", verdict->run[0]->path, verdict->run[1]->path);
+        SB_TRY(write_branch_verdict(subject, verdict, out));
+        sb_markup(out, "</details>\n");
+    }
+    sb_markup(out, "</section>\n");
+    return SB_OK;
 }
 
 static void write_lines(const char *label, const sb_lines *lines, sb_text *out) {
@@ -140,7 +154,7 @@ sb_status sb_write_verdict(const sb_subject *subject, sb_text *out) {
     const sb_grouping *grouping = subject->grouping;
     sb_page page = {0};
     if (grouping)
-        sb_page_line(&page, sb_outcome_names[grouping->outcome]);
+        sb_page_line(&page, sb_grouping_headline(&page.arena, grouping));
     else
         sb_verdict_page(subject->pair, &page);
     if (!page.arena.failed) {
@@ -156,6 +170,6 @@ sb_status sb_write_verdict(const sb_subject *subject, sb_text *out) {
     }
     SB_TRY(sb_page_finish(&page));
     for (int i = 0; grouping && i < grouping->split_count; i++)
-        SB_TRY(write_split(subject, grouping->splits[i], out));
+        SB_TRY(write_split(subject, i, out));
     return SB_OK;
 }

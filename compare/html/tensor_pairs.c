@@ -86,7 +86,8 @@ static bool have_one_shape(const sb_output_record *a, const sb_output_record *b)
 static sb_tensor_pair measure(const tensors list[2], const tensor *a, const tensor *b) {
     const tensor *either = a ? a : b;
     int64_t namesake = a ? -1 : sb_hash_index_get(&list[0].by_site, b->site);
-    sb_tensor_pair pair = {either->op, namesake >= 0 ? list[0].items[namesake].layer : either->layer, {a, b}, SB_SIZE_UNKNOWN};
+    sb_tensor_pair pair = {
+        either->op, namesake >= 0 ? list[0].items[namesake].layer : either->layer, {a, b}, SB_SIZE_UNKNOWN};
     if (!is_foreign(a, &list[1]) && !is_foreign(b, &list[0])) {
         pair.gap = SB_SAME_BITS;
     } else if (a && b && a->op->sketched && b->op->sketched && have_one_shape(a->output, b->output)) {

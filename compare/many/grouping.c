@@ -106,6 +106,8 @@ static sb_status grow(builder *self, sb_members runs, sb_split **node) {
 sb_status sb_group_runs(sb_run *const *runs, int count, int64_t first, int64_t end, sb_grouping *grouping) {
     *grouping = (sb_grouping){.runs = runs,
                               .run_count = count,
+                              .asked_first = first,
+                              .asked_end = end,
                               .outcome = SB_INCOMPLETE,
                               .steps_compared = INT64_MAX,
                               .whole_runs = true,
@@ -123,6 +125,7 @@ sb_status sb_group_runs(sb_run *const *runs, int count, int64_t first, int64_t e
 
     sb_split *root = NULL;
     SB_TRY(sb_find_forks(grouping, first, end, &self.forks));
+    grouping->starts = self.forks.starts;
     SB_TRY(grow(&self, all, &root));
     if (!sb_is_imported(&runs[0]->header)) // logs skip steps, so theirs stays the least count of any pair
         grouping->steps_compared = sb_max(self.common_end - grouping->first_step, 0);

@@ -52,6 +52,8 @@ typedef struct {
     sb_arena arena; // holds everything below but the runs
     sb_run *const *runs;
     int run_count;
+    const int64_t *starts; // the step that each run begins with; not 0 if it goes on from a checkpoint of another
+    int64_t asked_first, asked_end;     // the range, as it was given
     sb_outcome outcome;                 // identical only if every pair is
     int64_t first_step, steps_compared; // that all the runs have
     bool whole_runs;                    // no range was asked for, or it covers them all

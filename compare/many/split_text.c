@@ -110,7 +110,7 @@ static const char *describe_noise(sb_page *page, const sb_split *split) {
     return SB_PIECE(page, "of %s against %s, %s", worst->run[1]->path, worst->run[0]->path, worst->noise->summary);
 }
 
-static const char *describe_place(sb_page *page, const sb_split *split) {
+const char *sb_place_of_split(sb_page *page, const sb_split *split) {
     const sb_finding *root = split->finding;
     const sb_run_header *header = &split->branches[1].verdict->run[0]->header;
     if (!sb_is_imported(header))
@@ -120,7 +120,7 @@ static const char *describe_place(sb_page *page, const sb_split *split) {
 }
 
 static void write_split(sb_page *page, const sb_grouping *grouping, const sb_split *split, int most_names) {
-    sb_page_line(page, SB_PIECE(page, "Split at %s", describe_place(page, split)));
+    sb_page_line(page, SB_PIECE(page, "Split at %s", sb_place_of_split(page, split)));
     sb_page_paragraph(page, "  Groups   ", name_branches(page, grouping, split, most_names));
     if (split->undecided.count > 0)
         sb_page_paragraph(page, "  Unknown  ",

@@ -100,7 +100,7 @@ for step in plan["steps"]:
         data = b"".join(struct.pack("Qq9d", op["hash"], op.get("nans", 0), op["sum"], *[0] * 7, 1) for op in ops)
         (bits,) = struct.unpack("q", struct.pack("d", step["loss"]))
         record = {"hashes": [step["state"]] * 8, "loss": bits, "lr": 0, "samples": 4, "settings": step["settings"]}
-        head = {"rank": sender.rank, "ranks": sender.ranks, "step": sender.step, "sketched": 1}
+        head = {"rank": sender.rank, "ranks": sender.ranks, "step": sender.step, "sketched": True}
         sender.send(data, kind="stretch", ops=rows, record=record, **head)
         sender.step += 1
 for sender in senders:
@@ -146,5 +146,3 @@ def plant_everywhere(path):
     for table, column in set(text_columns(path)) - STRUCTURAL:
         plant(path, table, column)
     plant(path, "run", "value", f"key NOT IN {KEYS_THAT_ARE_PARSED}")
-
-

@@ -21,9 +21,10 @@ def browser(tmp_path_factory):
 
 
 def with_band():
-    samebits("noise", SMALL, "-o", "a.db", "--set", "train.steps=120", "--twins", "3")
+    samebits("noise", SMALL, "-o", "band.db", "--set", "train.steps=120", "--twins", "3")
+    train("a.db", "train.steps=120")
     train("b.db", "train.steps=120", "train.schedule.step_size=7")
-    return report(1, "--noise", "a.db")
+    return report(1, "--noise", "band.db")
 
 
 def long():
@@ -55,7 +56,9 @@ def wide():
 def not_finite():
     losses = [2 / math.sqrt(step + 1) for step in range(1500)]
     record("a.db", losses)
-    record("b.db", [*losses[:900], *(x * 1.5**n for n, x in enumerate(losses[900:1100], 1)), math.inf, *[math.nan] * 200])
+    record(
+        "b.db", [*losses[:900], *(x * 1.5**n for n, x in enumerate(losses[900:1100], 1)), math.inf, *[math.nan] * 200]
+    )
     return report(1)
 
 
@@ -111,7 +114,9 @@ def test_every_chart_is_drawn_and_fits(browser, make):
     for width, scheme in [(1200, "light"), (1200, "dark"), (360, "light"), (360, "dark")]:
         browser.open("r.html", width, scheme)
         browser.photograph(Path(SCREENSHOTS, f"{make.__name__}-{scheme}-{width}.png"))
-        assert browser.evaluate("document.querySelectorAll('.plot > svg').length") == len(page.root.findall(".//figure"))
+        assert browser.evaluate("document.querySelectorAll('.plot > svg').length") == len(
+            page.root.findall(".//figure")
+        )
         assert browser.evaluate("document.documentElement.scrollWidth") <= width
         assert browser.evaluate(MISPLACED_LABELS) == []
         assert browser.hover("#loss .plot")

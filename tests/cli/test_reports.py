@@ -19,7 +19,9 @@ def losses_of(path):
 
 def assert_summarizes(points, values, first=0):
     """Every value is in one point, which has the least, the mean and the greatest of its steps."""
-    assert [step for start, last, *_ in points for step in range(start, last + 1)] == [*range(first, first + len(values))]
+    assert [step for start, last, *_ in points for step in range(start, last + 1)] == [
+        *range(first, first + len(values))
+    ]
     for start, last, *summary, not_finite in points:
         part = np.array(values[start - first : last + 1 - first])
         finite = part[np.isfinite(part)]
@@ -48,7 +50,9 @@ def test_the_page_may_load_nothing_and_run_only_its_own_script():
     assert policy[0] == "default-src 'none'"
     for tag in ("style", "script"):
         (element,) = [element for element in page.root.iter(tag) if not element.get("type")]
-        assert f"{tag}-src 'sha256-{base64.b64encode(hashlib.sha256(element.text.encode()).digest()).decode()}'" in policy
+        assert (
+            f"{tag}-src 'sha256-{base64.b64encode(hashlib.sha256(element.text.encode()).digest()).decode()}'" in policy
+        )
     assert not [element for element in page.root.iter() if {"src", "href", "style"} & set(element.keys())]
 
 
@@ -83,7 +87,10 @@ def test_layers_are_paired_as_in_the_verdict():
     train("b.db", layers.format("relu, "), "--steps 2", "train.optimizer.lr=0.06")  # the pixels are not negative
     page = report(1)
     forward = {layer: cells[0] for (phase, layer), cells in page.cells().items() if phase == "forward"}
-    assert [*forward.items()] == [("relu1, only in b", "b"), *[(n, 0) for n in "conv1 relu1 flatten1 linear1 loss".split()]]
+    assert [*forward.items()] == [
+        ("relu1, only in b", "b"),
+        *[(n, 0) for n in "conv1 relu1 flatten1 linear1 loss".split()],
+    ]
     assert ("model.layers.0.conv.channels", "4", "4") in page.rows("config")
     assert ("model.layers.0.relu.name (only in B)", None, "relu1") in page.open_rows("config")
 
@@ -239,7 +246,9 @@ def test_many_runs_are_grouped_on_top():
     for path, changes in runs.items():
         train(path, *changes)
     page = report(1, runs=runs)
-    groups = [[name.text for name in group.iter("bdi")] for group in page.find("verdict").iterfind(".//dd[@class='group']")]
+    groups = [
+        [name.text for name in group.iter("bdi")] for group in page.find("verdict").iterfind(".//dd[@class='group']")
+    ]
     assert sorted(groups) == [["a.db", "c.db"], ["b.db"], ["d.db"]]
     assert page.rows("split1")[0] == ("seed", "5", "6")
     assert page.rows("split2")[0] == ("train.optimizer.lr", "0.05", "0.06")
