@@ -97,12 +97,12 @@ static sb_status read_flag(reading *self, const sb_yaml *node, bool *value) {
 static sb_status read_text(reading *self, const sb_yaml *node, const char **value) {
     if (node->type != SB_YAML_SCALAR || !*node->text)
         return wrong_type(self, node, self->field->type == SB_FIELD_PATH ? "a path" : "a word");
-    *value = self->canonical = node->text;
+    *value = node->text;
     if (self->field->type == SB_FIELD_PATH) {
         const char *folder = node->line > 0 ? sb_parent_path(self->arena, node->source) : NULL;
         *value = sb_resolve_path(self->arena, folder, node->text);
-        self->canonical = sb_anonymous_path(self->arena, *value); // people share the list
     }
+    self->canonical = sb_anonymous_path(self->arena, *value); // people share the list
     return SB_OK;
 }
 

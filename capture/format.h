@@ -11,6 +11,7 @@ enum {
     SB_SKETCH_BYTES = 8 * (SB_SKETCH_SUMS + 2), // the sums, the norm and the count of non-finite values
     SB_KEY_BYTES = 4,                           // of a row of `texts`
     SB_SAMPLE_BYTES = 4,
+    SB_LINK_BYTES = 8, // of the chain at each step: enough to find damage, and the reader computes the rest
     SB_LEAST_PARTS = SB_PART_OUTPUTS, // of a step's hashes; the rest are stored only if one of them is not 0
 };
 

@@ -129,12 +129,12 @@ static sb_status decode_step(const sb_run *run, sqlite3_stmt *row, sb_step_recor
     const uint8_t *hashes = sqlite3_column_blob(row, 5), *chain = sqlite3_column_blob(row, 6);
     int length = sqlite3_column_bytes(row, 5);
     if ((length != SB_PART_COUNT * SB_HASH_BYTES && length != SB_LEAST_PARTS * SB_HASH_BYTES) ||
-        sqlite3_column_bytes(row, 6) != sizeof step->chain.bytes || !hashes || !chain)
+        sqlite3_column_bytes(row, 6) != SB_LINK_BYTES || !hashes || !chain)
         return SB_FAIL_DAMAGED(&run->snapshot->database, "the hashes of step %lld have the wrong length",
                                (long long)step->step);
     for (size_t part = 0; part < (size_t)length / SB_HASH_BYTES; part++)
         step->hash[part] = sb_unpack_hash(hashes + part * SB_HASH_BYTES);
-    memcpy(step->chain.bytes, chain, sizeof step->chain.bytes);
+    memcpy(step->chain.bytes, chain, SB_LINK_BYTES);
     return SB_OK;
 }
 
@@ -145,7 +145,7 @@ static sb_status follow_chain(void *context, sqlite3_stmt *row) {
     if (step.step != run->steps)
         return SB_FAIL_DAMAGED(&run->snapshot->database, "step %lld is missing", (long long)run->steps);
     SB_TRY(sb_chain_extend(&run->digest, &step));
-    if (memcmp(&run->digest, &step.chain, sizeof step.chain) != 0)
+    if (memcmp(&run->digest, &step.chain, SB_LINK_BYTES) != 0)
         return SB_FAIL_DAMAGED(&run->snapshot->database, "step %lld does not match its digest", (long long)step.step);
     run->steps++;
     run->last_loss = step.loss;

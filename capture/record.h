@@ -76,7 +76,7 @@ typedef struct {
     int64_t sample_count;
     const int32_t *samples; // NULL if only their hash is kept
     uint64_t hash[SB_PART_COUNT];
-    sb_digest chain; // the run digest, if the run ended here
+    sb_digest chain; // the run digest, if the run ended here; a reader gives only its first 8 bytes, and zeros
 } sb_step_record;
 
 // Replaces *chain, which is zero before the first step, by the chain that includes this step.

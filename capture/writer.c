@@ -147,7 +147,7 @@ static sb_status write_step(sb_writer *writer, const sb_step_record *step, const
                            SB_VALUES(SB_INTEGER(step->step), SB_INTEGER(step->epoch), SB_REAL(step->loss),
                                      SB_INTEGER(sb_canonical_bits(step->loss)), SB_REAL(step->lr), SB_INTEGER(settings),
                                      SB_INTEGER(step->sample_count), SB_BLOB(hashes, parts * SB_HASH_BYTES),
-                                     SB_BLOB(step->chain.bytes, sizeof step->chain.bytes),
+                                     SB_BLOB(step->chain.bytes, SB_LINK_BYTES),
                                      SB_BLOB(step->samples ? writer->packed.bytes : NULL, writer->packed.length))));
     SB_TRY(sb_trace_write(&writer->traces, step->step, 0, trace));
     writer->steps++;

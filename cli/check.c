@@ -1,6 +1,7 @@
 #include <stdlib.h>
 
 #include "base/files.h"
+#include "base/integers.h"
 #include "cli/check_plan.h"
 #include "cli/reporting.h"
 #include "compare/noise.h"
@@ -84,7 +85,7 @@ static sb_status check(checking *self, sb_text *out) {
     SB_TRY(cli_job_run(&self->job, rerun, &self->run));
     if (self->run->steps == 0)
         return cli_expect_complete(&self->job, rerun, self->run);
-    SB_TRY(cli_expect_fresh_start(&self->job, self->plan.reference, self->run, false));
+    SB_TRY(cli_expect_fresh_start(&self->job, self->plan.reference, self->run, !self->job.has_out));
     SB_TRY(compare(self));
     if (!self->passed || asks_to_keep(arguments)) {
         if (keep_run(self) != SB_OK) // the verdict matters more
@@ -113,7 +114,7 @@ static sb_status update(checking *self, sb_text *out) {
     sb_run *old = self->plan.reference;
     SB_TRY(cli_job_run(&self->job, &self->plan.rerun, &self->run));
     if (cli_expect_complete(&self->job, &self->plan.rerun, self->run) != SB_OK ||
-        (old && cli_expect_fresh_start(&self->job, old, self->run, false) != SB_OK))
+        (old && cli_expect_fresh_start(&self->job, old, self->run, !self->job.has_out) != SB_OK))
         return SB_FAIL(SB_INVALID, "%s is not updated, since %s", self->job.reference, sb_last_error());
     if (asks_to_keep(arguments))
         SB_TRY(keep_run(self));
@@ -131,7 +132,7 @@ static sb_status update(checking *self, sb_text *out) {
 // Which op it is becomes known only once its tensors are gone, so the training is taken that far once more.
 static sb_status keep_tensors(checking *self, const sb_finding *root) {
     int64_t step = root->site.step;
-    // A PyTorch layer has many ops. The recorder's own have no tensors, but the layer's ops read them.
+    // A PyTorch layer has many ops. For one of the recorder's own, all of them are saved.
     bool names_op = sb_is_pytorch(&self->run->header) && strstr(root->site.op, "::");
     const char *dump =
         SAY(self, "%lld:%s%s%s", (long long)step, root->site.place, names_op ? "/" : "", names_op ? root->site.op : "");
@@ -147,15 +148,16 @@ static sb_status keep_tensors(checking *self, const sb_finding *root) {
     SB_TRY(cli_expect_fresh_start(&self->job, self->run, self->again, true));
     sb_entries kept = {0};
     SB_TRY(cli_keep_files(&self->job, &rerun, ".step*", self->plan.kept_stem, &kept));
-    if (kept.count == 0)
+    if (kept.count == 0 || self->again->steps == 0)
         return SB_FAIL(SB_UNSUPPORTED, "a second run had none for %s", dump);
     for (int64_t i = 0; i < kept.count; i++)
         cli_notice("samebits: saved ", kept.items[i].key);
 
-    sb_step_record same_step = {0};
-    if (self->again->steps > 0 && self->again->steps <= self->run->steps)
-        SB_TRY(sb_run_read_step(self->run, self->again->steps - 1, &self->run->arena, &same_step));
-    if (memcmp(&same_step.chain, &self->again->digest, sizeof(sb_digest)) != 0)
+    sb_step_record last[2];
+    int64_t common = sb_min(self->run->steps, self->again->steps);
+    SB_TRY(sb_run_read_step(self->run, common - 1, &self->run->arena, &last[0]));
+    SB_TRY(sb_run_read_step(self->again, common - 1, &self->run->arena, &last[1]));
+    if (memcmp(&last[0].chain, &last[1].chain, sizeof(sb_digest)) != 0)
         cli_notice("samebits: warning: ", "the second run did not repeat the first, so these tensors are its own");
     return SB_OK;
 }

@@ -170,9 +170,9 @@ sb_status cli_refuse_resume(const cli_job *job, const sb_run *run, const char *s
                                 : "Write " OUT_MARK " for the command's output folder, or turn its resuming off");
 }
 
-sb_status cli_expect_fresh_start(const cli_job *job, sb_run *earlier, sb_run *later, bool is_repeat) {
+sb_status cli_expect_fresh_start(const cli_job *job, sb_run *earlier, sb_run *later, bool is_likely) {
     const char *sign;
-    SB_TRY(sb_find_sign_of_resume(earlier, later, is_repeat, &sign));
+    SB_TRY(sb_find_sign_of_resume(earlier, later, is_likely, &sign));
     return sign ? cli_refuse_resume(job, later, sign) : SB_OK;
 }
 

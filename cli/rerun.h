@@ -33,8 +33,8 @@ void cli_job_end(cli_job *job);
 sb_status cli_job_run(cli_job *job, cli_rerun *rerun, sb_run **run) SB_MUST_USE;
 // An error unless the run is complete and has steps.
 sb_status cli_expect_complete(const cli_job *job, const cli_rerun *rerun, const sb_run *run) SB_MUST_USE;
-// An error if `later` went on from what `earlier` has left. `is_repeat`: both are this job's.
-sb_status cli_expect_fresh_start(const cli_job *job, sb_run *earlier, sb_run *later, bool is_repeat) SB_MUST_USE;
+// An error if `later` went on from what `earlier` has left. `is_likely` is as in compare/resumed.h.
+sb_status cli_expect_fresh_start(const cli_job *job, sb_run *earlier, sb_run *later, bool is_likely) SB_MUST_USE;
 
 sb_status cli_refuse_resume(const cli_job *job, const sb_run *run, const char *sign) SB_MUST_USE; // that error
 

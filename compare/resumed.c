@@ -9,7 +9,7 @@ static bool says(sb_arena *arena, const sb_step_record *record, const char *key,
     return given && sb_equal(given, value);
 }
 
-sb_status sb_find_sign_of_resume(sb_run *earlier, sb_run *later, bool is_repeat, const char **sign) {
+sb_status sb_find_sign_of_resume(sb_run *earlier, sb_run *later, bool is_likely, const char **sign) {
     sb_arena *arena = &later->arena;
     *sign = NULL;
     if (!sb_is_pytorch(&later->header) || earlier->steps == 0 || later->steps == 0)
@@ -31,7 +31,7 @@ sb_status sb_find_sign_of_resume(sb_run *earlier, sb_run *later, bool is_repeat,
     else if (loaded && says(arena, &after, "optimizer_state", "kept") &&
              !says(arena, &before, "optimizer_state", "kept"))
         *sign = sb_arena_format(arena, "it loads an optimizer's state at %s, and %s does not", loaded, earlier->path);
-    else if (loaded && is_repeat && !says(arena, &before, "loaded", loaded))
+    else if (loaded && is_likely && !sb_has_word(before.settings, "loaded"))
         *sign = sb_arena_format(arena, "it loads weights at %s, and %s does not", loaded, earlier->path);
     return sb_arena_status(arena);
 }

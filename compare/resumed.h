@@ -3,6 +3,6 @@
 
 #include "capture/reader.h"
 
-// *sign is what shows that `later` did, in its arena, or NULL. `is_repeat`: the same command made both, on one machine,
-// so that loading other weights is sign enough.
-sb_status sb_find_sign_of_resume(sb_run *earlier, sb_run *later, bool is_repeat, const char **sign) SB_MUST_USE;
+// *sign is what shows that `later` did, in its arena, or NULL. If that `is_likely`, it is sign enough that `later`
+// loads weights and `earlier` does not.
+sb_status sb_find_sign_of_resume(sb_run *earlier, sb_run *later, bool is_likely, const char **sign) SB_MUST_USE;

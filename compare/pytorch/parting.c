@@ -86,6 +86,10 @@ sb_finding sb_locate(const sb_pair *pair, const sb_parting *at) {
         finding.site.step = at->flow[1].step - pair->offset[1];
         finding.site.place = at->node[1]->record->place;
         finding.site.op = at->node[1]->op;
+        // The recorder's own ops have no tensors to save, but the ops of a weight's layer read it.
+        const char *weight = at->node[1]->place, *dot = strrchr(weight, '.');
+        if (!strstr(finding.site.op, "::") && at->node[1]->feeds & SB_FEEDS_PARAMETER && dot)
+            finding.site.place = SB_SAY(pair, "%.*s", (int)(dot - weight), weight);
     }
     if (node->feeds & SB_FEEDS_MODEL && !sb_is_op(node, SB_OP_BATCH) && !sb_is_op(node, SB_OP_SAMPLER))
         finding.where = SB_SAY(pair, "model input, %s", finding.where);

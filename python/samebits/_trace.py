@@ -106,6 +106,8 @@ class Trace:
         phase = phase or self.phase
         self.tensor_count += len(outputs)
         if not self.keep:
+            for value in outputs:
+                value.stretch = self.stretch
             return
         if phase in _SIDE_PHASES:
             self._side_ops += 1

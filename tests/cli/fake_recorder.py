@@ -5,6 +5,8 @@ import os
 import socket
 import struct
 
+ASKED = json.loads(os.environ["SAMEBITS_RECORD"])
+
 
 class Sender:
     def __init__(self, pid=None, rank=0, ranks=1):
@@ -22,15 +24,19 @@ class Sender:
         text = json.dumps(head).encode()
         self.socket.sendall(struct.pack("II", len(text), len(data)) + text + data)
 
-    def train(self, steps, loss=1.0, ops=1):
+    def train(self, steps, loss=1.0, ops=1, settings="", data=b""):
         (bits,) = struct.unpack("q", struct.pack("d", loss))
         rows = [["forward", "aten::add", "model", "train.py:1", "", "", f"t{n}", "float32[1]"] for n in range(ops)]
         for _ in range(steps):
-            record = {"hashes": [self.step] * 8, "loss": bits, "lr": 0, "samples": 4, "settings": ""}
+            record = {"hashes": [self.step] * 8, "loss": bits, "lr": 0, "samples": 4, "settings": settings}
             head = {"rank": self.rank, "ranks": self.ranks, "step": self.step, "ops": rows, "record": record}
-            self.send(os.urandom(88 * ops), kind="stretch", **head)
+            self.send(os.urandom(88 * ops) + data, kind="stretch", **head)
             self.step += 1
         return self
+
+    def may_go_on(self):
+        self.send(kind="ask")
+        return self.step < self.answer()[1]
 
     def end(self, failure="", weights=""):
         self.send(kind="stretch", rank=self.rank, ranks=self.ranks, step=self.step, ops=[])

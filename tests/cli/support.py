@@ -6,6 +6,7 @@ import os
 import sqlite3
 import struct
 import subprocess
+import sys
 from contextlib import closing
 from pathlib import Path
 
@@ -31,6 +32,12 @@ def refusal(*arguments):
     (line,) = done.stderr.splitlines()
     assert line.startswith("samebits: ")
     return line
+
+
+def python(script, *words):
+    """A command that plays a recorded training."""
+    setup = f"import os, sys, time; sys.path.append({str(Path(__file__).parent)!r}); from fake_recorder import *\n"
+    return ["--", sys.executable, "-c", setup + script, *map(str, words)]
 
 
 def as_flags(changes):

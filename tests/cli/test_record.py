@@ -9,14 +9,9 @@ import time
 from pathlib import Path
 
 import pytest
-from support import SAMEBITS, query, refusal, samebits, show
+from support import SAMEBITS, python, query, refusal, samebits, show
 
 PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-
-
-def python(script):
-    setup = f"import os, sys, time; sys.path.append({str(Path(__file__).parent)!r}); from fake_recorder import *\n"
-    return ["--", sys.executable, "-c", setup + script]
 
 
 def record(script, *flags, **how):

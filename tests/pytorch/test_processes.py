@@ -124,7 +124,12 @@ def test_a_module_with_flags_in_an_odd_place(tmp_path):
     assert "1:nothing matched no" in run.remarks
     dump = (folder / "run.step1.fc2.safetensors").read_bytes()
     (length,) = struct.unpack_from("<Q", dump)
-    assert next(iter(json.loads(dump[8 : 8 + length]).values()))["shape"] == [8, 3]
+    shapes = {
+        name.split()[-1]: entry["shape"]
+        for name, entry in json.loads(dump[8 : 8 + length]).items()
+        if "forward" in name
+    }
+    assert (shapes["output"], shapes["bias"], shapes["input"][0]) == ([8, 3], [3], 8)
     for secret in ("hunter2", os.path.expanduser("~/"), socket.gethostname(), f"/{getpass.getuser()}/"):
         assert len(secret) < 5 or secret.encode() not in run.path.read_bytes()
 

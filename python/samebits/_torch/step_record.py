@@ -96,7 +96,7 @@ class StepRecord:
             if values:
                 self.settings["~" * (key in _IDLE_SETTINGS) + prefix + key] = ",".join(values)
 
-    def as_message(self) -> dict[str, Any]:
+    def as_message(self, with_parts: bool) -> dict[str, Any]:
         """The order of the hashes is that of sb_part. Pooled ones do not depend on names or on the order of layers."""
         names = "\n".join(name for samples in self._samples for name in samples.names)
         if self.start:
@@ -115,7 +115,7 @@ class StepRecord:
             "hashes": list(map(_signed, hashes)),
             "loss": _bits(self._loss),
             "lr": _bits(self._lr),
-            "losses": {name: _bits(value) for name, value in self._losses.items() if name},
+            "losses": {name: _bits(value) for name, value in self._losses.items() if name and with_parts},
             "samples": sum(samples.count for samples in self._samples),
             "settings": " ".join(f"{key}={value.replace(' ', '_')}" for key, value in self.settings.items()),
         }

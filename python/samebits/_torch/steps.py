@@ -31,6 +31,7 @@ _BY_CALLS = "one top-level call of a module, since no optimizer was used"
 _BY_HAND = "whatever comes before a call of samebits.step()"
 _PATIENCE = 1024  # calls with no optimizer in sight, after which they are taken to be steps
 _SIZING_STEPS = 8
+_PARTS_STRIDE = 16  # of the steps with no ops on record, those that keep the parts of their loss
 
 
 class _Stretch(NamedTuple):
@@ -272,7 +273,9 @@ class Steps:
             record.generator = watcher.generators.cpu.state
             if self.loaded_at:
                 record.settings["~loaded"] = self.loaded_at
-            head["record"] = record.as_message()
+            # A twin's file is only read for its band.
+            with_parts = bool(trace.keep or self._recording.options.nudge) or self.step % _PARTS_STRIDE == 0
+            head["record"] = record.as_message(with_parts)
         size = trace.tensor_count + 3 * len(hashes)
         head["ops"], prints = trace.cut()
         stretch = _Stretch(head, prints, struct.pack(f"{len(hashes)}Q", *hashes), results)
