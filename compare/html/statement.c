@@ -94,7 +94,7 @@ static sb_status write_branch_verdict(const sb_subject *subject, const sb_verdic
     return sb_page_finish(&page);
 }
 
-// The verdict that the split's finding is from is in view, and those of further branches are folded.
+// Only the verdict of the first split is in view. The others are folded, and their causes named.
 static sb_status write_split(const sb_subject *subject, int index, sb_text *out) {
     const sb_split *split = subject->grouping->splits[index];
     sb_page page = {0};
@@ -104,8 +104,9 @@ static sb_status write_split(const sb_subject *subject, int index, sb_text *out)
     write_branches(subject, split, out);
     for (int i = 1; i < split->branch_count; i++) {
         const sb_verdict *verdict = split->branches[i].verdict;
-        sb_markup(out, verdict == sb_verdict_of_split(split) ? "<details open><summary>" : "<details><summary>");
-        sb_markup(out, "%s against %s</summary>\n", verdict->run[0]->path, verdict->run[1]->path);
+        sb_markup(out, verdict == subject->pair ? "<details open><summary>" : "<details><summary>");
+        sb_markup(out, "%s against %s: %s</summary>\n", verdict->run[0]->path, verdict->run[1]->path,
+                  sb_cause_names[verdict->findings->cause]);
         SB_TRY(write_branch_verdict(subject, verdict, out));
         sb_markup(out, "</details>\n");
     }

@@ -92,8 +92,9 @@ MISPLACED_LABELS = """[...document.querySelectorAll(".plot")].flatMap(plot => {
     const frame = plot.closest("section").getBoundingClientRect();
     const labels = [...plot.querySelectorAll("text")].map(label => [label.textContent, label.getBoundingClientRect()]);
     const touch = (a, b) => a.left < b.right && b.left < a.right && a.top + 2 < b.bottom && b.top + 2 < a.bottom;
-    return labels.filter(([, box], i) => box.left < frame.left || box.right > frame.right ||
-                                         labels.slice(0, i).some(([, other]) => touch(box, other))).map(([name]) => name);
+    const isOutside = box => box.left < frame.left || box.right > frame.right;
+    return labels.filter(([, box], i) => isOutside(box) || labels.slice(0, i).some(([, other]) => touch(box, other)))
+        .map(([name]) => name);
 })"""
 TRY_EVERY_CHOICE = """for (const select of document.querySelectorAll("select"))
     for (let i = 0; i < select.length; i++) {

@@ -1,14 +1,20 @@
 // The report's three charts. The page has a figure only where there is something to draw.
 
 const COLOURS = 8, DASHES = 4, SCALES = ["linear", "log"];
-const PHASE_COLOURS = {forward: "c5", backward: "c3", optimizer: "c4", data: "c2", evaluation: "c6"};
+const PHASE_STYLES = {
+    forward: {colour: "c5"},
+    backward: {colour: "c3", dash: "dash1"},
+    optimizer: {colour: "c4", dash: "dash3"},
+    reduce: {colour: "c7", dash: "dash2"},
+    data: {colour: "c2", dash: "dash2"},
+};
 const markers = [[figures.parting, "first difference"], [figures.band?.left_at ?? null, "leaves the band"]];
 const ofPair = figures.runs.length > 2 ? ` This is ${figures.pair.join(" against ")}, from the first split.` : "";
 
 function spreadNote(series) {
     const isSpread = series.some(({points}) => points.some(point => point.last > point.first));
-    return isSpread ? ` Where a point stands for several ${figures.unit}s, the line is their mean, and the shade spans` +
-                          " the least and the greatest." : "";
+    return isSpread ? ` Where a point stands for several ${figures.unit}s, the line is their mean, and the shade` +
+                          " spans the least and the greatest." : "";
 }
 
 // Later runs are dashed, so that one which lies on another leaves it in sight.
@@ -28,11 +34,12 @@ function showLoss(element) {
         const curve = figures.curves[shown?.selectedIndex ?? 0], series = seriesOfCurve(curve);
         figure.caption.textContent =
             `Each run's ${curve.name} by ${figures.unit}.` + spreadNote(series) +
-            (series[0].isArea ? " The band holds the losses of runs that differ by rounding alone." : "") +
+            (series[0].isArea ? " The band, which may be thinner than the lines, holds the losses of runs that differ" +
+                                    " by rounding alone." : "") +
             (figures.has_all_curves ? "" : " The runs have more metrics than are offered here.");
         return drawLineChart(figure, {
             series, markers, title: curve.name, format: value => formatValue(value, 8), zeroLabel: "≤ 0",
-            logValues: values.value === "log", logSteps: steps.value === "log",
+            logValues: values.value === "log", leastRatio: 1, logSteps: steps.value === "log",
         }, width);
     });
     const shown = figures.curves.length > 1 ? figure.choice("Show", figures.curves.map(curve => curve.name)) : null;
@@ -47,8 +54,8 @@ function showSize(element) {
     const medians = Object.entries(figures.heat_map?.medians ?? {}).map(([phase, sizes]) => ({
         name: phase,
         points: readPoints(sizes.map(([step, size]) => [step, step, size, size, size, 0])),
-        colour: PHASE_COLOURS[phase] ?? "c7",
         hasDots: true,
+        ...PHASE_STYLES[phase] ?? {colour: "c6"},
     }));
     const series = [
         {name: "noise band", points: readPoints(figures.gap.allowed), isArea: true, isCeiling: true},
@@ -59,13 +66,13 @@ function showSize(element) {
     const [a, b] = figures.pair;
     const figure = new Figure(element, width => drawLineChart(figure, {
         series, markers, title: `|${a} − ${b}| / |${a}|`, format: size => size === 0 ? "equal" : formatSize(size),
-        zeroLabel: "equal", logValues: true, logSteps: steps.value === "log",
+        zeroLabel: "equal", logValues: true, leastRatio: 1000, logSteps: steps.value === "log",
     }, width));
     figure.caption.textContent =
         "How far the runs are apart, relative to the values themselves. " +
         (figures.is_logged ? "Equal means equal as printed." : "Rounding in float32 is about 1e-7.") +
         (medians.length > 0 ? " Each phase shows the median of its tensors that differ." : "") +
-        (series[0].isCeiling ? " A gap between the losses is within the noise while it stays in the band." : "") + ofPair;
+        (series[0].isCeiling ? " A gap between the losses is within the noise while it is in the band." : "") + ofPair;
     const {first, last} = extentOf(series, true);
     const steps = figure.choice("Steps", SCALES, Number(figures.parting !== null && last - first > 200));
     figure.show();

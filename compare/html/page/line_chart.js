@@ -88,7 +88,8 @@ function describeStep(chart, place, x) {
         const name = isWithin ? `${series.name}, at ${formatStep(point.first)}` : series.name;
         return [{point, row: [key(sampleOf(series), name), describePoint(series, point, chart.format)]}];
     });
-    const first = Math.min(...rows.map(({point}) => point.first)), last = Math.max(...rows.map(({point}) => point.last));
+    const first = Math.min(...rows.map(({point}) => point.first));
+    const last = Math.max(...rows.map(({point}) => point.last));
     const title = first === last ? `${figures.unit} ${formatStep(first)}`
                                  : `${figures.unit}s ${formatStep(first)} to ${formatStep(last)}`;
     return {x: place.x(middleOf(nearest)), title, rows: rows.map(({row}) => row)};
@@ -101,12 +102,14 @@ function drawMarker([step, name], level, place, box) {
             text(start, y, "start", label, "strong halo")];
 }
 
-// `chart` has series, markers, title, format, logValues, logSteps, and zeroLabel for what a log scale cannot show.
+// `chart` has series, markers, title, format, logValues and logSteps. A log scale of values spans `leastRatio` or more,
+// and has a floor for zero, called `zeroLabel`.
 function drawLineChart(figure, chart, width) {
     const extent = extentOf(chart.series, chart.logValues), isNarrow = width < 520;
     const markers = chart.markers.filter(([step]) => step !== null && step >= extent.first && step <= extent.last);
     const origin = markers.some(([step]) => step === figures.parting) ? figures.parting : extent.first;
-    const values = (chart.logValues ? logScale : linearScale)(extent.low, extent.high, chart.logValues ? 9 : 6);
+    const values = chart.logValues ? logScale(Math.min(extent.low, extent.high / chart.leastRatio), extent.high, 9)
+                                   : linearScale(extent.low, extent.high, 6);
     const hasFloor = chart.logValues && extent.zero, lanes = chart.series.filter(series => !series.isArea).slice(0, 4);
     const labels = [...values.ticks.map(([, label]) => label), hasFloor ? chart.zeroLabel : "",
                     extent.notFinite ? "NaN, inf" : ""];

@@ -35,12 +35,14 @@ function linearScale(low, high, count) {
 }
 
 function logScale(low, high, count) {
+    low = Math.max(low, Number.MIN_VALUE);
     const stride = Math.ceil(Math.max(Math.log10(high) - Math.log10(low), 1) / count);
     const from = Math.floor(Math.log10(low) / stride) * stride;
     const to = Math.max(Math.ceil(Math.log10(high) / stride) * stride, from + stride);
     return {
         at: value => (Math.log10(value) - from) / (to - from),
-        ticks: multiples(stride, from, to).map(power => [10 ** power, formatPower(power)]),
+        ticks: multiples(stride, Math.max(from, -307), Math.min(to, 308))
+            .map(power => [10 ** power, formatPower(power)]),
     };
 }
 
