@@ -131,13 +131,13 @@ static sb_status add_gap(const sb_subject *subject, sb_arena *arena, json_t *fig
 }
 
 static json_t *band_json(const sb_subject *subject, const sb_noise *noise) {
-    sb_series band = start_series(subject);
+    sb_series low = start_series(subject), high = start_series(subject);
     int64_t shift = subject->shift;
     for (int64_t step = sb_max(subject->first, shift); step < sb_min(subject->end, shift + noise->steps); step++) {
-        sb_series_add(&band, step, noise->low[step - shift]);
-        sb_series_add(&band, step, noise->high[step - shift]);
+        sb_series_add(&low, step, noise->low[step - shift]);
+        sb_series_add(&high, step, noise->high[step - shift]);
     }
-    return json_pack("{s:o, s:o}", "points", sb_series_finish(&band), "left_at",
+    return json_pack("{s:o, s:o, s:o}", "low", sb_series_finish(&low), "high", sb_series_finish(&high), "left_at",
                      noise->place == SB_OUTSIDE ? json_integer(shift + noise->step) : json_null());
 }
 

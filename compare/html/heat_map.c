@@ -22,7 +22,7 @@ typedef struct {
     sb_phase phase;
     const char *layer;
     cell *cells;
-    bool differs;
+    bool differs, is_shared; // in some step
 } row;
 
 typedef struct {
@@ -62,6 +62,7 @@ static void enter(heat_map *self, int column, const sb_tensor_pair *pair) {
         at->distance_squared += pair->size * pair->norm * pair->size * pair->norm;
         at->norm_squared += pair->norm * pair->norm;
     }
+    found->is_shared |= at->in_run[0] && at->in_run[1];
     found->differs |= pair->gap != SB_SAME_BITS;
 }
 
@@ -122,12 +123,18 @@ static const row *row_of_finding(heat_map *self, const sb_finding *finding) {
     return best;
 }
 
+// Set-up and evaluation have few steps, so their rows are all but empty. A checkpoint that one run saves makes
+// hundreds.
+static bool is_clutter(const row *item) {
+    return item->phase == SB_PHASE_SETUP ? !item->differs || !item->is_shared
+                                         : item->phase == SB_PHASE_EVALUATION && !item->is_shared;
+}
+
 static json_t *rows_json(const heat_map *self, const row *root) {
     json_t *rows = json_array();
     for (sb_phase phase = 0; phase < SB_PHASE_COUNT; phase++) {
         for (const row *item = self->rows; item < self->rows + self->row_count; item++) {
-            // Set-up has one step, so its rows would be all but empty.
-            if (item->phase != phase || (phase == SB_PHASE_SETUP && !item->differs))
+            if (item->phase != phase || (item != root && is_clutter(item)))
                 continue;
             json_t *cells = json_array();
             for (int column = 0; column < self->columns.count; column++)

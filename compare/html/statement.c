@@ -50,8 +50,8 @@ static void write_outline(const sb_subject *subject, const sb_verdict *verdict, 
             continue;
         if (is_new)
             sb_markup(out, "<dt>%s</dt>", label);
-        // The terminal indents what belongs to the answer.
-        sb_markup(out, *entry->key == ' ' ? "<dd>" : "<dd class=\"aside\">");
+        bool is_answer = *entry->key == ' ' || sb_equal(label, "Also"); // indented on a terminal, or a later finding
+        sb_markup(out, is_answer ? "<dd>" : "<dd class=\"aside\">");
         sb_markup(out, "%s</dd>\n", entry->value);
     }
     sb_markup(out, "</dl>\n");

@@ -173,7 +173,7 @@ static void write_sorted(table *self, const row **sorted, sb_text *out) {
     }
     write_folded(self, sorted + open, differing - open, "more that differ", out);
     write_folded(self, sorted + differing, count - differing,
-                 self->subject->run_count == 2 ? "the same in both" : "the same in all", out);
+                 self->subject->run_count == 2 ? "equal in both" : "equal in all", out);
 }
 
 typedef struct {

@@ -182,7 +182,8 @@ def test_the_band_is_drawn_with_the_gap_that_it_allows():
     stored = {row[0]: row for row in query("a.db", "SELECT step, low, high FROM band WHERE name = 'loss'")}
     band = [stored.get(step, (step, loss, loss)) for step, loss in enumerate(losses_of("a.db"))]
     assert stored
-    assert np.allclose([(p[0], p[2], p[4]) for p in page.figures["band"]["points"]], band, rtol=1e-8, atol=0)
+    assert_summarizes(page.figures["band"]["low"], [low for _, low, _ in band])
+    assert_summarizes(page.figures["band"]["high"], [high for _, _, high in band])
     left_at, gap = page.figures["band"]["left_at"], page.figures["gap"]
     assert f"step {left_at}" in page.text("verdict").split("Noise")[1]
     assert [ours[3] > allowed[3] for ours, allowed in zip(gap["points"], gap["allowed"])].index(True) == left_at

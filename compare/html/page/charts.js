@@ -17,6 +17,13 @@ function spreadNote(series) {
                           " spans the least and the greatest." : "";
 }
 
+// Over several steps its edges are means, as the lines are that it is held against.
+function pointsOfBand(band) {
+    const highs = readPoints(band.high);
+    return readPoints(band.low).map(
+        (low, i) => ({...low, low: low.mean, high: highs[i].mean, mean: highs[i].mean === null ? null : low.mean}));
+}
+
 // Later runs are dashed, so that one which lies on another leaves it in sight.
 function seriesOfCurve(curve) {
     const runs = figures.runs.map((run, index) => ({
@@ -25,7 +32,7 @@ function seriesOfCurve(curve) {
         colour: `c${run.group % COLOURS}`,
         dash: `dash${run.group % DASHES}`,
     }));
-    const band = curve.is_loss && figures.band ? readPoints(figures.band.points) : [];
+    const band = curve.is_loss && figures.band ? pointsOfBand(figures.band) : [];
     return [{name: "noise band", points: band, isArea: true}, ...runs].filter(series => series.points.length > 0);
 }
 

@@ -96,7 +96,7 @@ function drawHeatMap(figure, map, rowHeight, width) {
         drawRowNames(map, tops, rowHeight, left), drawCells(map, tops, rowHeight, xOf),
         stepLabels(ranked, 0, width).filter(element => element.tagName === "text"), stepLabels(ranked, bottom, width),
         text(left + (width - left) / 2, bottom + 34, "middle", "step"),
-        hasRoot ? svg("rect", {...outline(parting, root), class: "root"}) : []);
+        hasRoot ? ["root-halo", "root"].map(style => svg("rect", {...outline(parting, root), class: style})) : []);
 
     figure.legend.replaceChildren(...heatLegend(map), ...hasRoot ? [key(swatch("root"), "first difference")] : []);
     const cursor = svg("rect", {class: "cursor"});

@@ -77,22 +77,26 @@ function describePoint(series, point, format) {
     return point.notFinite > 0 && !series.isArea ? `${value}, ${notFinite}` : value;
 }
 
-function describeStep(chart, place, x) {
-    const distance = point => Math.abs(place.x(middleOf(point)) - x);
-    const nearest = chart.series.flatMap(series => series.points).reduce((a, b) => distance(b) < distance(a) ? b : a);
-    const rows = chart.series.flatMap(series => {
-        const point = series.points.find(point => point.first <= nearest.last && point.last >= nearest.first);
-        if (!point)
-            return [];
-        const isWithin = point.last - point.first < nearest.last - nearest.first && point.first === point.last;
-        const name = isWithin ? `${series.name}, at ${formatStep(point.first)}` : series.name;
-        return [{point, row: [key(sampleOf(series), name), describePoint(series, point, chart.format)]}];
-    });
-    const first = Math.min(...rows.map(({point}) => point.first));
-    const last = Math.max(...rows.map(({point}) => point.last));
-    const title = first === last ? `${figures.unit} ${formatStep(first)}`
-                                 : `${figures.unit}s ${formatStep(first)} to ${formatStep(last)}`;
-    return {x: place.x(middleOf(nearest)), title, rows: rows.map(({row}) => row)};
+// Dots are few, so they draw the cursor from a little further away.
+function nearestPoint(chart, place, x) {
+    const candidates = chart.series.flatMap(({points, hasDots}) => points.map(
+        point => ({point, distance: Math.abs(place.x(middleOf(point)) - x) - (hasDots ? 3 : 0)})));
+    return candidates.reduce((a, b) => b.distance < a.distance ? b : a).point;
+}
+
+function describeStep(chart, nearest) {
+    const overlaps = point => point.first <= nearest.last && point.last >= nearest.first;
+    const found = chart.series.map(series => ({series, point: series.points.find(overlaps)})).filter(it => it.point);
+    const first = Math.min(...found.map(({point}) => point.first));
+    const last = Math.max(...found.map(({point}) => point.last));
+    return {
+        title: first === last ? `${figures.unit} ${formatStep(first)}`
+                              : `${figures.unit}s ${formatStep(first)} to ${formatStep(last)}`,
+        rows: found.map(({series, point}) => {
+            const when = first < last && point.first === point.last ? `, at ${formatStep(point.first)}` : "";
+            return [key(sampleOf(series), series.name + when), describePoint(series, point, chart.format)];
+        }),
+    };
 }
 
 function drawMarker([step, name], level, place, box) {
@@ -145,9 +149,9 @@ function drawLineChart(figure, chart, width) {
     figure.legend.replaceChildren(...chart.series.map(series => key(sampleOf(series), series.name)));
     const cursor = svg("line", {y1: laneTop, y2: box.bottom, class: "cursor"});
     figure.onHover(drawing, cursor, x => {
-        const said = describeStep(chart, place, x);
-        fill(cursor, {x1: said.x, x2: said.x}, []);
-        return said;
+        const nearest = nearestPoint(chart, place, x), snapped = place.x(middleOf(nearest));
+        fill(cursor, {x1: snapped, x2: snapped}, []);
+        return describeStep(chart, nearest);
     });
     return drawing;
 }

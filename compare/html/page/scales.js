@@ -4,7 +4,7 @@ const figures = JSON.parse(document.getElementById("figures").textContent);
 
 const formatCount = count => count.toLocaleString("en-US");
 const formatStep = step => formatCount(step + figures.first_number);
-const formatSize = size => size.toExponential(1);
+const formatSize = size => size >= 0.01 && size < 1000 ? formatValue(size, 2) : size.toExponential(1);
 const formatPower = power => power >= -2 && power <= 3 ? String(Number(`1e${power}`)) : `1e${power}`;
 
 function formatValue(value, digits) {
