@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import struct
 import subprocess
@@ -9,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import SAMEBITS, SMALL, as_flags, python, query, read_safetensors, refusal, samebits, show, train
+from support import ROOT, SAMEBITS, SMALL, as_flags, python, query, read_safetensors, refusal, samebits, show, train
 
 # It trains until it is told to stop, and leaves the number of steps that it made.
 PLAYER = """
@@ -158,6 +159,24 @@ def test_refusals(arguments, words):
     before = {name: Path(name).read_bytes() for name in files()}
     assert words in refusal("check", *arguments)
     assert {name: Path(name).read_bytes() for name in files()} == before
+
+
+@pytest.mark.skipif(not shutil.which("git"), reason="git is not installed")
+def test_the_manuals_bisection_finds_the_commit_and_skips_a_broken_one():
+    def shell(script):
+        variables = {"PATH": f"{Path(SAMEBITS).parent}:{os.environ['PATH']}", "HOME": os.getcwd()}
+        return subprocess.check_output(["sh", "-ec", script], cwd="project", env=variables, text=True)
+
+    train("reference.db", "--detail steps")
+    Path("project").mkdir()
+    shell("git init -q; git config user.name test; git config user.email test@example.org")
+    good, bad = SMALL.read_text(), SMALL.read_text().replace("gamma: 0.5", "gamma: 0.4")
+    for number, config in enumerate([good, good, "seed: [", good, bad, bad]):
+        Path("project/train.yaml").write_text(f"{config}# {number}\n")
+        shell(f"git add .; git commit -qm change{number}")
+    script = (ROOT / "docs/check.md").read_text().split("```sh")[1].split("```")[0]
+    shell(script.replace("BAD GOOD", "HEAD HEAD~5"))
+    assert shell("git log -1 --format=%s bisect/bad") == "change4\n"
 
 
 def test_an_unfinished_reference_serves_only_for_a_range():
