@@ -8,7 +8,7 @@ import unicodedata
 from pathlib import Path
 
 import pytest
-from report_reader import HOSTILE, Page, import_losses, junit, plant, plant_everywhere, record, text_columns
+from report_reader import HOSTILE, STRUCTURAL, Page, import_losses, junit, plant, plant_everywhere, record, text_columns
 from support import SAMEBITS, query, refusal, samebits, train
 
 BOTH = ["--html", "r.html", "--junit", "r.xml"]
@@ -193,3 +193,20 @@ def test_text_in_an_error_stays_text():
     plant("b.db", "kernels", "phase")
     assert outputs_on("b.db", "a.db").count("is not a phase") == 5
     assert "<img src=x" in Page().text("verdict")
+
+
+@pytest.mark.parametrize("table", ["config", "environment", "ops", "kernels", "texts"])
+def test_commands_that_run_again_keep_text_as_text(table):
+    for column in {column for name, column in set(text_columns("a.db")) - STRUCTURAL if name == table}:
+        plant("a.db", table, column)
+    said = ""
+    for arguments in (
+        ["check", "a.db"],
+        ["replay", "a.db", "--step", "1"],
+        ["diff", "b.db", "b.db", "--noise", "a.db"],
+    ):
+        done = subprocess.run([SAMEBITS, *arguments], capture_output=True)
+        assert done.returncode in (0, 1, 2), done.stderr
+        said += (done.stdout + done.stderr).decode()
+    assert_harmless(said)
+    assert said
