@@ -83,6 +83,29 @@ static void expect_file(const char *path, sb_run_state ending, int64_t steps) {
     sb_run_close(run);
 }
 
+TEST(steps_can_be_read_in_any_order) {
+    const char *path = scratch_path("order.db");
+    sb_writer *writer = start(path, (sb_writer_options){0});
+    sb_digest chain = {0};
+    for (int step = 0; step < 5; step++)
+        add_step(writer, step, step + 0.5, &chain);
+    finish(writer);
+    sb_run *run;
+    OK(sb_run_open(path, &run));
+    sb_arena arena = {0};
+    static const int order[] = {0, 1, 1, 3, 4, 5, 4, 2, 3, -1, 0};
+    for (const int *step = order; step < order + sizeof order / sizeof *order; step++) {
+        sb_step_record record;
+        sb_status status = sb_run_read_step(run, *step, &arena, &record);
+        if (*step >= 0 && *step < 5)
+            assert_true(status == SB_OK && record.step == *step && record.loss == *step + 0.5);
+        else
+            assert_int_not_equal(status, SB_OK);
+    }
+    sb_arena_release(&arena);
+    sb_run_close(run);
+}
+
 TEST(a_reader_neither_stops_the_writer_nor_sees_it_move) {
     const char *path = scratch_path("live.db");
     sb_writer *writer = start(path, (sb_writer_options){0});
@@ -170,6 +193,7 @@ TEST(a_step_too_large_for_the_mailbox_loses_nothing) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(what_is_written_is_read_back_to_the_bit),
+        cmocka_unit_test(steps_can_be_read_in_any_order),
         cmocka_unit_test(a_reader_neither_stops_the_writer_nor_sees_it_move),
         cmocka_unit_test(on_a_remote_mount_only_whole_copies_appear),
         cmocka_unit_test(a_file_with_a_missing_step_cannot_be_finished),
