@@ -10,6 +10,7 @@ import tempfile
 import time
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Optional
 
 from run import ROOT
 
@@ -32,7 +33,7 @@ class Row:
     megabytes: float
 
 
-def parting_step(case: str, steps: int) -> int | None:
+def parting_step(case: str, steps: int) -> Optional[int]:
     return {"twin": None, "early": 0, "late": steps - steps // 100}[case]
 
 
@@ -42,10 +43,10 @@ def make_run(path: Path, source: str, case: str, steps: int) -> None:
     if source == "engine":
         settings = [f"train.steps={steps}", f"train.schedule.step_size={decay_at}"]
         settings += ["train.optimizer.lr=0.002"] if case == "early" else []
-        command = ["train", ROOT / "bench/diff.yaml", "--threads=1", *(f"--set={setting}" for setting in settings)]
+        command = ["train", f"{ROOT}/bench/diff.yaml", "--threads=1", *(f"--set={setting}" for setting in settings)]
     else:
         python = subprocess.check_output([ROOT / "scripts/torch-python", "test"], text=True).strip()
-        command = ["record", "--", python, ROOT / "bench/diff_training.py", f"--steps={steps}"]
+        command = ["record", "--", python, f"{ROOT}/bench/diff_training.py", f"--steps={steps}"]
         command += [f"--decay-at={decay_at}", f"--seed={int(case == 'early')}"]
     # Under another name until it is whole, so that an interrupted benchmark leaves nothing to be reused.
     with tempfile.TemporaryDirectory(dir=path.parent) as folder:
@@ -68,7 +69,8 @@ def find_run(folder: Path, source: str, case: str, steps: int) -> Path:
 
 
 def time_diff(paths: list[Path], case: str, steps: int) -> tuple[float, float, float]:
-    """Wall seconds, CPU seconds and peak megabytes of a diff that gives the right verdict."""
+    """Wall seconds, CPU seconds and peak megabytes of a diff that gives the right verdict. Linux counts the memory that
+    the process had before exec, so the peak is never less than this script's."""
     start = time.perf_counter()
     with subprocess.Popen([SAMEBITS, "diff", "--json", *paths], stdout=subprocess.PIPE) as process:
         assert process.stdout

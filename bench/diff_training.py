@@ -13,7 +13,7 @@ parser.add_argument("--decay-at", type=int, required=True)
 options = parser.parse_args()
 
 
-class Model(torch.nn.Module):
+class Model(torch.nn.Module):  # type: ignore[misc]  # the linter has no torch
     def __init__(self) -> None:
         super().__init__()
         self.linear = torch.nn.Linear(4, 1, bias=False)

@@ -161,7 +161,9 @@ static void choose_pair(const divider *self, const sb_side *first, sb_side *side
 static sb_status describe(sb_arena *arena, const divider *self, sb_division *division) {
     *division = (sb_division){self->earliest, sb_arena_allocate(arena, self->side_count, sizeof(sb_side)),
                               self->side_count, make_room(arena, self), make_room(arena, self)};
-    for (int i = 0; division->sides && i < self->side_count; i++)
+    if (!division->sides)
+        return SB_NO_MEMORY;
+    for (int i = 0; i < self->side_count; i++)
         division->sides[i] = (sb_side){make_room(arena, self), make_room(arena, self)};
     SB_TRY(sb_arena_status(arena));
     for (int run = 0; run < self->runs.count; run++) {
