@@ -23,6 +23,7 @@ static sb_status compare_in_full(builder *self, const int pair[2], sb_verdict *v
     grouping->first_step = sb_max(grouping->first_step, start + verdict->first_step);
     self->common_end = sb_min(self->common_end, start + verdict->first_step + verdict->steps_compared);
     grouping->steps_compared = sb_min(grouping->steps_compared, verdict->steps_compared);
+    self->forks.all_identical &= verdict->outcome == SB_IDENTICAL; // which thus rests on no shortcut
     grouping->whole_runs &= verdict->whole_runs;
     if (start > 0)
         sb_lines_add(&verdict->arena, &verdict->coverage,
