@@ -36,8 +36,8 @@ sb_status sb_band_widen(sb_band *band, sb_run *twin) {
     for (int64_t step = 0; step < sb_min(band->run->steps, twin->steps); step++)
         widen(&band->losses[step], losses[step]);
     for (int64_t i = 0; i < band->run->metric_count; i++) {
-        const sb_metric_record *own = &band->run->metrics[i], *theirs = sb_run_find_metric(twin, own->step, own->name);
-        if (theirs && sb_equal(own->subject, theirs->subject))
+        const sb_metric_record *own = &band->run->metrics[i], *theirs = sb_run_find_counterpart(twin, own->step, own);
+        if (theirs)
             widen(&band->metrics[i], theirs->value);
     }
     band->twins++;

@@ -219,15 +219,35 @@ const char *sb_run_logged_loss(const sb_run *run) {
     return best;
 }
 
-static int order_metrics(const void *left, const void *right) {
-    const sb_metric_record *a = left, *b = right;
-    return a->step != b->step ? (a->step > b->step) - (a->step < b->step) : strcmp(a->name, b->name);
+static int64_t first_metric_from(const sb_run *run, int64_t step) {
+    int64_t first = 0;
+    for (int64_t end = run->metric_count; first < end;) {
+        int64_t middle = first + (end - first) / 2;
+        if (run->metrics[middle].step < step)
+            first = middle + 1;
+        else
+            end = middle;
+    }
+    return first;
 }
 
 const sb_metric_record *sb_run_find_metric(const sb_run *run, int64_t step, const char *name) {
-    const sb_metric_record wanted = {step, name};
-    return run->metrics ? bsearch(&wanted, run->metrics, (size_t)run->metric_count, sizeof wanted, order_metrics)
-                        : NULL;
+    for (int64_t i = first_metric_from(run, step); i < run->metric_count && run->metrics[i].step == step; i++)
+        if (sb_equal(run->metrics[i].name, name))
+            return &run->metrics[i];
+    return NULL;
+}
+
+const sb_metric_record *sb_run_find_counterpart(const sb_run *run, int64_t step, const sb_metric_record *other) {
+    const sb_metric_record *found = sb_run_find_metric(run, step, other->name);
+    if (found && sb_equal(found->subject, other->subject))
+        return found;
+    bool goes_by_subject = sb_is_pytorch(&run->header) && *other->subject;
+    for (int64_t i = first_metric_from(run, step);
+         goes_by_subject && i < run->metric_count && run->metrics[i].step == step; i++)
+        if (sb_equal(run->metrics[i].subject, other->subject))
+            return &run->metrics[i];
+    return NULL;
 }
 
 static sb_status take_loss(void *context, sqlite3_stmt *row) {

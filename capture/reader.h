@@ -43,6 +43,10 @@ const char *sb_run_logged_loss(const sb_run *run);
 
 const sb_metric_record *sb_run_find_metric(const sb_run *run, int64_t step, const char *name); // NULL if absent
 
+// The metric of that step which measures the same as another run's; NULL if none does. Those of a PyTorch evaluation go
+// by their subject alone, since they are named after lines that an edit may move.
+const sb_metric_record *sb_run_find_counterpart(const sb_run *run, int64_t step, const sb_metric_record *other);
+
 // What these return lives in `arena`. Steps, samples and results are quickest to read one after the other.
 sb_status sb_run_read_step(sb_run *run, int64_t step, sb_arena *arena, sb_step_record *record) SB_MUST_USE;
 sb_status sb_run_read_losses(sb_run *run, sb_arena *arena, double **losses) SB_MUST_USE; // of every step

@@ -15,13 +15,14 @@ typedef struct {
     double *losses[2];
     int64_t first, end; // the steps that were compared and have a band
     int64_t weighed;    // pairs of values
+    int64_t unmatched;  // evaluated by the first run, and not by the second or the band
     double share;       // of what is allowed, at the place that `noise` names
 } weighing;
 
 // Keeps the first place outside the band, or else the one nearest to its edge.
 static void weigh(weighing *self, int64_t step, const char *name, double a, double b, double allowed) {
     sb_noise *noise = self->noise;
-    if (isnan(allowed) || (isnan(a) && isnan(b)))
+    if (isnan(a) && isnan(b))
         return;
     double gap = sb_gap_between(a, b), share = gap == 0 ? 0 : gap / allowed;
     bool has_left = self->share > 1;
@@ -45,9 +46,14 @@ static void weigh_all(weighing *self) {
     for (int64_t i = 0; i < verdict->run[0]->metric_count; i++) {
         const sb_metric_record *a = &verdict->run[0]->metrics[i];
         int64_t step = a->step + verdict->offset[0];
-        const sb_metric_record *b = sb_run_find_metric(verdict->run[1], step - verdict->offset[1], a->name);
-        if (b && step >= self->first && step < self->end && sb_equal(a->subject, b->subject))
-            weigh(self, step, a->name, a->value, b->value, sb_allowed_metric_gap(&self->tolerance, step, a->name));
+        const sb_metric_record *b = sb_run_find_counterpart(verdict->run[1], step - verdict->offset[1], a);
+        if (step < self->first || step >= self->end)
+            continue;
+        double allowed = b ? sb_allowed_metric_gap(&self->tolerance, step, a) : NAN;
+        if (isnan(allowed))
+            self->unmatched += *a->subject != '\0';
+        else
+            weigh(self, step, a->name, a->value, b->value, allowed);
     }
 }
 
@@ -69,7 +75,7 @@ static bool is_rounding(const sb_verdict *verdict, const sb_finding *finding) {
     // Resizing and initializing round too. With no size on record, the band can vouch for them only where it is narrow.
     case SB_CAUSE_DATA_CONTENT:
     case SB_CAUSE_WEIGHTS: return isnan(finding->size) ? finding->step == 0 : finding->size < widest_rounding;
-    // What PyTorch evaluates has no values on record, so the band says nothing of it.
+    // Not all that PyTorch evaluates has a value on record, and so a band.
     case SB_CAUSE_UNKNOWN:
         return !(finding->size >= widest_rounding) &&
                !(finding->phase == SB_PHASE_EVALUATION && sb_is_pytorch(&verdict->run[0]->header));
@@ -162,8 +168,16 @@ sb_status sb_weigh_against_noise(sb_verdict *verdict, sb_run *band) {
     SB_TRY(describe_band(&self));
     weigh_all(&self);
     judge(&self);
-    if (sb_is_pytorch(&band->header) && verdict->finding_count > 0)
-        sb_lines_add(&verdict->arena, &verdict->coverage, "the band has the loss and its parts, and no evaluation");
+    if (sb_is_pytorch(&band->header) && self.noise->place == SB_INSIDE && verdict->finding_count > 0)
+        sb_lines_add(&verdict->arena, &verdict->coverage,
+                     "of evaluations, the band has only the numbers that the program reads with .item(), or its "
+                     "trainer reports");
+    if (self.unmatched > 0 && self.noise->place == SB_INSIDE)
+        sb_lines_add(&verdict->arena, &verdict->coverage,
+                     SAY(&self,
+                         "%lld of the metrics of %s were not weighed: the other run or the band has none for the same "
+                         "step and samples",
+                         (long long)self.unmatched, verdict->run[0]->path));
     verdict->noise = self.noise;
     return sb_arena_status(&verdict->arena);
 }

@@ -38,9 +38,13 @@ static int by_name_and_step(const void *left, const void *right) {
 }
 
 // Twins may all have one accuracy, while a sample is on the edge.
-static double grain_of(const sb_run *run, const char *name) {
+static double grain_of(const sb_run *run, const sb_metric_record *metric) {
+    bool is_count =
+        fabs(metric->value) >= 1 && fabs(metric->value) < 1e15 && metric->value == (double)(int64_t)metric->value;
+    if (sb_is_pytorch(&run->header))
+        return *metric->subject && is_count;
     for (const sb_data_record *data = run->header.data; data < run->header.data + run->header.data_count; data++)
-        if (sb_equal(name, "accuracy") && sb_equal(data->split, "test") && data->samples > 0)
+        if (sb_equal(metric->name, "accuracy") && sb_equal(data->split, "test") && data->samples > 0)
             return 1 / (double)data->samples;
     return 0;
 }
@@ -61,7 +65,7 @@ sb_status sb_tolerance_read(sb_run *band, sb_tolerance *tolerance) {
         points[step] = (point){step, "", read->own_losses[step], sb_interval_width(read->losses[step]), &allowed[step]};
     for (int64_t i = 0; i < band->metric_count; i++) {
         const sb_metric_record *metric = &band->metrics[i];
-        double width = sb_interval_width(read->metrics[i]), grain = grain_of(band, metric->name);
+        double width = sb_interval_width(read->metrics[i]), grain = grain_of(band, metric);
         points[band->steps + i] =
             (point){metric->step, metric->name, metric->value, width > grain ? width : grain, &tolerance->metrics[i]};
     }
@@ -74,12 +78,12 @@ sb_status sb_tolerance_read(sb_run *band, sb_tolerance *tolerance) {
     return SB_OK;
 }
 
-double sb_allowed_metric_gap(const sb_tolerance *tolerance, int64_t step, const char *name) {
+double sb_allowed_metric_gap(const sb_tolerance *tolerance, int64_t step, const sb_metric_record *metric) {
     const sb_run *run = tolerance->band.run;
-    const sb_metric_record *found = sb_run_find_metric(run, step, name);
-    // The engine's few evaluations may fall on other steps. The parts of a loss come at every step.
+    const sb_metric_record *found = sb_run_find_counterpart(run, step, metric);
+    // The engine evaluates wherever a run ends, so it may have done so at other steps.
     for (int64_t i = 0; !sb_is_pytorch(&run->header) && i < run->metric_count && (!found || found->step < step); i++)
-        found = sb_equal(run->metrics[i].name, name) ? &run->metrics[i] : found;
+        found = sb_equal(run->metrics[i].name, metric->name) ? &run->metrics[i] : found;
     return found ? tolerance->metrics[found - run->metrics] : NAN;
 }
 

@@ -12,7 +12,7 @@ typedef struct {
 // It lives in the run's arena.
 sb_status sb_tolerance_read(sb_run *band, sb_tolerance *tolerance) SB_MUST_USE;
 // By the band's next value of that metric, or else its last. NaN if it has none.
-double sb_allowed_metric_gap(const sb_tolerance *tolerance, int64_t step, const char *name);
+double sb_allowed_metric_gap(const sb_tolerance *tolerance, int64_t step, const sb_metric_record *metric);
 
 // 0 for equal bits, and infinite if only one value is finite.
 double sb_gap_between(double a, double b);

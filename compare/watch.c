@@ -57,12 +57,12 @@ static sb_status see_step(sb_onlooker *onlooker, const sb_step_record *step) {
 
 static sb_status see_metric(sb_onlooker *onlooker, const sb_metric_record *metric) {
     const sb_watch *self = (sb_watch *)onlooker;
-    const sb_metric_record *expected = sb_run_find_metric(self->reference, metric->step, metric->name);
-    if (!expected || !is_watched(self, metric->step) || !sb_equal(expected->subject, metric->subject))
+    const sb_metric_record *expected = sb_run_find_counterpart(self->reference, metric->step, metric);
+    if (!expected || !is_watched(self, metric->step))
         return SB_OK;
     if (self->tolerance)
         onlooker->has_seen_enough |= sb_gap_between(expected->value, metric->value) >
-                                     sb_allowed_metric_gap(self->tolerance, metric->step, metric->name);
+                                     sb_allowed_metric_gap(self->tolerance, metric->step, metric);
     else if (!sb_is_pytorch(&self->reference->header)) // whose metrics decide no verdict
         onlooker->has_seen_enough |= sb_canonical_bits(expected->value) != sb_canonical_bits(metric->value);
     return SB_OK;

@@ -171,6 +171,11 @@ static sb_status take_stretch(sb_collector *self, sb_sender *sender, const sb_me
     sender->op_count = step == sender->step ? sender->op_count : 0;
     sender->step = step;
     step += self->job_start;
+    // They were taken before this stretch's update, and so belong to the step before, which is not written yet.
+    json_t *metrics = json_object_get(message->head, "metrics"),
+           *before = json_array_get(sender->records, (size_t)(step - 1 - self->steps));
+    if (metrics && before && json_object_set(before, "metrics", metrics) != 0)
+        return SB_FAIL_MEMORY();
     if (step >= self->options.most_steps)
         return SB_OK;
     // What followed the previous job's last update is in its step too, so this job's ops are numbered past it.

@@ -227,5 +227,10 @@ sb_status sb_write_step(sb_writer *writer, const json_t *records, int64_t step, 
         sb_metric_record part = {step, name, sb_double_from_bits((uint64_t)json_integer_value(item)), ""};
         SB_TRY(sb_writer_add_metric(writer, &part));
     }
+    json_object_foreach(json_object_get(first, "metrics"), name, item) {
+        sb_metric_record metric = {step, name, sb_double_from_bits(bits_at(item, 1)), text_at(item, 0)};
+        if (!json_object_get(json_object_get(first, "losses"), name))
+            SB_TRY(sb_writer_add_metric(writer, &metric));
+    }
     return SB_OK;
 }

@@ -5,7 +5,8 @@
 //   hello    pid and parent. It is answered with the number of steps so far and the number to stop at, in 64 bits.
 //   ask      nothing. It gets the same answer.
 //   facts    entries for the lists of the header, and kernels
-//   stretch  rank, ranks, step, and the ops up to an update, with the step's record as it then stands. The data holds
+//   stretch  rank, ranks, step, metrics, and the ops up to an update, with the step's record as it then stands. The
+//   data holds
 //            the outputs' fingerprints, the samples' hashes and the results, in that order.
 //   end      failure, weights_sha256
 #pragma once

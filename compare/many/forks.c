@@ -48,7 +48,7 @@ static sb_status list_results(sb_arena *arena, sb_run *run, evaluations *list) {
 }
 
 static sb_status list_evaluations(sb_arena *arena, sb_run *run, evaluations *list) {
-    if (sb_is_pytorch(&run->header)) // its metrics are parts of the loss, and decide nothing
+    if (sb_is_pytorch(&run->header)) // whose results decide in their place
         return list_results(arena, run, list);
     for (const sb_metric_record *metric = run->metrics; metric < run->metrics + run->metric_count; metric++) {
         uint64_t subject = sb_hash_text(0, metric->name, strlen(metric->name));

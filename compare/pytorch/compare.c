@@ -105,7 +105,7 @@ static sb_status survey_steps(const sb_pair *pair, survey *seen) {
     return SB_OK;
 }
 
-// The metrics of a PyTorch run are the named parts of its loss.
+// The metrics of a PyTorch run that have no subject are the named parts of its loss.
 static sb_status follow_parts(const sb_pair *pair) {
     sb_verdict *verdict = pair->verdict;
     const sb_run *a = pair->run[0], *b = pair->run[1];
@@ -115,7 +115,7 @@ static sb_status follow_parts(const sb_pair *pair) {
         int64_t order = ahead != 0 ? ahead : strcmp(left->name, right->name), part = 0;
         i += order <= 0;
         j += order >= 0;
-        if (order != 0 || step < pair->first || step >= pair->end)
+        if (order != 0 || *left->subject || step < pair->first || step >= pair->end)
             continue;
         while (part < verdict->part_count && !sb_equal(verdict->parts[part].name, left->name))
             part++;

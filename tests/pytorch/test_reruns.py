@@ -36,6 +36,8 @@ for step in range(10):
     optimizer.step()
     torch.save(model.state_dict(), saved)
     print("made step", step)
+with torch.no_grad():
+    print("score", sum(model.eval()(torch.randn(2, 3, 16, 16)).exp().mean().item() for _ in range(2)))
 """
 
 
@@ -64,8 +66,10 @@ def read_dump(path):
 @op_level
 def test_a_band_serves_as_the_reference_of_checks(tmp_path):
     command = ["--", *write_script(tmp_path, CNN), "{out}"]
-    band, _ = run(tmp_path, "noise", "--twins", "1", "--detail", "auto", *command, status=0)
+    band, errors = run(tmp_path, "noise", "--twins", "1", "--detail", "auto", *command, status=0)
     assert (band["steps"], band["band"]["twins"], band["band"]["one_percent_step"]) == (10, 1, None)
+    scores = [float(line.split()[1]) for line in errors.splitlines() if line.startswith("score")]
+    assert list(band["band"]["metrics"].values())[-1] == {"low": min(scores), "high": max(scores)}
     rounded, _ = run(tmp_path, "check", "band.db", "--noise", "band.db", *command, status=0, threads=2)
     assert rounded["noise"]["result"] == "inside"
 
@@ -77,6 +81,17 @@ def test_a_band_serves_as_the_reference_of_checks(tmp_path):
     tensors = read_dump(dump)
     assert np.allclose(tensors["output"], tensors["self"] - 0.005 * tensors["other"], rtol=1e-6, atol=1e-9)
     assert not np.array_equal(tensors["output"], tensors["self"])
+
+
+@long
+@op_level
+def test_an_evaluation_that_leaves_the_band_fails_a_check_behind_rounding(tmp_path):
+    run(tmp_path, "noise", "--twins", "2", "--", *write_script(tmp_path, CNN), "{out}", status=0)
+    edited = "\n\n" + CNN.replace("model.eval()", "model")  # which also moves the line
+    command = ["--", *write_script(tmp_path, edited), "{out}"]
+    noise = run(tmp_path, "check", "band.db", "--noise", "band.db", *command, status=1, threads=2)[0]["noise"]
+    assert (noise["result"], noise["step"]) == ("outside", 9)
+    assert noise["name"].startswith("train.py:")
 
 
 @op_level

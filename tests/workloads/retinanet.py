@@ -12,6 +12,7 @@ from detectron2 import model_zoo
 from detectron2.config import get_cfg
 from detectron2.data.datasets import register_coco_instances
 from detectron2.engine import DefaultTrainer, default_setup
+from detectron2.evaluation import COCOEvaluator
 from PIL import Image
 
 HEIGHT, WIDTH = 240, 320
@@ -27,9 +28,10 @@ def write_coco(root):
         for label, (x0, y0, x1, y1) in zip(labels, boxes):
             box = [x0, y0, x1 - x0, y1 - y0]
             annotations.append({"id": len(annotations) + 1, "image_id": index, "category_id": label + 1, "bbox": box})
+            annotations[-1].update(area=box[2] * box[3], iscrowd=0)
     categories = [{"id": label + 1, "name": name} for label, name in enumerate(CLASSES)]
     (root / "train.json").write_text(
-        json.dumps({"images": images, "annotations": annotations, "categories": categories})
+        json.dumps({"info": {}, "images": images, "annotations": annotations, "categories": categories})
     )
 
 
@@ -60,6 +62,8 @@ def main():
     trainer = DefaultTrainer(cfg)
     trainer.resume_or_load(resume=False)
     trainer.train()
+    cfg.DATASETS.TEST, cfg.INPUT.MIN_SIZE_TEST = ("rectangles",), 160
+    trainer.test(cfg, trainer.model, [COCOEvaluator("rectangles", output_dir=cfg.OUTPUT_DIR)])
     print_digest(trainer.model.state_dict().values())
 
 

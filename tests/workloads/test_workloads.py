@@ -36,6 +36,10 @@ WORKLOADS = [
 ]
 
 
+# What the trainers report of their evaluations.
+SCORES = {"yolo": "metrics/mAP50(B)", "hugging_face": "eval_loss", "retinanet": "bbox/AP"}
+
+
 @pytest.fixture(autouse=True)
 def _in_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -75,6 +79,9 @@ def diff(expected):
 def test_recording_changes_no_bit_and_a_repeat_is_identical(name, steps):
     assert run(name, record="a") == run(name, record="b") == run(name)
     assert diff("identical")["steps_compared"] == steps
+    shown = json.loads(subprocess.check_output([SAMEBITS, "show", "a.db", "--json"]))
+    assert name not in SCORES or SCORES[name] in shown["metrics"]
+    assert "eval_runtime" not in shown["metrics"]
 
 
 @needs("detectron2")

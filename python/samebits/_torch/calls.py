@@ -129,13 +129,15 @@ class Calls:
         if self.open and self.open[-1] is call and not call.may_train and self._watcher.steps.counts_updates():
             self._conclude(self.open.pop())
 
-    def note_export(self, values: Sequence[Value], op: str) -> None:
+    def note_export(self, values: Sequence[Value], op: str, number: Any = None) -> None:
         """The program has taken values out of torch, and may steer anything by them. From an evaluation, a metric."""
         modules, source = self._watcher.thread.modules, _source.line()
         self._trace.add(op, modules[-1] if modules else "", source, values)
         is_training = self._trace.phase == FORWARD and self._watcher.training.has_optimizer()
         if values and values[0].origin & EVALUATED and not modules and not is_training:
             self._watcher.results.add(values[0].lineage, "", source, values)
+            if type(number) in (int, float) and source:
+                self._watcher.metrics.add(source, values[0].lineage, number)
 
     def conclude(self, as_training: bool = True) -> None:
         """Turns the calls into results; with `as_training`, only those that no gradient has reached."""

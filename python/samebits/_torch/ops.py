@@ -186,7 +186,7 @@ class Ops:
         results = (result,) if plan.result_count == 1 else result
         made = [results[index] for index in plan.new_results]
         if plan.reads_scalar:
-            self._watcher.calls.note_export(entries[0].inputs, "item")
+            self._watcher.calls.note_export(entries[0].inputs, "item", result)
         elif plan.unwritten:
             for tensor in tensors_in(made):
                 self._memory.allocate(tensor, site.source)

@@ -17,7 +17,7 @@ from .samples import Samples
 _IDLE_SETTINGS = frozenset(("foreach", "fused", "capturable", "differentiable", "initial_lr", "max_lr", "min_lr"))
 
 
-def _bits(number: float) -> int:
+def bits_of(number: float) -> int:
     """As a signed integer, since JSON has no NaN."""
     return int(struct.unpack("q", struct.pack("d", number))[0])
 
@@ -113,9 +113,9 @@ class StepRecord:
         )
         return {
             "hashes": list(map(_signed, hashes)),
-            "loss": _bits(self._loss),
-            "lr": _bits(self._lr),
-            "losses": {name: _bits(value) for name, value in self._losses.items() if name and with_parts},
+            "loss": bits_of(self._loss),
+            "lr": bits_of(self._lr),
+            "losses": {name: bits_of(value) for name, value in self._losses.items() if name and with_parts},
             "samples": sum(samples.count for samples in self._samples),
             "settings": " ".join(f"{key}={value.replace(' ', '_')}" for key, value in self.settings.items()),
         }

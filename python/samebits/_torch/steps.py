@@ -17,7 +17,7 @@ from .. import _native
 from .._trace import DATA, KEEP_SKETCHES, KEEP_STEP, MOST_SIDE_OPS, OPTIMIZER, pool
 from .calls import Call
 from .samples import Samples
-from .step_record import StepRecord
+from .step_record import StepRecord, bits_of
 from .training import Update, parameters_of
 from .trees import tensors_in
 
@@ -31,7 +31,7 @@ _BY_CALLS = "one top-level call of a module, since no optimizer was used"
 _BY_HAND = "whatever comes before a call of samebits.step()"
 _PATIENCE = 1024  # calls with no optimizer in sight, after which they are taken to be steps
 _SIZING_STEPS = 8
-_PARTS_STRIDE = 16  # of the steps with no ops on record, those that keep the parts of their loss
+_VALUE_STRIDE = 16  # of the steps with no ops on record, those that keep the values which every step has
 
 
 class _Stretch(NamedTuple):
@@ -269,13 +269,15 @@ class Steps:
         names = [name for batch in samples for name in batch.names]
         head: dict[str, Any] = {"sketched": trace.keep == KEEP_SKETCHES, "samples": len(hashes)}
         head["names"] = "".join(f"{name}\n" for name in names) if len(names) == len(hashes) else ""
+        # A twin's file is only read for its band.
+        keeps_all = bool(trace.keep or self._recording.options.nudge) or self.step % _VALUE_STRIDE == 0
+        if metrics := watcher.metrics.take(with_frequent=keeps_all or not record):
+            head["metrics"] = {name: [f"{subject:016x}", bits_of(value)] for name, (subject, value) in metrics.items()}
         if record:
             record.generator = watcher.generators.cpu.state
             if self.loaded_at:
                 record.settings["~loaded"] = self.loaded_at
-            # A twin's file is only read for its band.
-            with_parts = bool(trace.keep or self._recording.options.nudge) or self.step % _PARTS_STRIDE == 0
-            head["record"] = record.as_message(with_parts)
+            head["record"] = record.as_message(with_parts=keeps_all)
         size = trace.tensor_count + 3 * len(hashes)
         head["ops"], prints = trace.cut()
         stretch = _Stretch(head, prints, struct.pack(f"{len(hashes)}Q", *hashes), results)

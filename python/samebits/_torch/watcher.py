@@ -21,6 +21,7 @@ from .generators import Generators
 from .kernels import Kernels
 from .loaders import Loaders
 from .memory import Memory
+from .metrics import Metrics
 from .modules import Modules
 from .nudge import Nudge
 from .ops import Ops
@@ -55,6 +56,7 @@ class Watcher:
         self.generators = Generators(self)
         self.calls = Calls(self)
         self.results = Results(recording.trace, self.memory.printer)
+        self.metrics = Metrics(recording)
         self.outcomes = Outcomes(self)
         self.dumps = Dumps(self)
         self.nudge = Nudge(recording.options.nudge)
