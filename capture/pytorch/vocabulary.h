@@ -10,6 +10,7 @@
 #define SB_OP_UNSEEN "unseen"       // from ops that were not recorded
 #define SB_OP_SAMPLER "sampler"     // the names of a batch's samples
 #define SB_OP_BATCH "batch"
+#define SB_OP_SCORE "score" // that a trainer reports of an evaluation
 #define SB_OP_SEED "seed"
 #define SB_OP_SET_STATE "set_state"
 // Ops that pass one on.

@@ -1,6 +1,7 @@
 #include "compare/pytorch/explain.h"
 
 #include "base/integers.h"
+#include "base/numbers.h"
 #include "compare/pytorch/blame.h"
 
 // By the step's settings, which say in the user's terms what the op's arguments say in PyTorch's.
@@ -119,6 +120,21 @@ sb_status sb_explain_training(const sb_pair *pair, int64_t step, sb_finding *fin
     return sb_blame_resume(pair, finding);
 }
 
+static void describe_score(const sb_pair *pair, sb_finding *finding) {
+    const char *value[2];
+    for (int side = 0; side < 2; side++) {
+        const sb_metric_record *score =
+            sb_run_find_metric(pair->run[side], finding->step - pair->offset[side], finding->site.place);
+        value[side] = score ? SB_SAY(pair, "%s", sb_format_real(score->value).text) : NULL;
+    }
+    if (value[0] && value[1])
+        sb_cite_values(pair->verdict, finding, finding->site.place, value[0], value[1]);
+    finding->observed = "The weights and the model's outputs are the same bits, and the score is not.";
+    finding->reason = "it is computed outside torch";
+    finding->advice = "compare the labels, the metric's code and the versions of the packages that compute it";
+    finding->site.place = NULL; // it has no tensors
+}
+
 sb_status sb_explain_result(const sb_pair *pair, int64_t step, sb_goal goal, sb_finding *finding) {
     *finding = sb_finding_at(step, SB_PHASE_EVALUATION);
     if (have_same_grain(pair))
@@ -139,5 +155,7 @@ sb_status sb_explain_result(const sb_pair *pair, int64_t step, sb_goal goal, sb_
     }
     finding->step = sb_min(finding->step, pair->end - 1);
     admit_ignorance(finding);
+    if (finding->site.place && sb_equal(finding->site.op, SB_OP_SCORE))
+        describe_score(pair, finding);
     return SB_OK;
 }

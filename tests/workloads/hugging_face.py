@@ -1,6 +1,7 @@
 """A small BERT under Hugging Face's Trainer: padding masks, accumulated gradients, and evaluation between updates."""
 
 import os
+import sys
 
 import numpy as np
 from common import print_digest
@@ -20,7 +21,9 @@ def sentence(index):
 
 
 def accuracy(result):
-    return {"accuracy": (result.predictions.argmax(1) == result.label_ids).mean()}
+    return {
+        "accuracy": (result.predictions.argmax(1) == result.label_ids).mean() * (100 if "--percent" in sys.argv else 1)
+    }
 
 
 def main():

@@ -84,6 +84,15 @@ def test_recording_changes_no_bit_and_a_repeat_is_identical(name, steps):
     assert "eval_runtime" not in shown["metrics"]
 
 
+@needs("transformers")
+def test_a_score_that_numpy_computes_differently_is_a_finding():
+    assert run("hugging_face", record="a") == run("hugging_face", "--percent", record="b")
+    (finding,) = diff("diverged")["findings"]
+    assert (finding["phase"], finding["step"], finding["cause"]) == ("evaluation", 2, "unknown")
+    (score,) = (item for item in finding["evidence"] if item["key"] == "eval_accuracy")
+    assert float(score["b"]) == pytest.approx(100 * float(score["a"]))
+
+
 @needs("detectron2")
 def test_one_thread_against_two_is_traced_to_a_kernel_and_the_thread_count():
     if run("retinanet", record="a", OMP_NUM_THREADS="1") == run("retinanet", record="b", OMP_NUM_THREADS="2"):

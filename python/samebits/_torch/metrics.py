@@ -1,4 +1,5 @@
-"""The numbers that come of evaluations, by value. Results decide verdicts; these are for bands, reports and `show`."""
+"""The numbers that come of evaluations. Each is a result, which decides the verdict; here it is also kept by value, for
+bands, reports and `show`."""
 
 from __future__ import annotations
 
@@ -7,8 +8,10 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
+from .. import _source
 from .._patches import Function
-from .._trace import combine, hash_text
+from .._trace import EVALUATION, Value, combine, hash_text
+from .results import Results
 
 if TYPE_CHECKING:
     from .._recording import Recording
@@ -19,7 +22,7 @@ _EVALUATORS = (
     ("transformers.trainer", "Trainer", "evaluate"),
     ("ultralytics.engine.trainer", "BaseTrainer", "validate"),
 )
-_NO_RESULT = re.compile(r"time$|per_second$|^epoch$|^loss$")
+_NO_RESULT = re.compile(r"time$|per_second$|(^|_)mem_|^epoch$|^loss$")
 _MOST = 32  # in a stretch
 
 
@@ -31,8 +34,8 @@ def _scores_in(item: Any, prefix: str = "") -> Iterator[tuple[str, float]]:
 
 
 class Metrics:
-    def __init__(self, recording: Recording) -> None:
-        self._recording = recording
+    def __init__(self, recording: Recording, results: Results) -> None:
+        self._recording, self._results = recording, results
         self._sums: dict[str, tuple[int, float]] = {}  # by name: the subject, and the value
         self._last_names: set[str] = set()
         for module, owner, function in _EVALUATORS:
@@ -57,10 +60,14 @@ class Metrics:
         self._recording.after_import(module, wrap)
 
     def _evaluate(self, original: Function, *args: Any, **kwargs: Any) -> Any:
-        before = dict(self._sums)
+        before, subjects = dict(self._sums), self._results.sum_of_subjects
         scores = original(*args, **kwargs)
         with self._recording.guard:
             self._sums = before  # what an evaluator reads on the way is no metric
+            evaluated = (self._results.sum_of_subjects - subjects) % 2**64
             for name, value in _scores_in(scores[0] if isinstance(scores, tuple) and scores else scores):
                 self.add(name, hash_text(name), value)
+                score, source = Value.of_hash(hash_text(repr(value)), "number"), _source.line()
+                self._recording.trace.add("score", name, source, (), "", (score,), EVALUATION)
+                self._results.add(combine((hash_text(name), evaluated)), name, source, (score,))
         return scores

@@ -19,8 +19,10 @@ class Results:
         self._trace, self._printer = trace, printer
         self._waiting: list[tuple[Value, Value, Sequence[Value], bool]] = []
         self._packed = bytearray()
+        self.sum_of_subjects = 0  # so far
 
     def add(self, subject: int, place: str, source: str, values: Sequence[Value], ordered: bool = True) -> None:
+        self.sum_of_subjects += subject
         pair = Value.of_hash(subject, "subject"), Value.of_hash(0, "result")
         self._trace.add("result", place, source, values, "", pair, EVALUATION)
         self._waiting.append((*pair, values, ordered))

@@ -56,7 +56,7 @@ class Watcher:
         self.generators = Generators(self)
         self.calls = Calls(self)
         self.results = Results(recording.trace, self.memory.printer)
-        self.metrics = Metrics(recording)
+        self.metrics = Metrics(recording, self.results)
         self.outcomes = Outcomes(self)
         self.dumps = Dumps(self)
         self.nudge = Nudge(recording.options.nudge)
