@@ -56,8 +56,8 @@ static void describe_endings(sb_verdict *verdict) {
         else if (run->ending.state == SB_RUN_FAILED)
             ADD_LINE(coverage, "%s failed: %s", run->path, run->ending.reason);
         else if (steps < end_of(verdict, !side))
-            ADD_LINE(coverage, "%s ends after %lld steps, and %s has %lld", run->path, steps, verdict->run[!side]->path,
-                     (long long)end_of(verdict, !side));
+            ADD_LINE(coverage, "%s ends after %lld step%s, and %s has %lld", run->path, steps, steps == 1 ? "" : "s",
+                     verdict->run[!side]->path, (long long)end_of(verdict, !side));
         else if (steps < planned && !both_stopped)
             ADD_LINE(coverage, "%s was told to stop after %lld of %lld steps", run->path, steps, planned);
         else if (steps < planned && side == 0)
