@@ -76,3 +76,18 @@ sb_status sb_safetensors_write(const char *path, const sb_named_tensor *tensors,
     sb_text_release(&header);
     return status;
 }
+
+sb_status sb_safetensors_digest(const char *path, sb_digest *values) {
+    FILE *stream = fopen(path, "rbe");
+    if (!stream)
+        return SB_FAIL_ERRNO("cannot open %s", path);
+    uint8_t chunk[1 << 16];
+    bool has_header = fread(chunk, 8, 1, stream) == 1 && fseek(stream, (long)sb_load_le(chunk, 4), SEEK_CUR) == 0;
+    sb_sha256 sha = sb_sha256_start();
+    for (size_t length; has_header && (length = fread(chunk, 1, sizeof chunk, stream)) > 0;)
+        sb_sha256_add(&sha, chunk, length);
+    bool is_read = has_header && !ferror(stream);
+    fclose(stream);
+    SB_TRY(sb_sha256_finish(&sha, values));
+    return is_read ? SB_OK : SB_FAIL(SB_INVALID, "cannot read the tensors in %s", path);
+}

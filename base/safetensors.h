@@ -14,3 +14,5 @@ typedef struct {
 // digest of the elements alone, so that names cannot change it. With a NULL path, only the digest is taken.
 sb_status sb_safetensors_write(const char *path, const sb_named_tensor *tensors, int count, sb_digest *values)
     SB_MUST_USE;
+// That digest, of a file that was written so.
+sb_status sb_safetensors_digest(const char *path, sb_digest *values) SB_MUST_USE;

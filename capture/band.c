@@ -62,6 +62,8 @@ static sb_status write_band(const sb_band *band, const char *path, sb_database *
         SB_TRY(write_interval(database, run->metrics[i].step, run->metrics[i].name, band->metrics[i]));
     SB_TRY(sb_database_run(database, "INSERT INTO run VALUES ('twins', CAST(? AS TEXT))",
                            SB_VALUES(SB_INTEGER(band->twins))));
+    if (band->races)
+        SB_TRY(sb_database_script(database, "INSERT INTO run VALUES ('races', '1')"));
     return sb_database_script(database, "COMMIT");
 }
 
@@ -95,6 +97,9 @@ sb_status sb_band_read(sb_run *run, sb_band *band) {
         return SB_FAIL(SB_INVALID, "%s is a run with no noise band; 'samebits noise' measures one", run->path);
     SB_TRY(sb_band_start(run, band));
     band->twins = run->twins;
+    int64_t races = 0;
+    SB_TRY(sb_database_integer(&run->snapshot->database, "SELECT count(*) FROM run WHERE key = 'races'", NULL, &races));
+    band->races = races > 0;
     return sb_database_query(&run->snapshot->database, "SELECT step, name, low, high FROM band", NULL, take_interval,
                              band);
 }

@@ -14,6 +14,7 @@ typedef struct {
 typedef struct {
     sb_run *run;
     int64_t twins;
+    bool races; // an unchanged repeat differed
     double *own_losses;
     sb_interval *losses;  // by step
     sb_interval *metrics; // as the run's

@@ -2,6 +2,7 @@
 
 #include "base/files.h"
 #include "base/integers.h"
+#include "base/safetensors.h"
 #include "cli/check_plan.h"
 #include "cli/reporting.h"
 #include "compare/noise.h"
@@ -55,19 +56,22 @@ static sb_status compare(checking *self) {
     SB_TRY(sb_compare(plan->reference, self->run, plan->first, ran_over ? plan->reference->steps : plan->end,
                       &self->verdict));
     SB_TRY(cli_weigh(self->job.arguments, &self->verdict));
-    // Steps that agree do not make up for a crash after them.
-    if (self->run->ending.state != SB_RUN_COMPLETE && self->verdict.outcome == SB_IDENTICAL)
-        self->verdict.outcome = SB_INCOMPLETE;
-    const sb_noise *noise = self->verdict.noise;
-    self->passed = self->run->ending.state == SB_RUN_COMPLETE &&
-                   (self->verdict.outcome == SB_IDENTICAL || (noise && noise->excuses));
+    // Steps that agree make up neither for a crash after them, nor for an evaluation that is gone. What follows the
+    // last of them is missing from any run that was stopped there.
+    sb_verdict *verdict = &self->verdict;
+    int64_t end = verdict->first_step + verdict->steps_compared, lacking = verdict->first_unmatched[0];
+    bool is_whole = self->run->ending.state == SB_RUN_COMPLETE &&
+                    (lacking < 0 || (lacking == end && (ran_over || end < plan->reference->steps)));
+    if (!is_whole && verdict->outcome == SB_IDENTICAL)
+        verdict->outcome = SB_INCOMPLETE;
+    self->passed = is_whole && (verdict->outcome == SB_IDENTICAL || (verdict->noise && verdict->noise->excuses));
     return SB_OK;
 }
 
 static sb_status keep_run(checking *self) {
     const cli_check_plan *plan = &self->plan;
     SB_TRY(sb_copy_file(plan->rerun.recording.path, plan->kept_path));
-    SB_TRY(cli_keep_files(&self->job, &plan->rerun, ".*safetensors", plan->kept_stem, NULL));
+    SB_TRY(cli_keep_tensors(&self->job, &plan->rerun, ".", plan->kept_stem, NULL));
     self->run->path = plan->kept_path;
     cli_notice("samebits: ", SAY(self, "the new run is kept in %s", plan->kept_path));
     return SB_OK;
@@ -103,8 +107,12 @@ static sb_status replace_reference(checking *self) {
     const char *path = self->job.reference, *stem;
     SB_TRY(sb_copy_file(rerun->recording.path, realpath(path, target) ? target : path));
     SB_TRY(cli_read_stem(self->job.arguments, path, &stem));
-    if (self->plan.reference && sb_path_exists(SAY(self, "%s.safetensors", stem))) // or they would be the old run's
-        SB_TRY(cli_keep_files(&self->job, rerun, ".safetensors", stem, NULL));
+    const char *weights = SAY(self, "%s.safetensors", stem); // replaced only if they are the old run's
+    sb_digest digest;
+    if (self->plan.reference && !sb_is_pytorch(&self->run->header) &&
+        sb_safetensors_digest(weights, &digest) == SB_OK &&
+        sb_equal(sb_digest_hex(&digest).text, self->plan.reference->ending.weights_sha256))
+        SB_TRY(sb_copy_file(SAY(self, "%s.safetensors", rerun->recording.stem), weights));
     cli_notice("samebits: ", SAY(self, "%s is now the new run, of %lld steps", path, (long long)self->run->steps));
     return SB_OK;
 }
@@ -147,7 +155,7 @@ static sb_status keep_tensors(checking *self, const sb_finding *root) {
     SB_TRY(cli_job_run(&self->job, &rerun, &self->again));
     SB_TRY(cli_expect_fresh_start(&self->job, self->run, self->again, true));
     sb_entries kept = {0};
-    SB_TRY(cli_keep_files(&self->job, &rerun, ".step*", self->plan.kept_stem, &kept));
+    SB_TRY(cli_keep_tensors(&self->job, &rerun, ".step", self->plan.kept_stem, &kept));
     if (kept.count == 0 || self->again->steps == 0)
         return SB_FAIL(SB_UNSUPPORTED, "a second run had none for %s", dump);
     for (int64_t i = 0; i < kept.count; i++)

@@ -3,10 +3,10 @@
 
 #include "base/files.h"
 #include "capture/band.h"
-#include "capture/pytorch/vocabulary.h"
 #include "cli/rerun.h"
 #include "compare/align.h"
 #include "compare/report.h"
+#include "compare/rounding.h"
 
 enum { USUAL_TWINS = 8, MOST_TWINS = 1000 };
 
@@ -42,45 +42,79 @@ static sb_status read_options(cli_arguments *arguments, measurement *self) {
     return cli_check_output(arguments, self->path);
 }
 
+// The engine has no hidden state, and only its fast mode may race.
+static bool needs_repeat(const measurement *self) {
+    const cli_arguments *arguments = self->job.arguments;
+    return arguments->command.count > 0 || sb_equal(cli_value(arguments, "--mode", ""), "fast") ||
+           cli_is_set(arguments, "--kernels-from");
+}
+
 static sb_status train(measurement *self, cli_rerun *rerun, sb_run **run) {
     cli_notice("samebits: ", sb_arena_format(&self->job.arguments->arena, "run %d of %lld: %s", self->job.count + 1,
-                                             (long long)self->twins + 1, rerun->name));
+                                             (long long)self->twins + 1 + needs_repeat(self), rerun->name));
     SB_TRY(cli_job_run(&self->job, rerun, run));
     return cli_expect_complete(&self->job, rerun, *run);
 }
 
+static sb_status train_twin(measurement *self, const char *name, int64_t nudge) {
+    sb_run_close(self->twin);
+    self->twin = NULL;
+    cli_rerun rerun = {name,
+                       {.steps = self->unchanged.recording.steps, .detail.level = SB_DETAIL_STEPS, .nudge = nudge}};
+    SB_TRY(train(self, &rerun, &self->twin));
+    return cli_expect_fresh_start(&self->job, self->run, self->twin, true);
+}
+
 // A band that held the effect of seeds or samples would excuse any bug.
-static sb_status expect_same_training(measurement *self) {
-    static const double widest_first_gap = 0.01; // one ULP of a bfloat16 weight stays under it
-    sb_step_record first[2];
-    SB_TRY(cli_expect_fresh_start(&self->job, self->run, self->twin, true));
-    SB_TRY(sb_read_steps((sb_run *[]){self->run, self->twin}, 0, &self->twin->arena, first));
-    bool is_reseeded = !sb_equal(sb_entries_value(&self->run->header.seeds, "torch"),
-                                 sb_entries_value(&self->twin->header.seeds, "torch")) ||
-                       sb_equal(sb_entries_value(&self->run->header.seeds, "torch"), SB_UNSEEDED);
-    const char *other = is_reseeded                              ? "seed for torch"
-                        : sb_part_differs(first, SB_PART_INPUTS) ? "first batch"
-                        : fabs(first[0].loss - first[1].loss) > widest_first_gap * fabs(first[0].loss) ? "first loss"
-                                                                                                       : NULL;
-    if (other)
-        return SB_FAIL(SB_INVALID,
-                       "%s has another %s than the unchanged run, so a band would not measure rounding; 'samebits "
-                       "vary' finds what keeps the training from repeating",
-                       self->twin->path, other);
+static sb_status refuse(const measurement *self, const char *reason) {
+    return SB_FAIL(SB_INVALID,
+                   "%s differs from the unchanged run by more than rounding, so there can be no band: %s. "
+                   "'samebits vary' finds what keeps a training from repeating",
+                   self->twin->path, reason);
+}
+
+static sb_status repeat(measurement *self) {
+    SB_TRY(train_twin(self, "the repeat", 0));
+    sb_verdict verdict;
+    const char *doubt = NULL;
+    sb_status status = sb_compare(self->run, self->twin, 0, INT64_MAX, &verdict);
+    status = status == SB_OK ? sb_doubt_rounding(&verdict, true, &doubt) : status;
+    if (status == SB_OK && doubt)
+        status = refuse(self, doubt);
+    self->band.races = verdict.outcome == SB_DIVERGED;
+    sb_verdict_release(&verdict);
+    return status;
+}
+
+static sb_status warn_of_gaps(const measurement *self) {
+    double *losses;
+    SB_TRY(sb_run_read_losses(self->twin, &self->twin->arena, &losses));
+    int64_t step = 0;
+    while (step < self->run->steps && step < self->twin->steps &&
+           (isfinite(losses[step]) || !isfinite(self->band.own_losses[step])))
+        step++;
+    if (step < self->run->steps)
+        cli_notice("samebits: warning: ",
+                   sb_arena_format(
+                       &self->twin->arena, "%s %s step %lld. So one ULP does more to this training than the band shows",
+                       self->twin->path, step == self->twin->steps ? "ends before" : "has no finite loss in",
+                       (long long)step));
     return SB_OK;
 }
 
 static sb_status add_twin(measurement *self, int64_t number) {
-    cli_rerun rerun = {
-        .name = sb_arena_format(&self->job.arguments->arena, "twin %lld", (long long)number),
-        .recording = {.steps = self->unchanged.recording.steps, .detail.level = SB_DETAIL_STEPS, .nudge = number}};
-    SB_TRY(train(self, &rerun, &self->twin));
-    SB_TRY(expect_same_training(self));
-    SB_TRY(sb_band_widen(&self->band, self->twin));
+    static const double widest_first_gap = 0.01; // one ULP of a bfloat16 weight stays under it
+    sb_step_record first[2];
+    SB_TRY(train_twin(self, sb_arena_format(&self->job.arguments->arena, "twin %lld", (long long)number), number));
+    // The repeat may have had the same order of a set by chance.
+    SB_TRY(sb_read_steps((sb_run *[]){self->run, self->twin}, 0, &self->twin->arena, first));
+    if (sb_part_differs(first, SB_PART_INPUTS))
+        return refuse(self, "it has another first batch");
+    if (fabs(first[0].loss - first[1].loss) > widest_first_gap * fabs(first[0].loss))
+        return refuse(self, "it has another first loss");
     self->is_felt |= memcmp(&self->run->digest, &self->twin->digest, sizeof(sb_digest)) != 0;
-    sb_run_close(self->twin);
-    self->twin = NULL;
-    return SB_OK;
+    SB_TRY(warn_of_gaps(self));
+    return sb_band_widen(&self->band, self->twin);
 }
 
 static bool has_values(const sb_band *band) {
@@ -95,7 +129,7 @@ static sb_status save(measurement *self) {
     SB_TRY(sb_copy_file(self->unchanged.recording.path, copy));
     SB_TRY(sb_band_write(&self->band, copy));
     SB_TRY(sb_copy_file(copy, self->path));
-    return cli_keep_files(&self->job, &self->unchanged, ".step*", self->stem, NULL);
+    return cli_keep_tensors(&self->job, &self->unchanged, ".step", self->stem, NULL);
 }
 
 static sb_status measure(cli_arguments *arguments, measurement *self, sb_text *out) {
@@ -105,6 +139,8 @@ static sb_status measure(cli_arguments *arguments, measurement *self, sb_text *o
     SB_TRY(sb_band_start(self->run, &self->band));
     if (!has_values(&self->band))
         return SB_FAIL(SB_INVALID, "the command has no loss to measure a band of: it never calls backward on a number");
+    if (needs_repeat(self))
+        SB_TRY(repeat(self));
     for (int64_t number = 1; number <= self->twins; number++)
         SB_TRY(add_twin(self, number));
     if (!self->is_felt)

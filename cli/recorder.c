@@ -66,8 +66,8 @@ static sb_status set_variables(sb_arena *arena, const recorder *self) {
     sb_text settings = {0};
     sb_status status =
         sb_json_write(json_pack("{s:s, s:I, s:o, s:b, s:I}", "detail", sb_detail_format(&self->asked->detail).text,
-                                "steps", (json_int_t)self->most_steps, "dumps", dumps, "watched",
-                                self->asked->onlooker != NULL, "nudge", (json_int_t)self->asked->nudge),
+                                "steps", (json_int_t)self->most_steps, "dumps", dumps, "rerun", self->asked->is_rerun,
+                                "nudge", (json_int_t)self->asked->nudge),
                       JSON_COMPACT, &settings);
     char here[PATH_MAX] = ".";
     const char *others = getenv("PYTHONPATH");

@@ -20,6 +20,7 @@ typedef struct {
     int64_t steps; // to stop at; 0 for all
     sb_detail detail;
     cli_values dumps;
+    bool is_rerun;         // a command is of no use unrecorded, and asks after each step whether to go on
     sb_onlooker *onlooker; // may be NULL
     int64_t nudge;         // the way to nudge the starting weights in, or 0
 } cli_recording;

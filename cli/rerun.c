@@ -118,6 +118,7 @@ sb_status cli_job_run(cli_job *job, cli_rerun *rerun, sb_run **run) {
     sb_arena *arena = &job->arguments->arena;
     cli_recording *recording = &rerun->recording;
     recording->stem = sb_arena_format(arena, "%s/run%d", job->folder, ++job->count);
+    recording->is_rerun = true;
     recording->path = sb_arena_format(arena, "%s.db", recording->stem);
     attempt self = {job, rerun, sb_arena_format(arena, "%s/out%d", job->folder, job->count)};
     SB_TRY(sb_arena_status(arena));
@@ -154,8 +155,11 @@ sb_status cli_expect_complete(const cli_job *job, const cli_rerun *rerun, const 
         return SB_OK;
     if (job->is_quiet && sb_is_pytorch(&run->header))
         show_end_of_log(log_path(job, rerun));
+    bool was_stopped = sb_is_pytorch(&run->header) && run->steps > 0 && run->steps == rerun->recording.steps;
     if (run->ending.state == SB_RUN_FAILED)
-        return SB_FAIL(SB_SYSTEM, "%s failed: %s", run->path, run->ending.reason);
+        return SB_FAIL(SB_SYSTEM, "%s failed: %s%s", run->path, run->ending.reason,
+                       was_stopped ? ". Its training was stopped early, so leave out whatever needs a finished one"
+                                   : "");
     if (run->ending.state != SB_RUN_COMPLETE)
         return SB_FAIL(SB_SYSTEM, "%s was cut short after %lld steps", run->path, (long long)run->steps);
     return SB_FAIL(
@@ -184,14 +188,18 @@ static const char *escaped(sb_arena *arena, const char *text) {
                : text;
 }
 
-sb_status cli_keep_files(const cli_job *job, const cli_rerun *rerun, const char *pattern, const char *stem,
-                         sb_entries *kept) {
+sb_status cli_keep_tensors(const cli_job *job, const cli_rerun *rerun, const char *prefix, const char *stem,
+                           sb_entries *kept) {
     sb_arena *arena = &job->arguments->arena;
     glob_t found = {0};
-    int outcome = glob(sb_arena_format(arena, "%s%s", escaped(arena, rerun->recording.stem), pattern), 0, NULL, &found);
+    const char *pattern = sb_arena_format(arena, "%s%s*safetensors", escaped(arena, rerun->recording.stem), prefix);
+    int outcome = glob(pattern, 0, NULL, &found);
     sb_status status = outcome == GLOB_NOSPACE ? SB_FAIL_MEMORY() : SB_OK;
     for (size_t i = 0; i < found.gl_pathc && status == SB_OK; i++) {
-        const char *path = sb_arena_format(arena, "%s%s", stem, found.gl_pathv[i] + strlen(rerun->recording.stem));
+        const char *rest = found.gl_pathv[i] + strlen(rerun->recording.stem);
+        const char *path =
+            sb_safetensors_path(arena, sb_arena_format(arena, "%s%.*s", stem, (int)(strrchr(rest, '.') - rest), rest),
+                                cli_is_set(job->arguments, "--force"));
         status = arena->failed ? SB_NO_MEMORY : sb_copy_file(found.gl_pathv[i], path);
         if (kept)
             sb_entries_add(arena, kept, (sb_entry){path, ""});

@@ -38,7 +38,7 @@ sb_status cli_expect_fresh_start(const cli_job *job, sb_run *earlier, sb_run *la
 
 sb_status cli_refuse_resume(const cli_job *job, const sb_run *run, const char *sign) SB_MUST_USE; // that error
 
-// Copies the run's files whose names match NAME + `pattern` to those that begin with `stem` instead, and adds their
-// paths to `kept`, which may be NULL.
-sb_status cli_keep_files(const cli_job *job, const cli_rerun *rerun, const char *pattern, const char *stem,
-                         sb_entries *kept) SB_MUST_USE;
+// Copies those of the run's safetensors files whose names go on with `prefix`, to names that begin with `stem`. Without
+// --force, a name that is taken gets a number. Their paths are added to `kept`, which may be NULL.
+sb_status cli_keep_tensors(const cli_job *job, const cli_rerun *rerun, const char *prefix, const char *stem,
+                           sb_entries *kept) SB_MUST_USE;

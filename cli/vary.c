@@ -62,11 +62,15 @@ static sb_status train(study *self, const char *name, const cli_change *change, 
     const char *stem = file_name(self, name);
     cli_rerun rerun = {self->folder ? SAY(self, "%s.db", stem) : SAY(self, "the %s run", stem), self->recording,
                        change->variables, change->options};
-    cli_notice("samebits: ", change->to ? SAY(self, "changing %s: %s -> %s", name, change->from, change->to)
-                                        : SAY(self, "running unchanged"));
+    bool is_repeat = sb_equal(name, cli_change_kinds[0].name);
+    cli_notice("samebits: ", is_repeat    ? "repeating that"
+                             : change->to ? SAY(self, "changing %s: %s -> %s", name, change->from, change->to)
+                                          : "running unchanged");
     SB_TRY(cli_job_run(&self->job, &rerun, run));
-    if (self->folder)
-        SB_TRY(cli_keep_files(&self->job, &rerun, ".[ds]*", stem, NULL)); // the run file, weights and dumps
+    if (self->folder && !(is_repeat && change->to)) {
+        SB_TRY(sb_copy_file(rerun.recording.path, rerun.name));
+        SB_TRY(cli_keep_tensors(&self->job, &rerun, ".step", stem, NULL));
+    }
     return cli_expect_complete(&self->job, &rerun, *run);
 }
 
@@ -87,6 +91,23 @@ static bool is_loaded(sb_run *run) {
 static bool took_effect(const study *self, const sb_variation *variation, const char *witness) {
     return !witness || !sb_equal(sb_entries_value(&self->found.base->header.environment, witness),
                                  sb_entries_value(&variation->run->header.environment, witness));
+}
+
+// A race or a missing seed may spare the first two runs, and strike in a later one. If two runs with one change differ,
+// that is what the plain repeat should have shown.
+static sb_status confirm(study *self, sb_variation *variation, const cli_change *change) {
+    sb_variation *repeat = self->found.variations;
+    const sb_finding *root = variation->verdict.findings;
+    bool is_certain =
+        root->confidence == SB_HIGH && (root->cause == SB_CAUSE_KERNEL || root->cause == SB_CAUSE_PRECISION);
+    if (is_certain || repeat->effect != SB_SAME)
+        return SB_OK;
+    sb_variation_clear(repeat);
+    SB_TRY(train(self, repeat->name, change, &repeat->run));
+    SB_TRY(cli_expect_fresh_start(&self->job, variation->run, repeat->run, true));
+    SB_TRY(sb_judge_variation(&self->found, repeat, variation->run));
+    variation->effect = repeat->effect == SB_DIFFERS ? SB_MASKED : SB_DIFFERS;
+    return SB_OK;
 }
 
 static sb_status try_change(study *self, sb_variation *variation, const cli_change *change) {
@@ -111,7 +132,7 @@ static sb_status try_change(study *self, sb_variation *variation, const cli_chan
         variation->effect = SB_UNTRIED;
         variation->note = SAY(self, "it stayed %s, so the program sets it itself", change->from);
     }
-    return SB_OK;
+    return variation->effect == SB_DIFFERS && !is_repeat ? confirm(self, variation, change) : SB_OK;
 }
 
 static sb_status vary_one(study *self, const cli_change_kind *kind) {

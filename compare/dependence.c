@@ -16,9 +16,24 @@ static bool is_masked(const sb_finding *found, const sb_finding *anyway) {
                            found->cause == anyway->cause || is_same_text(found->op, anyway->op));
 }
 
+// Any two runs may evaluate different things, and `diff` lets them. Two of one command may not.
+static sb_status insist_on_results(sb_verdict *verdict) {
+    const int64_t *first = verdict->first_unmatched;
+    int64_t step = first[0] < 0 || first[1] < 0 ? sb_max(first[0], first[1]) : sb_min(first[0], first[1]);
+    if (verdict->outcome != SB_IDENTICAL || step < 0)
+        return SB_OK;
+    sb_finding finding = sb_finding_at(sb_max(step - 1, 0), SB_PHASE_EVALUATION);
+    finding.confidence = SB_LOW;
+    sb_conclude(&finding, SB_CAUSE_UNKNOWN, "the training is the same, but the runs evaluate or save different things",
+                "look at how the samples for evaluation are chosen and ordered");
+    verdict->outcome = SB_DIVERGED;
+    return sb_add_finding(verdict, finding);
+}
+
 sb_status sb_judge_variation(const sb_dependence *dependence, sb_variation *variation, sb_run *other) {
     const sb_verdict *verdict = &variation->verdict, *repeat = &dependence->variations[0].verdict;
     SB_TRY(sb_compare(other, variation->run, 0, INT64_MAX, &variation->verdict));
+    SB_TRY(insist_on_results(&variation->verdict));
     if (verdict->outcome == SB_INCOMPLETE) {
         variation->effect = SB_FAILED;
         variation->note =

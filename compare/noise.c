@@ -4,6 +4,7 @@
 
 #include "base/integers.h"
 #include "compare/differences.h"
+#include "compare/rounding.h"
 #include "compare/tolerance.h"
 
 #define SAY(self, ...) sb_arena_format(&(self)->verdict->arena, __VA_ARGS__)
@@ -16,6 +17,7 @@ typedef struct {
     int64_t first, end; // the steps that were compared and have a band
     int64_t weighed;    // pairs of values
     int64_t unmatched;  // evaluated by the first run, and not by the second or the band
+    const char *doubt;  // that the runs part by rounding
     double share;       // of what is allowed, at the place that `noise` names
 } weighing;
 
@@ -66,36 +68,6 @@ static int64_t strays_at(const weighing *self, int side) {
     return step;
 }
 
-static bool is_rounding(const sb_verdict *verdict, const sb_finding *finding) {
-    static const double widest_rounding = 1e-4;
-    switch (finding->cause) {
-    case SB_CAUSE_KERNEL:
-    case SB_CAUSE_PRECISION:
-    case SB_CAUSE_RACE: return true;
-    // Resizing and initializing round too. With no size on record, the band can vouch for them only where it is narrow.
-    case SB_CAUSE_DATA_CONTENT:
-    case SB_CAUSE_WEIGHTS: return isnan(finding->size) ? finding->step == 0 : finding->size < widest_rounding;
-    // Not all that PyTorch evaluates has a value on record, and so a band.
-    case SB_CAUSE_UNKNOWN:
-        return !(finding->size >= widest_rounding) &&
-               !(finding->phase == SB_PHASE_EVALUATION && sb_is_pytorch(&verdict->run[0]->header));
-    default: return false;
-    }
-}
-
-// Why a gap that is inside the band is not to be put down to rounding; or NULL.
-static const char *objection(const weighing *self) {
-    sb_verdict *verdict = self->verdict;
-    for (const sb_finding *finding = verdict->findings; finding < verdict->findings + verdict->finding_count; finding++)
-        if (!is_rounding(verdict, finding))
-            return SAY(self, "the finding at step %lld (%s) is not shown to be rounding", (long long)finding->step,
-                       sb_cause_names[finding->cause]);
-    if (verdict->finding_count > 0 && sb_equal(verdict->run[0]->header.mode, "exact") &&
-        sb_equal(verdict->run[1]->header.mode, "exact"))
-        return "exact mode allows no gap at all";
-    return verdict->is_covered ? NULL : "one run ends early";
-}
-
 static void judge(weighing *self) {
     sb_noise *noise = self->noise;
     int64_t stray = sb_max(strays_at(self, 0), strays_at(self, 1));
@@ -121,12 +93,12 @@ static void judge(weighing *self) {
                              "longer one",
                              (long long)noise->steps);
     } else {
-        const char *but = objection(self);
+        const char *but = self->doubt ? self->doubt : self->verdict->is_covered ? NULL : "one run ends early";
         noise->place = SB_INSIDE;
         noise->excuses = !but;
         noise->summary = but ? SAY(self, "the gap is inside the band, but %s", but)
                          : self->share == 0
-                             ? "there is no gap"
+                             ? "the losses and metrics are equal"
                              : SAY(self,
                                    "the gap is inside the band: one ULP in the starting weights moves this "
                                    "training as far. It is nearest the edge at step %lld, where %s",
@@ -166,6 +138,7 @@ sb_status sb_weigh_against_noise(sb_verdict *verdict, sb_run *band) {
     self.first = verdict->first_step;
     self.end = verdict->steps_compared > 0 ? sb_min(self.first + verdict->steps_compared, band->steps) : 0;
     SB_TRY(describe_band(&self));
+    SB_TRY(sb_doubt_rounding(verdict, self.tolerance.band.races, &self.doubt));
     weigh_all(&self);
     judge(&self);
     if (sb_is_pytorch(&band->header) && self.noise->place == SB_INSIDE && verdict->finding_count > 0)

@@ -141,8 +141,12 @@ static sb_status compare_engine_runs(sb_verdict *verdict, int64_t first, int64_t
 }
 
 static sb_status compare(sb_run *a, sb_run *b, int64_t first, int64_t end, bool root_only, sb_verdict *verdict) {
-    *verdict = (sb_verdict){
-        .run = {a, b}, .asked_first = first, .asked_end = end, .root_only = root_only, .first_step = first};
+    *verdict = (sb_verdict){.run = {a, b},
+                            .asked_first = first,
+                            .asked_end = end,
+                            .root_only = root_only,
+                            .first_step = first,
+                            .first_unmatched = {-1, -1}};
     if (sb_is_imported(&a->header) || sb_is_imported(&b->header))
         return sb_compare_logs(verdict);
     bool is_pytorch = sb_is_pytorch(&a->header);

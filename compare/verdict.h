@@ -107,9 +107,10 @@ typedef struct {
     int64_t asked_first, asked_end; // the range, as it was given
     bool root_only;
     int64_t first_step, steps_compared, metrics_compared;
-    bool whole_runs;      // no range was asked for, or it covers both
-    bool is_covered;      // both runs have all that was asked for
-    sb_finding *findings; // earliest first
+    int64_t first_unmatched[2]; // the first step in which a PyTorch run has a result that the other has not, or -1
+    bool whole_runs;            // no range was asked for, or it covers both
+    bool is_covered;            // both runs have all that was asked for
+    sb_finding *findings;       // earliest first
     int64_t finding_count, finding_capacity;
     sb_growth growth, *parts;
     int64_t part_count;

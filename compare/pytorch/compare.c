@@ -217,6 +217,9 @@ sb_status sb_compare_pytorch(sb_verdict *verdict, int64_t first, int64_t end, bo
         SB_TRY(list_what_is_the_same(&pair));
     }
     verdict->metrics_compared = seen.results.compared;
+    for (int side = 0; side < 2; side++)
+        if (seen.results.unmatched[side] > 0)
+            verdict->first_unmatched[side] = seen.results.first_unmatched[side];
     describe_coverage(&pair, &seen);
     return SB_OK;
 }

@@ -25,6 +25,8 @@ sb_status sb_tally_lists(const sb_results lists[2], int64_t step, sb_arena *aren
         return SB_OK;
     for (int side = 0; side < 2; side++)
         SB_TRY(index_set(arena, &set[side]));
+    for (int side = 0; side < 2; side++)
+        tally->first_unmatched[side] = tally->unmatched[side] > 0 ? tally->first_unmatched[side] : step;
     sb_hash_index lacking; // the second run's results that the first has not, by subject
     SB_TRY(sb_hash_index_make(arena, set[1].list.count, &lacking));
     for (int64_t i = set[1].list.count - 1; i >= 0; i--) {

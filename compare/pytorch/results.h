@@ -7,6 +7,7 @@ typedef struct {
     int64_t step; // the first that holds a conflict, or -1
     sb_goal goal; // its two values
     int64_t compared, unmatched[2];
+    int64_t first_unmatched[2]; // a step, if there are any
 } sb_result_tally;
 
 // A subject may have several values, as when a model and its average see the same batch. The runs conflict if each has

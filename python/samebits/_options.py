@@ -15,7 +15,7 @@ class Options:
         self.stem = variables["SAMEBITS_STEM"]
         self.detail: str = settings["detail"]
         self.most_steps: int = settings["steps"]
-        self.is_watched: bool = settings["watched"]  # `most_steps` may then fall at any step
+        self.is_rerun: bool = settings["rerun"]  # by `check`, `vary` or `noise`; `most_steps` may then fall
         self.nudge: int = settings["nudge"]
         self.change = variables.get("SAMEBITS_CHANGE", "")  # by `vary`
         self.dumps = [(int(step), name) for step, _, name in (dump.partition(":") for dump in settings["dumps"])]

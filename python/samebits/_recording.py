@@ -120,6 +120,8 @@ class Recording:
                 self._report(error, is_ours)
             finally:
                 self._detach()
+            if is_ours and self.options.is_rerun and not (self.watcher and self.watcher.is_worker):
+                raise SystemExit(1)  # or it would train to its end, for nobody
         return is_ours
 
     def _report(self, error: BaseException, is_ours: bool) -> None:
@@ -135,7 +137,7 @@ class Recording:
             import logging
 
             # A loader's workers may outlive a recording that has ended well.
-            if is_ours and not (self.watcher and self.watcher.is_worker):
+            if is_ours and not (self.options.is_rerun or (self.watcher and self.watcher.is_worker)):
                 logging.getLogger("samebits").warning("samebits: %s; the program goes on unrecorded", failure)
 
     def _detach(self) -> None:

@@ -24,14 +24,19 @@ class Sender:
         text = json.dumps(head).encode()
         self.socket.sendall(struct.pack("II", len(text), len(data)) + text + data)
 
-    def train(self, steps, loss=1.0, ops=1, settings="", data=b""):
+    def train(self, steps, loss=1.0, ops=1, settings="", data=b"", inputs=0):
         (bits,) = struct.unpack("q", struct.pack("d", loss))
         rows = [["forward", "aten::add", "model", "train.py:1", "", "", f"t{n}", "float32[1]"] for n in range(ops)]
         for _ in range(steps):
             record = {"hashes": [self.step] * 8, "loss": bits, "lr": 0, "samples": 4, "settings": settings}
+            record["hashes"][1] += inputs
             head = {"rank": self.rank, "ranks": self.ranks, "step": self.step, "ops": rows, "record": record}
             self.send(os.urandom(88 * ops) + data, kind="stretch", **head)
             self.step += 1
+        return self
+
+    def describe(self, **environment):
+        self.send(kind="facts", environment=[[key, value, "machine"] for key, value in environment.items()])
         return self
 
     def may_go_on(self):

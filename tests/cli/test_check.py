@@ -229,6 +229,27 @@ sender.end()
     assert (verdict["findings"][0]["phase"], verdict["runs"][1]["steps"]) == ("evaluation", 6)
 
 
+@pytest.mark.parametrize(("subject", "flags", "status"), [(1, [], 0), (2, [], 2), (0, [], 2), (0, ["--steps", "2"], 0)])
+def test_a_result_of_the_reference_must_not_be_missing(subject, flags, status):
+    script = """
+data = struct.pack("QQ", int(sys.argv[1]), 7) * (sys.argv[1] != "0")
+Sender().train(2, ops=0).train(1, ops=0, data=data).end()
+"""
+    check("--update", *python(script, 1))
+    check(*flags, *python(script, subject), status=status)
+
+
+def test_no_tensors_of_the_users_are_overwritten():
+    names = ["ref.safetensors", "model.safetensors", "model.step0.conv1.weight.setup.safetensors"]
+    for name in names:
+        Path(name).write_text("precious")
+    for _ in range(2):
+        check(SMALL, "--update", "--steps", "1")
+    check("-o", "model.db", "--set", "seed=1", status=1)
+    assert [Path(name).read_text() for name in names] == ["precious"] * 3
+    assert read_safetensors("model.2.safetensors")
+
+
 def test_a_command_has_the_references_length():
     check("--update", "--steps", "6", *player())
     assert check(*player())["steps_compared"] == 6

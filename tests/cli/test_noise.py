@@ -1,5 +1,6 @@
 """`samebits noise`, and what `diff` and `check` make of a band."""
 
+import json
 from pathlib import Path
 
 import numpy as np
@@ -104,6 +105,37 @@ def test_the_allowed_gap_is_what_the_manual_says():
     assert weighed("--steps", "50:200")["result"] == "inside"
 
 
+@pytest.mark.parametrize(
+    ("machine", "training", "doubt"),
+    [
+        ("{'cpu': 'other'}", "train(110, loss=1 + 1e-7, ops=0)", None),
+        ("{'os.kernel': 'other'}", "train(110, loss=1 + 1e-7, ops=0)", "the machine is the same"),
+        ("{'cpu': 'other'}", "train(110, ops=0, inputs=1)", None),
+        ("{'cpu': 'other'}", "train(70, ops=0).train(40, ops=0, inputs=1)", "at step 70"),
+        ("{'cpu': 'other'}", "train(70, loss=1 + 1e-7, ops=0).train(40, ops=0, inputs=1)", "step 70"),
+    ],
+)
+def test_without_ops_only_what_another_machine_explains_passes(machine, training, doubt):
+    samebits("noise", "--twins", 1, *player(steps=110))
+    command = python(f"Sender().describe(**{machine}).{training}.end()", "{out}")
+    done = samebits("check", "band.db", "--noise", "band.db", "--json", *command, status=1 if doubt else 0)
+    found = json.loads(done.stdout)["noise"]
+    assert found["result"] == "inside"
+    assert not doubt or doubt in found["summary"]
+
+
+def test_a_training_that_races_passes_on_its_own_machine():
+    command = python("Sender().train(3, loss=1 + 1e-14 * os.getpid(), ops=0).end()", "{out}")
+    samebits("noise", "--twins", 1, *command)
+    samebits("check", "band.db", "--noise", "band.db", *command)
+
+
+@pytest.mark.parametrize(("rest", "words"), [("0", "ends before step 1"), ("2", "has no finite loss in step 1")])
+def test_a_twin_that_breaks_down_is_warned_of(rest, words):
+    script = f"Sender().train(1, ops=0).train(*({rest}, float('nan'), 0) if ASKED['nudge'] else (2, 1, 0)).end()"
+    assert f"twin 1 {words}" in samebits("noise", "--twins", 1, *python(script, "{out}")).stderr
+
+
 def test_a_loss_that_is_not_finite_is_outside():
     samebits("noise", "--twins", 1, *player(steps=107))
     samebits("record", "-o", "a.db", *player(steps=107))
@@ -116,6 +148,7 @@ def test_a_loss_that_is_not_finite_is_outside():
     ("script", "words"),
     [
         ("Sender().train(2, loss=1 + ASKED['nudge'], ops=0).end()", "another first loss"),
+        ("Sender().train(2, ops=0).train(1, ops=0, inputs=os.getpid()).end()", "the repeat differs"),
         ("Sender().train(2, ops=0).end()", "no nudge changed a bit"),
         ("Sender().train(2, loss=float('nan'), ops=0).end()", "no loss"),
         ("Sender().train(2, ops=0).end(); sys.exit(ASKED['nudge'])", "twin 1 failed"),

@@ -104,6 +104,18 @@ def test_unchanged_runs_that_differ_mask_the_rest():
     assert "threads" in having("masked", changes)
 
 
+def test_a_run_that_differs_by_chance_is_not_blamed_on_its_change():
+    changes = play("sys.argv[3].endswith('out3')", 1)
+    assert (having("differs", changes), having("masked", changes)) == (["nothing"], ["threads"])
+
+
+def test_evaluating_other_samples_is_a_difference():
+    script = PLAYER.replace("ops=0)", 'ops=0, data=struct.pack("QQ", int(get("PYTHONHASHSEED")), 7))')
+    changes = vary(*python(script, "0", "{}", "{out}"), status=1)
+    assert having("differs", changes) == ["hash seed"]
+    assert changes["hash seed"]["finding"]["phase"] == "evaluation"
+
+
 def test_a_change_that_breaks_the_command_is_no_pass():
     changes = play("0 / (get('SAMEBITS_CHANGE') != 'workers')", 2)
     assert having("failed", changes) == ["loader workers"]

@@ -139,7 +139,7 @@ def test_vary_finds_sets_listings_workers_and_racy_ops(tmp_path):
 def test_a_missing_seed_is_found_by_vary_and_refused_by_noise(tmp_path):
     _, changes = vary(tmp_path, CNN.replace("torch.manual_seed(0)", ""), 1)
     assert (changes["nothing"]["finding"]["cause"], changes["threads"]["result"]) == ("seed", "untried")
-    assert "another seed" in run(tmp_path, "noise", "--", sys.executable, "train.py", "{out}", status=2)[1]
+    assert "(seed) is not shown" in run(tmp_path, "noise", "--", sys.executable, "train.py", "{out}", status=2)[1]
 
 
 @pytest.mark.parametrize("name", ["vary", pytest.param("noise", marks=long)])
@@ -171,6 +171,18 @@ def test_check_stops_all_ranks(tmp_path):
         "complete",
         8,
     )
+
+
+@long
+def test_a_training_behind_a_shell_ends_with_its_interrupted_check(tmp_path):
+    script = CNN.replace("range(10)", "range(10**9)").replace('step", step)', 'step", step, flush=True)')
+    shell = f"{sys.executable} {write_script(tmp_path, script)[1]} .; true {{out}}"
+    words = [SAMEBITS, "check", "ref.db", "--update", "--", "sh", "-c", shell]
+    process = subprocess.Popen(words, cwd=tmp_path, env=ENVIRONMENT, stderr=subprocess.PIPE, text=True)
+    next(line for line in process.stderr if "made step" in line)
+    process.terminate()
+    process.communicate(timeout=TIMEOUT)  # the training holds the pipe for as long as it lives
+    assert process.returncode == 2
 
 
 @long

@@ -306,7 +306,7 @@ class Steps:
 
     def _stop_if_asked(self) -> None:
         options = self._recording.options
-        if options.is_watched and self._recording.active:
+        if options.is_rerun and self._recording.active:
             options.most_steps = self._link.ask_when_to_stop()
         if self.present >= options.most_steps:
             self._recording.finish()
