@@ -66,6 +66,28 @@ bool sb_parse_integer(const char *text, int64_t *value) {
     return (double)*value == real;
 }
 
+bool sb_parse_size(const char *text, int64_t *bytes) {
+    char digits[32];
+    size_t length = strspn(text, "0123456789._");
+    double size;
+    if (snprintf(digits, sizeof digits, "%.*s", (int)length, text) >= (int)sizeof digits ||
+        !sb_parse_real(digits, &size))
+        return false;
+    const char *unit = text + length + strspn(text + length, " "), *prefixes = "kKmMgGtT";
+    const char *prefix = *unit ? strchr(prefixes, *unit) : NULL;
+    if (prefix) {
+        bool is_binary = unit[1] == 'i' || unit[1] == 'I';
+        unit += 1 + is_binary;
+        for (ptrdiff_t power = (prefix - prefixes) / 2; power >= 0; power--)
+            size *= is_binary ? 1024 : 1000;
+    }
+    unit += *unit == 'B' || *unit == 'b';
+    if (*unit || size < 1 || size > 0x1p62)
+        return false;
+    *bytes = (int64_t)(size + 0.5);
+    return true;
+}
+
 sb_number_text sb_format_real(double value) {
     sb_number_text number;
     locale_t previous = enter_c_locale();

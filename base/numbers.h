@@ -9,6 +9,8 @@
 bool sb_parse_integer(const char *text, int64_t *value);
 // Finite decimal numbers only.
 bool sb_parse_real(const char *text, double *value);
+// At least one byte: "4096", "500M", "5.5 GB" or "6GiB". K, M, G and T are powers of 1000, and with an i of 1024.
+bool sb_parse_size(const char *text, int64_t *bytes);
 
 typedef struct {
     char text[32];

@@ -94,6 +94,13 @@ sb_status cli_open_backend(const cli_arguments *arguments, const sb_train_option
                                       : sb_openblas_backend(isa, (int)threads, backend);
 }
 
+static sb_status read_memory_limit(const cli_arguments *arguments, int64_t *bytes) {
+    const char *text = cli_value(arguments, "--memory-limit", NULL);
+    if (!text || sb_parse_size(text, bytes))
+        return SB_OK;
+    return SB_FAIL(SB_INVALID, "--memory-limit takes a size such as 500M, 5.5G or 6GiB, not '%s'", text);
+}
+
 static sb_status read_dumps(cli_arguments *arguments, cli_values given, sb_train_options *how) {
     sb_dump *dumps = sb_arena_allocate(&arguments->arena, given.count, sizeof *dumps);
     if (!dumps)
@@ -122,6 +129,7 @@ static sb_status train(cli_arguments *arguments, const cli_recording *recording,
                             .on_notice = on_notice,
                             .context = &progress};
     SB_TRY(read_dumps(arguments, recording->dumps, &how));
+    SB_TRY(read_memory_limit(arguments, &how.memory_limit));
     SB_TRY(read_mode(arguments, &how));
     SB_TRY(cli_open_backend(arguments, &how, backend));
 

@@ -11,7 +11,8 @@
     {"--kernels-from", "RUN.db", "choose the kernels that this run chose, and take its mode"}, \
     {"--device", "DEVICE", "cpu (the default), cuda, or cuda:N"}, \
     {"--threads", "N", "compute threads on the CPU (every core)"}, \
-    {"--isa", "ISA", "scalar, avx2, avx512 or neon (the best that the CPU has)"}
+    {"--isa", "ISA", "scalar, avx2, avx512 or neon (the best that the CPU has)"}, \
+    {"--memory-limit", "SIZE", "as 500M or 5.5G: recompute activations to stay within it, with the same bits"}
 // clang-format on
 
 // By --device, --threads and --isa, for the mode and the pinned run in `how`.

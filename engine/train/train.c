@@ -94,6 +94,7 @@ static sb_status plan(run *self) {
     int64_t last = sb_batch_samples(&self->sampler, sb_min(self->steps, self->sampler.steps_per_epoch) - 1);
     SB_TRY(sb_trainer_start(trainer, self->config, self->backend, options->pinned, &self->witness));
     trainer->nudge = options->nudge;
+    trainer->memory_limit = options->memory_limit;
     SB_TRY(sb_plan_step(trainer, full));
     SB_TRY(sb_plan_step(trainer, last));
     if (!options->inspector)

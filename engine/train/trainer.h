@@ -18,7 +18,8 @@ typedef struct {
     const sb_config *config;
     sb_witness *witness;
     sb_runner runner;
-    int64_t nudge; // the way in which the starting weights are nudged, or 0
+    int64_t nudge;        // the way in which the starting weights are nudged, or 0
+    int64_t memory_limit; // in bytes of the backend's memory, or 0
 
     // The one block of the backend's memory, and the parts of it that the runner's regions do not keep.
     void *memory;
