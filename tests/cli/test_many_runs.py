@@ -35,7 +35,8 @@ RUNS = {
 def library(tmp_path_factory):
     folder = tmp_path_factory.mktemp("runs")
     for name, changes in RUNS.items():
-        train(folder / name, "--threads 2", *changes)
+        # Some OpenBLAS kernels add a short sum in our order; this makes conv2's long enough to differ on all.
+        train(folder / name, "--threads 2", "model.layers.0.conv.channels=64", *changes)
     return folder
 
 
