@@ -75,6 +75,18 @@ CUresult cuDeviceGetName(char *name, int len, CUdevice dev) {
     return CUDA_SUCCESS;
 }
 
+// Each host has cards of its own.
+#undef cuDeviceGetUuid
+CUresult cuDeviceGetUuid(CUuuid *uuid, CUdevice dev) {
+    char host[256] = "";
+    gethostname(host, sizeof host - 1);
+    *uuid = (CUuuid){0};
+    for (size_t i = 0; host[i]; i++)
+        uuid->bytes[i % 15] = (char)(uuid->bytes[i % 15] * 31 + host[i]);
+    uuid->bytes[15] = (char)dev;
+    return CUDA_SUCCESS;
+}
+
 CUresult cuDeviceGetAttribute(int *pi, CUdevice_attribute attrib, CUdevice dev) {
     (void)dev;
     switch (attrib) {

@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/integers.h"
 #include "base/modules.h"
@@ -12,11 +13,16 @@ enum { STUB_LIBRARY = 34, NO_DEVICE = 100, DRIVER_MISMATCH = 803 };
 enum { MULTIPROCESSOR_COUNT = 16, CAPABILITY_MAJOR = 75, CAPABILITY_MINOR = 76 };
 
 typedef struct {
+    unsigned char bytes[16];
+} uuid;
+
+typedef struct {
     int (*start)(unsigned flags);
     int (*version)(int *version);
     int (*count)(int *count);
     int (*device)(int *device, int ordinal);
     int (*name)(char *name, int room, int device);
+    int (*uuid)(uuid *id, int device);
     int (*attribute)(int *value, int attribute, int device);
     int (*memory)(size_t *bytes, int device);
 } calls;
@@ -27,6 +33,7 @@ static bool find_calls(void *library, calls *cuda) {
            sb_find_function(library, "cuDeviceGetCount", &cuda->count) &&
            sb_find_function(library, "cuDeviceGet", &cuda->device) &&
            sb_find_function(library, "cuDeviceGetName", &cuda->name) &&
+           sb_find_function(library, "cuDeviceGetUuid", &cuda->uuid) && // _v2 would tell the slices of a card apart
            sb_find_function(library, "cuDeviceGetAttribute", &cuda->attribute) &&
            sb_find_function(library, "cuDeviceTotalMem_v2", &cuda->memory);
 }
@@ -63,15 +70,26 @@ static sb_status explain(int error) {
     }
 }
 
+static void write_uuid(uuid id, sb_gpu *gpu) {
+    char *end = stpcpy(gpu->uuid, "GPU");
+    for (int i = 0; i < SB_COUNT(id.bytes); i++) {
+        bool begins_group = i == 0 || i == 4 || i == 6 || i == 8 || i == 10;
+        end += snprintf(end, sizeof "-ff", "%s%02x", begins_group ? "-" : "", id.bytes[i]);
+    }
+}
+
 static int read_gpu(const calls *cuda, int ordinal, sb_gpu *gpu) {
     int device, major = 0, minor = 0;
     size_t bytes = 0;
+    uuid id = {0};
     int error = cuda->device(&device, ordinal);
     error = error ? error : cuda->name(gpu->name, sizeof gpu->name, device);
+    error = error ? error : cuda->uuid(&id, device);
     error = error ? error : cuda->attribute(&major, CAPABILITY_MAJOR, device);
     error = error ? error : cuda->attribute(&minor, CAPABILITY_MINOR, device);
     error = error ? error : cuda->attribute(&gpu->multiprocessors, MULTIPROCESSOR_COUNT, device);
     error = error ? error : cuda->memory(&bytes, device);
+    write_uuid(id, gpu);
     gpu->capability = 10 * major + minor;
     gpu->memory_bytes = (int64_t)bytes;
     return error;

@@ -10,6 +10,7 @@ enum { SB_MOST_GPUS = 64 };
 
 typedef struct {
     char name[128];
+    char uuid[41];  // "GPU-8932f937-d72c-4106-c12f-20bd9faed9f6", as nvidia-smi -L has it; MIG slices have their card's
     int capability; // 86 for 8.6
     int multiprocessors;
     int64_t memory_bytes;
