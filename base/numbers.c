@@ -100,6 +100,21 @@ sb_number_text sb_format_real(double value) {
     return number;
 }
 
+sb_number_text sb_format_size(int64_t bytes, sb_rounding_way way) {
+    static const char *const units[] = {"B", "kB", "MB", "GB", "TB"};
+    int power = 0; // of ten, by which the three digits are scaled
+    for (; bytes >= 1000 && power < 12; power++)
+        bytes = bytes / 10 + (way == SB_ROUND_UP && bytes % 10 > 0);
+    int unit = (power + 2) / 3, decimals = 3 * unit - power, scale = decimals == 2 ? 100 : 10;
+    sb_number_text size;
+    if (decimals == 0)
+        snprintf(size.text, sizeof size.text, "%lld %s", (long long)bytes, units[unit]);
+    else
+        snprintf(size.text, sizeof size.text, "%d.%0*d %s", (int)bytes / scale, decimals, (int)bytes % scale,
+                 units[unit]);
+    return size;
+}
+
 void sb_format_hex(const void *bytes, size_t length, char *text) {
     static const char digits[] = "0123456789abcdef";
     for (const uint8_t *at = bytes; length > 0; at++, length--) {

@@ -18,6 +18,9 @@ typedef struct {
 
 // The shortest text that reads back as the same double.
 sb_number_text sb_format_real(double value);
+// As "12.4 MB", which sb_parse_size reads. A need is rounded up and a supply down, so that either can be relied on.
+typedef enum { SB_ROUND_DOWN, SB_ROUND_UP } sb_rounding_way;
+sb_number_text sb_format_size(int64_t bytes, sb_rounding_way way);
 
 // Writes 2 * length digits and a terminator.
 void sb_format_hex(const void *bytes, size_t length, char *text);

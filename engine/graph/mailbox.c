@@ -3,7 +3,7 @@
 #include "engine/kernels/transfer.h"
 
 static sb_status take_slot(sb_mailbox *mailbox, sb_letter **slot, int64_t *ticket) {
-    if (mailbox->waiting == SB_MAILBOX_SLOTS)
+    if (mailbox->waiting == mailbox->slot_count)
         SB_TRY(sb_mailbox_collect(mailbox));
     *ticket = mailbox->count + mailbox->waiting;
     *slot = &mailbox->slots[mailbox->waiting++];

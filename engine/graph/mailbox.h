@@ -9,13 +9,13 @@ typedef union {
     float value;
 } sb_letter;
 
-// A step that posts more has them collected in several copies.
+// The most that are worth their memory. A step that posts more than there are has them collected in several copies.
 enum { SB_MAILBOX_SLOTS = 16384 };
 
 typedef struct {
     const sb_backend *backend;
-    sb_letter *slots; // borrowed: SB_MAILBOX_SLOTS of them in the backend's memory, zeroed
-    int64_t waiting;
+    sb_letter *slots; // borrowed: in the backend's memory, zeroed
+    int64_t slot_count, waiting;
     sb_letter *letters; // those collected, by ticket
     int64_t count, capacity;
 } sb_mailbox;

@@ -1,8 +1,6 @@
 // Planning a program: its kernels and its memory.
-#include <string.h>
-
 #include "base/integers.h"
-#include "engine/graph/program.h"
+#include "engine/graph/layout.h"
 
 // Buffers start aligned, but for a shard's part of the batch, which starts at any sample.
 static uintptr_t address_bits(const sb_tensor *tensor, sb_address address) {
@@ -51,32 +49,9 @@ static sb_status plan_op(sb_program *program, sb_program_op *op, const sb_backen
     return SB_OK;
 }
 
-// Each temporary takes the lowest gap that fits, which also reuses the memory most likely to be in cache.
-static sb_status place_temporaries(sb_program *program) {
-    const sb_temporary **alive = sb_allocate(program->temporary_count, sizeof(sb_temporary *)); // by offset
-    if (!alive)
-        return SB_NO_MEMORY;
-    int64_t alive_count = 0;
-    for (int64_t index = 0; index < program->temporary_count; index++) {
-        sb_temporary *next = &program->temporaries[index];
-        int64_t kept = 0, at = 0;
-        for (int64_t i = 0; i < alive_count; i++)
-            if (alive[i]->last_op >= next->first_op)
-                alive[kept++] = alive[i];
-        for (next->offset = 0; at < kept && alive[at]->offset - next->offset < next->bytes; at++)
-            next->offset = alive[at]->offset + alive[at]->bytes;
-        memmove(alive + at + 1, alive + at, (size_t)(kept - at) * sizeof(sb_temporary *));
-        alive[at] = next;
-        alive_count = kept + 1;
-        program->temporary_bytes = sb_max(program->temporary_bytes, next->offset + next->bytes);
-    }
-    sb_free(alive);
-    return SB_OK;
-}
-
 sb_status sb_program_plan(sb_program *program, const sb_backend *backend, const sb_run *pinned) {
     SB_TRY(sb_arena_status(&program->arena));
     for (int64_t i = 0; i < program->op_count; i++)
         SB_TRY(plan_op(program, &program->ops[i], backend, pinned));
-    return place_temporaries(program);
+    return sb_lay_out(program->temporaries, program->temporary_count, &program->temporary_bytes);
 }

@@ -58,7 +58,7 @@ static void keep_until(sb_program *program, sb_value value, int64_t op) {
 }
 
 void sb_keep_result(sb_program *program, sb_value value) {
-    keep_until(program, value, INT64_MAX);
+    keep_until(program, value, SB_KEPT);
 }
 
 static bool is_on_record(const sb_program_op *op, const char *name) {

@@ -58,12 +58,17 @@ typedef struct {
     sb_instruction *instructions;
     int64_t input_count, output_count, instruction_count;
     int64_t input_capacity, output_capacity, instruction_capacity;
+    bool is_repeat; // of launches that ran before, whose results were dropped to save memory
 } sb_program_op;
+
+#define SB_KEPT INT64_MAX // the last op of a temporary that is read after the program has run
 
 typedef struct {
     int64_t bytes, offset;
     int64_t first_op, last_op; // it is alive from the one through the other
 } sb_temporary;
+
+typedef struct sb_original sb_original;
 
 // A zeroed program is empty.
 typedef struct {
@@ -72,6 +77,8 @@ typedef struct {
     sb_temporary *temporaries;
     int64_t op_count, op_capacity, temporary_count, temporary_capacity;
     int64_t temporary_bytes, workspace_bytes; // known once planned
+    sb_original *original;                    // what recompute.h keeps of it
+    double repeated_work;                     // an estimate, as a share of the work without repeats
     bool has_run;
 } sb_program;
 
@@ -119,3 +126,7 @@ sb_value sb_draw(sb_program *program, sb_stream stream, sb_shape shape, bool by_
 // Checks the launches, chooses their kernels, and gives each temporary a place that it shares with those dead by then.
 // `pinned`, which may be NULL, is a run whose kernels are wished for; it must outlive the program.
 sb_status sb_program_plan(sb_program *program, const sb_backend *backend, const sb_run *pinned) SB_MUST_USE;
+
+static inline int64_t sb_program_bytes(const sb_program *program) {
+    return program->temporary_bytes + program->workspace_bytes;
+}

@@ -2,16 +2,14 @@
 
 #include <string.h>
 
+#include "base/integers.h"
+#include "engine/graph/recompute.h"
+
 sb_status sb_runner_prepare(sb_runner *runner, sb_program *program) {
     SB_TRY(sb_program_plan(program, runner->backend, runner->pinned));
-    int64_t needed = program->temporary_bytes + program->workspace_bytes;
-    if (runner->memory && needed > runner->memory_bytes)
-        return SB_FAIL(SB_INVALID, "a program needs %lld bytes, where %lld were planned", (long long)needed,
-                       (long long)runner->memory_bytes);
-    if (needed > runner->memory_bytes) {
-        runner->memory_bytes = needed;
-        runner->workspace_bytes = program->workspace_bytes;
-    }
+    if (runner->memory)
+        return sb_program_fit(program, runner->memory_bytes);
+    runner->memory_bytes = sb_max(runner->memory_bytes, sb_program_bytes(program));
     return SB_OK;
 }
 

@@ -20,11 +20,10 @@ typedef struct {
     int64_t step, first_sample;
     char *memory; // the backend's, for the temporaries and then the workspace
 
-    int64_t memory_bytes;    // the most that any prepared program needs
-    int64_t workspace_bytes; // of that
+    int64_t memory_bytes; // the most that any prepared program needs
 } sb_runner;
 
-// Plans the program. Once there is memory, it must fit that.
+// Plans the program. Once there is memory, it is fitted to that.
 sb_status sb_runner_prepare(sb_runner *runner, sb_program *program) SB_MUST_USE;
 sb_status sb_runner_run(sb_runner *runner, sb_program *program) SB_MUST_USE;
 // The value with its address. A temporary's is good until the next program is run.

@@ -39,6 +39,7 @@ typedef struct {
     void (*release)(const sb_backend *backend, void *memory);
     sb_status (*copy)(const sb_backend *backend, void *to, const void *from, int64_t bytes, sb_direction direction);
     sb_status (*clear)(const sb_backend *backend, void *memory, int64_t bytes);
+    sb_status (*free_bytes)(const sb_backend *backend, int64_t *bytes);
 } sb_device_memory;
 
 struct sb_backend {

@@ -2,6 +2,15 @@
 
 #include <string.h>
 
+#include "base/headroom.h"
+
+sb_status sb_device_free_bytes(const sb_backend *backend, int64_t *bytes) {
+    if (backend->memory)
+        return backend->memory->free_bytes(backend, bytes);
+    *bytes = sb_memory_headroom("");
+    return SB_OK;
+}
+
 sb_status sb_device_allocate(const sb_backend *backend, int64_t bytes, void **memory) {
     if (backend->memory)
         return backend->memory->allocate(backend, bytes, memory);

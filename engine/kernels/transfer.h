@@ -4,6 +4,8 @@
 
 #include "engine/kernels/backend.h"
 
+// What could be taken now; INT64_MAX if the host does not say.
+sb_status sb_device_free_bytes(const sb_backend *backend, int64_t *bytes) SB_MUST_USE;
 // Aligned to SB_ALIGNMENT, and holding anything.
 sb_status sb_device_allocate(const sb_backend *backend, int64_t bytes, void **memory) SB_MUST_USE;
 void sb_device_free(const sb_backend *backend, void *memory);

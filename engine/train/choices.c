@@ -79,7 +79,7 @@ sb_status sb_report_choices(const sb_trainer *trainer, sb_notice_callback *notif
     for (const sb_cached_pass *cached = trainer->passes; cached < trainer->passes + SB_CACHED_PASSES; cached++) {
         const sb_program *program = &cached->pass.program;
         for (int64_t op = 0; op < program->op_count; op++)
-            for (int64_t i = 0; i < program->ops[op].instruction_count; i++)
+            for (int64_t i = 0; !program->ops[op].is_repeat && i < program->ops[op].instruction_count; i++)
                 if (sb_is_contraction(&program->ops[op].instructions[i].launch))
                     report_launch(&self, &program->ops[op], &program->ops[op].instructions[i]);
     }

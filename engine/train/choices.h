@@ -3,7 +3,4 @@
 
 #include "engine/train/trainer.h"
 
-// One line, which may quote a stranger's run file.
-typedef void sb_notice_callback(void *context, const char *notice);
-
 sb_status sb_report_choices(const sb_trainer *trainer, sb_notice_callback *notify, void *context) SB_MUST_USE;

@@ -144,6 +144,13 @@ sb_status sb_trainer_count_tensors(sb_trainer *trainer, int64_t batch_samples, i
     return SB_OK;
 }
 
+sb_status sb_trainer_count_letters(sb_trainer *trainer, int64_t batch_samples, int64_t *count) {
+    SB_TRY(sb_trainer_count_tensors(trainer, batch_samples, count));
+    int64_t batch_tensors = SB_FIRST_LAYER, losses = trainer->config->shards, clip_factors = 1;
+    *count += count_outputs(&trainer->setup) + batch_tensors + losses + clip_factors;
+    return SB_OK;
+}
+
 sb_status sb_save_weights(sb_trainer *trainer, const char *path, sb_digest *digest) {
     const sb_graph *graph = &trainer->config->graph;
     sb_named_tensor *tensors = sb_arena_allocate(&trainer->arena, graph->parameter_count, sizeof *tensors);

@@ -14,6 +14,14 @@ typedef struct {
     int64_t last_used;
 } sb_cached_pass;
 
+// Of the backend's memory, in bytes.
+typedef struct {
+    int64_t state;         // all that outlives a program
+    int64_t unconstrained; // the whole block, were nothing recomputed
+    int64_t workspace;     // of the program that needs most
+    bool is_short;         // the device, and not the limit, is what forced any recomputation
+} sb_memory_need;
+
 typedef struct {
     const sb_config *config;
     sb_witness *witness;
@@ -23,6 +31,7 @@ typedef struct {
 
     // The one block of the backend's memory, and the parts of it that the runner's regions do not keep.
     void *memory;
+    sb_memory_need need;
     float *images; // of the batch; on the CPU, the batch's own
     int32_t *labels;
     float *old_weights;                  // on a GPU, to undo an update
@@ -43,10 +52,16 @@ sb_status sb_trainer_start(sb_trainer *trainer, const sb_config *config, const s
 void sb_trainer_release(sb_trainer *trainer);
 
 // Plans the passes for a size of batch, or for evaluating. Then takes the memory for all that was planned, and no more
-// is taken after that.
+// is taken after that. To stay within the limit and the device's free memory, passes recompute what they must; if that
+// is not enough, SB_NO_MEMORY says what would be.
 sb_status sb_plan_step(sb_trainer *trainer, int64_t batch_samples) SB_MUST_USE;
 sb_status sb_plan_evaluation(sb_trainer *trainer, const sb_sampler *sampler) SB_MUST_USE;
 sb_status sb_trainer_allocate(sb_trainer *trainer, int64_t batch_samples) SB_MUST_USE;
+
+// One line, which may quote a stranger's run file.
+typedef void sb_notice_callback(void *context, const char *notice);
+// Tells how much memory was taken, for what, and what is recomputed.
+void sb_report_memory(const sb_trainer *trainer, sb_notice_callback *notify, void *context);
 
 static inline int64_t sb_sample_floats(const sb_trainer *trainer) {
     return sb_shape_count(&trainer->config->graph.nodes[SB_INPUT_NODE].shape);
@@ -63,6 +78,8 @@ sb_status sb_trainer_take_batch(sb_trainer *trainer, const sb_batch *batch) SB_M
 sb_status sb_trainer_run_pass(sb_trainer *trainer, sb_pass *pass, int64_t first) SB_MUST_USE;
 // How many tensors a step with a batch of that size puts on record.
 sb_status sb_trainer_count_tensors(sb_trainer *trainer, int64_t batch_samples, int64_t *count) SB_MUST_USE;
+// The most fingerprints and values that such a step posts.
+sb_status sb_trainer_count_letters(sb_trainer *trainer, int64_t batch_samples, int64_t *count) SB_MUST_USE;
 
 // One attempted update, which the witness has begun. SB_NOT_FINITE names the op; the step is on record even then.
 sb_status sb_train_step(sb_trainer *trainer, const sb_batch *batch) SB_MUST_USE;

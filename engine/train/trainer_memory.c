@@ -1,7 +1,15 @@
 // All that a training keeps in the backend's memory, laid out in one block.
+#include <stdio.h>
+
 #include "base/integers.h"
+#include "base/numbers.h"
+#include "engine/graph/recompute.h"
 #include "engine/kernels/transfer.h"
 #include "engine/train/trainer.h"
+
+// Of a device's free memory, a share is left if possible, for what libraries and the loader take later.
+enum { SPARE_SHARE = 16, MOST_SPARE_BYTES = 512 << 20 };
+enum { PROGRAM_COUNT = SB_CACHED_PASSES + 4 };
 
 // Without a block it only counts.
 typedef struct {
@@ -24,7 +32,7 @@ static void place_state(sb_trainer *trainer, layout *self, int64_t batch_samples
     region[SB_REGION_OPTIMIZER] = place(self, floats * sb_optimizer_state_count(&config->optimizer), sizeof(float));
     for (int depth = 0; config->shards >> depth > 0; depth++)
         trainer->gradients[depth] = place(self, floats, sizeof(float));
-    trainer->witness->mailbox.slots = place(self, SB_MAILBOX_SLOTS, sizeof(sb_letter));
+    trainer->witness->mailbox.slots = place(self, trainer->witness->mailbox.slot_count, sizeof(sb_letter));
     if (!trainer->runner.backend->memory)
         return;
     trainer->old_weights = place(self, floats, sizeof(float));
@@ -32,32 +40,146 @@ static void place_state(sb_trainer *trainer, layout *self, int64_t batch_samples
     trainer->labels = place(self, batch_samples, sizeof(int32_t));
 }
 
-static sb_status explain_shortage(const sb_runner *runner, int64_t state) {
-    int64_t workspace = runner->workspace_bytes, activations = runner->memory_bytes - workspace;
-    const char *remedy =
-        state >= sb_max(activations, workspace)
-            ? "The first shrinks only with a smaller model, or an optimizer with less state"
-        : activations >= workspace
-            ? "More train.shards or a lower train.batch_size shrink the activations, but change the results"
-            : "Another --mode takes other workspace, and more train.shards take less";
-    return SB_FAIL(
-        SB_NO_MEMORY,
-        "%s. The run takes %.1f MB for weights, gradients and optimizer state, %.1f MB for a shard's activations "
-        "and %.1f MB of kernels' workspace. %s%s",
-        sb_last_error(), (double)state / 1e6, (double)activations / 1e6, (double)workspace / 1e6, remedy,
-        runner->backend->memory ? "; --device cpu has the host's memory" : "");
+// Passes that were never written are empty.
+static sb_program *program_at(sb_trainer *trainer, int index) {
+    sb_program *others[] = {&trainer->setup, &trainer->add_gradients, &trainer->total_gradient,
+                            &trainer->update.program};
+    return index < SB_CACHED_PASSES ? &trainer->passes[index].pass.program : others[index - SB_CACHED_PASSES];
+}
+
+// What the programs share, by the one that needs most.
+typedef struct {
+    int64_t bytes, workspace;
+} scratch;
+
+static void include(scratch *most, const sb_program *program, int64_t bytes) {
+    if (bytes > most->bytes)
+        *most = (scratch){bytes, program->workspace_bytes};
+}
+
+static sb_status find_least(sb_trainer *trainer, scratch *least) {
+    *least = (scratch){0};
+    for (int i = 0; i < PROGRAM_COUNT; i++) {
+        sb_program *program = program_at(trainer, i);
+        int64_t bytes = 0;
+        if (sb_program_bytes(program) > least->bytes)
+            SB_TRY(sb_program_least_bytes(program, &bytes));
+        include(least, program, bytes);
+    }
+    return SB_OK;
+}
+
+static sb_status fit_programs(sb_trainer *trainer, int64_t room) {
+    scratch most = {0};
+    for (int i = 0; i < PROGRAM_COUNT; i++) {
+        sb_program *program = program_at(trainer, i);
+        SB_TRY(sb_program_fit(program, room));
+        include(&most, program, sb_program_bytes(program));
+    }
+    trainer->runner.memory_bytes = most.bytes;
+    trainer->need.workspace = most.workspace;
+    return SB_OK;
+}
+
+static sb_number_text need_text(int64_t bytes) {
+    return sb_format_size(bytes, SB_ROUND_UP);
+}
+
+static const char *remedy_for(const sb_trainer *trainer, scratch least) {
+    int64_t activations = least.bytes - least.workspace;
+    if (trainer->need.state >= sb_max(activations, least.workspace))
+        return "The state shrinks only with a smaller model, or an optimizer that keeps less";
+    if (activations >= least.workspace)
+        return "More train.shards or a lower train.batch_size shrink the activations, but change the results";
+    return trainer->runner.backend->memory ? "Another --mode takes other workspace, and more train.shards take less"
+                                           : "Fewer --threads take less workspace";
+}
+
+// Adds to the last error, which says what is in the way.
+static sb_status explain_shortage(const sb_trainer *trainer, scratch least, const char *advice) {
+    int64_t state = trainer->need.state;
+    return SB_FAIL(SB_NO_MEMORY,
+                   "%s. Even with recomputation the run needs %s: %s of state (weights, gradients, optimizer), %s of "
+                   "activations and %s of workspace. %s. %s",
+                   sb_last_error(), need_text(state + least.bytes).text, need_text(state).text,
+                   need_text(least.bytes - least.workspace).text, need_text(least.workspace).text, advice,
+                   remedy_for(trainer, least));
+}
+
+static sb_status explain_small_device(const sb_trainer *trainer, scratch least) {
+    return explain_shortage(trainer, least,
+                            trainer->runner.backend->memory
+                                ? "nvidia-smi lists the programs that hold GPU memory, and --device cpu has the host's"
+                                : "End other programs, or give the job more memory");
+}
+
+static sb_status check_least(const sb_trainer *trainer, scratch least, int64_t free_bytes) {
+    int64_t bytes = trainer->need.state + least.bytes;
+    if (bytes > free_bytes) {
+        sb_set_error("out of %smemory: %s are free", trainer->runner.backend->memory ? "GPU " : "",
+                     sb_format_size(free_bytes, SB_ROUND_DOWN).text);
+        return explain_small_device(trainer, least);
+    }
+    if (trainer->memory_limit == 0 || bytes <= trainer->memory_limit)
+        return SB_OK;
+    sb_set_error("--memory-limit is %s", sb_format_size(trainer->memory_limit, SB_ROUND_DOWN).text);
+    return explain_shortage(trainer, least, "Raise the limit to that");
+}
+
+// Takes the block, with no more than `room` for the programs unless they cannot do with that.
+static sb_status take_block(sb_trainer *trainer, int64_t room, int64_t free_bytes) {
+    sb_runner *runner = &trainer->runner;
+    scratch least = {0};
+    if (runner->memory_bytes > room) {
+        SB_TRY(find_least(trainer, &least));
+        SB_TRY(check_least(trainer, least, free_bytes));
+    }
+    SB_TRY(fit_programs(trainer, sb_max(room, least.bytes)));
+    sb_status status =
+        sb_device_allocate(runner->backend, trainer->need.state + runner->memory_bytes, &trainer->memory);
+    if (status != SB_NO_MEMORY)
+        return status;
+    if (runner->memory_bytes <= least.bytes)
+        return explain_small_device(trainer, least);
+    // What was said to be free is not to be had, as under ulimit -v.
+    trainer->need.is_short = true;
+    return take_block(trainer, runner->memory_bytes / 4 * 3, free_bytes);
 }
 
 sb_status sb_trainer_allocate(sb_trainer *trainer, int64_t batch_samples) {
     sb_runner *runner = &trainer->runner;
+    int64_t letters, free_bytes;
+    SB_TRY(sb_trainer_count_letters(trainer, batch_samples, &letters));
+    trainer->witness->mailbox.slot_count = sb_min(letters, SB_MAILBOX_SLOTS);
     layout state = {0};
     place_state(trainer, &state, batch_samples);
-    sb_status status = sb_device_allocate(runner->backend, state.bytes + runner->memory_bytes, &trainer->memory);
-    if (status == SB_NO_MEMORY)
-        return explain_shortage(runner, state.bytes);
-    SB_TRY(status);
+
+    SB_TRY(sb_device_free_bytes(runner->backend, &free_bytes));
+    int64_t usable = free_bytes - sb_min(free_bytes / SPARE_SHARE, MOST_SPARE_BYTES);
+    bool is_short = trainer->memory_limit == 0 || usable < trainer->memory_limit;
+    trainer->need = (sb_memory_need){state.bytes, state.bytes + runner->memory_bytes, .is_short = is_short};
+    SB_TRY(take_block(trainer, (is_short ? usable : trainer->memory_limit) - state.bytes, free_bytes));
+
     state = (layout){.block = trainer->memory};
     place_state(trainer, &state, batch_samples);
     runner->memory = state.block + state.bytes;
     return sb_device_clear(runner->backend, state.block, state.bytes);
+}
+
+void sb_report_memory(const sb_trainer *trainer, sb_notice_callback *notify, void *context) {
+    const sb_memory_need *need = &trainer->need;
+    double repeated = 0;
+    for (int i = 0; i < SB_CACHED_PASSES; i++)
+        if (trainer->passes[i].pass.program.repeated_work > repeated)
+            repeated = trainer->passes[i].pass.program.repeated_work;
+    char line[256], recomputed[128] = "nothing is recomputed";
+    if (repeated > 0)
+        snprintf(recomputed, sizeof recomputed, "recomputing about %lld%% of the work, as %s would exceed the %s",
+                 (long long)sb_max((int64_t)(100 * repeated + 0.5), 1), need_text(need->unconstrained).text,
+                 need->is_short ? "free memory" : "limit");
+    int64_t shared = trainer->runner.memory_bytes;
+    snprintf(line, sizeof line, "memory: %s (state %s, activations %s, workspace %s); %s",
+             need_text(need->state + shared).text, need_text(need->state).text,
+             need_text(shared - need->workspace).text, need_text(need->workspace).text, recomputed);
+    notify(context, line);
 }

@@ -87,7 +87,14 @@ static sb_status clear(const sb_backend *backend, void *memory, int64_t bytes) {
     return sb_cuda_check(sb_cuda_of(backend), cudaMemsetAsync(memory, 0, (size_t)bytes, backend->stream), "working");
 }
 
-const sb_device_memory sb_cuda_memory = {allocate, release, copy, clear};
+static sb_status free_bytes(const sb_backend *backend, int64_t *bytes) {
+    size_t available, total;
+    SB_TRY(sb_cuda_check(sb_cuda_of(backend), cudaMemGetInfo(&available, &total), "counting its free memory"));
+    *bytes = (int64_t)available;
+    return SB_OK;
+}
+
+const sb_device_memory sb_cuda_memory = {allocate, release, copy, clear, free_bytes};
 
 sb_status sb_cuda_launch(const sb_cuda *cuda, const void *kernel, int64_t blocks, int threads, void *arguments,
                          sb_call call) {
