@@ -1,4 +1,4 @@
-# The three GPU modules again, from the same host code and the same .cu files, for a stand-in and doubles that need no
+# The GPU modules again, from the same host code and the same .cu files, for a stand-in and doubles that need no
 # GPU. A program finds them when SAMEBITS_MODULES and LD_LIBRARY_PATH both name this build folder.
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
@@ -12,6 +12,10 @@ samebits_add_double(standin driver.c memory.c runtime.c threads.c ${PROJECT_SOUR
 set_target_properties(standin PROPERTIES OUTPUT_NAME cuda SOVERSION 1)
 file(CREATE_LINK libcuda.so.1 ${CMAKE_CURRENT_BINARY_DIR}/libnvidia-ml.so.1 SYMBOLIC)
 
+if(TARGET module_mpi)
+    file(CREATE_LINK ../../modules/samebits-mpi.so ${CMAKE_CURRENT_BINARY_DIR}/samebits-mpi.so SYMBOLIC)
+endif()
+
 # CMake would hand a .cu file to nvcc, so each gets a C++ file that includes it.
 foreach(source ${SAMEBITS_DEVICE_SOURCES})
     get_filename_component(name ${source} NAME_WE)
@@ -24,10 +28,19 @@ set_target_properties(standin_cuda PROPERTIES CXX_STANDARD 17 CXX_EXTENSIONS OFF
 
 foreach(library ${SAMEBITS_VENDOR_LIBRARIES})
     file(GLOB sources CONFIGURE_DEPENDS ${library}*/*.c)
-    samebits_add_double(${library}_double ${sources} vendor_math.c)
+    if(NOT library STREQUAL nccl)
+        list(APPEND sources vendor_math.c)
+    endif()
+    samebits_add_double(${library}_double ${sources})
     target_link_libraries(${library}_double PUBLIC standin)
     samebits_add_module(standin_${library} ${library} LINK sb_${library}_host ${library}_double)
 endforeach()
+
+if(TARGET nccl_double)
+    add_executable(test_nccl_double test_nccl_double.c)
+    target_link_libraries(test_nccl_double PRIVATE nccl_double sb_test_support)
+    add_test(NAME test_nccl_double COMMAND test_nccl_double)
+endif()
 
 if(TARGET sb_cudnn_host)
     file(STRINGS ${SAMEBITS_cudnn_INCLUDE}/cudnn_graph.h plans_without_a_gpu REGEX CUDNN_ATTR_ENGINE_DEVICEPROP)

@@ -1,5 +1,5 @@
-// What the three GPU modules offer. "cuda" is the backend, and needs only a driver. It loads "cublas" and "cudnn",
-// which link those libraries, when a vendor mode first has work for them.
+// What the GPU modules that compute offer. "cuda" is the backend, and needs only a driver. It loads "cublas" and
+// "cudnn", which link those libraries, when a vendor mode first has work for them.
 #pragma once
 
 #include "engine/kernels/backend.h"
