@@ -63,25 +63,6 @@ static void describe_library(checkup *self, const char *label, bool products) {
                : SB_PIECE(&self->page, "not loaded, and not needed in exact mode: %s", sb_last_error()));
 }
 
-static void describe_nccl(checkup *self) {
-    const void *interface;
-    const sb_nccl_module *module = sb_load_module("nccl", &interface) == SB_OK ? interface : NULL;
-    say(self, "NCCL",
-        module ? SB_PIECE(&self->page, "%zu.%zu.%zu, for gradients between ranks that each have a GPU",
-                          SB_VENDOR_VERSION_PARTS(module->version()))
-               : SB_PIECE(&self->page, "not loaded, so ranks on GPUs send gradients through the host: %s",
-                          sb_last_error()));
-}
-
-// Only a launcher's ranks load it.
-static void describe_mpi(checkup *self) {
-    sb_page_line(&self->page, "Ranks");
-    say(self, "MPI",
-        sb_has_module("mpi") ? "the module is there, for mpirun -n N samebits train"
-                             : "no module, so a training is one process. scripts/build makes it where Open MPI's "
-                               "headers (libopenmpi-dev) are installed.");
-}
-
 static void describe_software(checkup *self, const sb_driver *driver) {
     sb_page *page = &self->page;
     sb_page_line(page, "CUDA");
@@ -105,7 +86,6 @@ static void describe_software(checkup *self, const sb_driver *driver) {
         SB_PIECE(page, "for compute capability %s, which a driver compiles for newer GPUs", module->families));
     describe_library(self, "cuBLAS", true);
     describe_library(self, "cuDNN", false);
-    describe_nccl(self);
 }
 
 static void examine_gpus(checkup *self) {
@@ -128,14 +108,29 @@ static void examine_gpus(checkup *self) {
     }
 }
 
+static void describe_transports(checkup *self) {
+    sb_page *page = &self->page;
+    sb_page_line(page, "Ranks");
+    say(self, "MPI", // only a launcher's ranks load it
+        sb_has_module("mpi") ? "the module is there, for mpirun -n N samebits train"
+                             : "no module, so a training is one process. scripts/build makes it where Open MPI's "
+                               "headers (libopenmpi-dev) are installed.");
+    const void *interface;
+    const sb_nccl_module *nccl = sb_load_module("nccl", &interface) == SB_OK ? interface : NULL;
+    say(self, "NCCL",
+        nccl ? SB_PIECE(page, "%zu.%zu.%zu, for gradients between ranks that each have a GPU",
+                        SB_VENDOR_VERSION_PARTS(nccl->version()))
+             : SB_PIECE(page, "not loaded, so ranks on GPUs send gradients through the host: %s", sb_last_error()));
+}
+
 static int run(cli_arguments *arguments) {
     (void)arguments;
     sb_text out = {0};
     checkup self = {.page.out = &out};
     sb_page_line(&self.page, SB_PIECE(&self.page, "samebits %s, numerics %d", sb_version(), SB_NUMERICS_VERSION));
     examine_cpu(&self);
-    describe_mpi(&self);
     examine_gpus(&self);
+    describe_transports(&self);
     sb_page_line(&self.page,
                  self.failed
                      ? SB_PIECE(&self.page, "FAILED on %d of %d backends. Do not trust their results.", self.failed,
