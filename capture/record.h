@@ -29,6 +29,7 @@
 #define SB_ROLE_DEVICE "device"
 #define SB_ROLE_WORKERS "workers"
 #define SB_ROLE_LENGTH "length" // of the run, which may stretch the schedule
+#define SB_ROLE_MOSAIC "mosaic" // when Ultralytics ends that augmentation
 #define SB_ROLE_EVALUATION "evaluation"
 #define SB_ROLE_LIBRARY "library" // a version, of what does not choose kernels
 #define SB_ROLE_OTHER "other"     // not known
@@ -205,8 +206,9 @@ typedef struct {
 #define SB_SUBJECT_EPOCH "mean of the epoch"
 #define SB_SUBJECT_RATE "learning rate"
 #define SB_SUBJECT_EVALUATION "evaluation"
-#define SB_RESUMED_AT "resumed_at_step" // in the environment: "5000, 10000"
-#define SB_UNEVALUATED "!!python/"      // begins a setting that only Python could work out
+#define SB_MOSAIC_OFF_AT "mosaic_off_at_step" // in the config: "90" or "never"
+#define SB_RESUMED_AT "resumed_at_step"       // in the environment: "5000, 10000"
+#define SB_UNEVALUATED "!!python/"            // begins a setting that only Python could work out
 
 typedef struct {
     const char *unit;     // what a step is: "iteration" or "epoch"; "" if no values were logged

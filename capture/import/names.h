@@ -11,7 +11,7 @@ bool sb_names_rate(const char *name);
 bool sb_names_evaluation(const char *name);
 
 // The roles of capture/record.h, by which a verdict tells what may have reached a difference.
-const char *sb_role_of_setting(const char *key, const char *value);
+const char *sb_role_of_setting(const char *framework, const char *key, const char *value);
 const char *sb_role_of_fact(const char *key);
 
 bool sb_names_secret(const char *key); // or a person

@@ -1,6 +1,7 @@
 #include "capture/import/settings.h"
 
 #include "base/numbers.h"
+#include "capture/import/formats.h"
 #include "capture/import/names.h"
 #include "capture/import/scan.h"
 
@@ -76,7 +77,7 @@ static const char *spell(sb_arena *arena, const char *key, const sb_yaml *node, 
 static void put(sb_log *log, const char *key, const sb_yaml *node) {
     sb_entries *config = &log->launch->config;
     const char *value = spell(log->arena, key, node, 0);
-    sb_entry entry = {key, value, sb_role_of_setting(key, value), ""};
+    sb_entry entry = {key, value, sb_role_of_setting(log->format->framework, key, value), ""};
     const sb_entry *known = sb_entries_find(config, key);
     if (known)
         config->items[known - config->items] = entry;

@@ -54,6 +54,8 @@ static void describe_coverage(sb_verdict *verdict, const sb_log_walk *walk) {
     if (walk->evaluations_skipped > 0)
         ADD_LINE(coverage, "evaluations were not compared, as their settings differ");
     describe_lack(verdict, a->header.config.count, b->header.config.count, "the config");
+    if (a->header.config.count > 0 && b->header.config.count > 0)
+        describe_lack(verdict, sb_logged_seed(a) != NULL, sb_logged_seed(b) != NULL, "a seed");
     describe_lack(verdict, a->header.environment.count, b->header.environment.count,
                   "the machine; import the output of 'python -m torch.utils.collect_env' with the logs");
     describe_gaps(verdict, 0);
@@ -73,7 +75,7 @@ static void list_what_is_the_same(sb_verdict *verdict) {
     const sb_run_header *a = &verdict->run[0]->header, *b = &verdict->run[1]->header;
     const sb_entry *seed[2] = {sb_logged_seed(verdict->run[0]), sb_logged_seed(verdict->run[1])};
     if (a->config.count > 0 && b->config.count > 0 && section_is_same(verdict, "config"))
-        ADD_LINE(same, "the settings on record");
+        ADD_LINE(same, "the %lld setting%s on record", (long long)a->config.count, a->config.count == 1 ? "" : "s");
     if (seed[0] && seed[1] && sb_equal(seed[0]->value, seed[1]->value) && *seed[0]->value >= '0' &&
         *seed[0]->value <= '9')
         ADD_LINE(same, "seed");

@@ -88,6 +88,8 @@ static bool is_worth_listing(const sb_verdict *verdict, const sb_difference *ite
     if (item->value[0] && item->value[1])
         return !sb_equal(item->section, "run") &&
                !(sb_equal(item->key, "gpu") && is_same_card(item->value[0], item->value[1]));
+    if (sb_equal(item->value[item->value[0] == NULL], "null")) // not set in one run, and not there in the other
+        return false;
     // The coverage says so when a run has no config or no environment at all.
     const sb_run_header *lacking = &verdict->run[item->value[0] != NULL]->header;
     return (sb_equal(item->section, "config") && lacking->config.count > 0) ||

@@ -90,10 +90,16 @@ static bool blame_seed(sb_verdict *verdict, sb_finding *finding) {
                        "set the same seed in both configs");
 }
 
+// The first iteration's loss is computed before the optimizer has done anything.
+static bool follows_update(const sb_verdict *verdict, const sb_finding *finding) {
+    return finding->step > 0 || finding->phase != SB_PHASE_FORWARD ||
+           sb_equal(verdict->run[0]->header.log.unit, "epoch");
+}
+
 // A setting of the rate is to blame only once the logged rates differ, unless the logs have none.
 static bool blame_rate(sb_verdict *verdict, const sb_log_walk *walk, sb_finding *finding) {
     bool seen = walk->rate.in[0] && walk->rate.in[0]->step <= finding->step;
-    if (walk->has_rate && !seen)
+    if ((walk->has_rate && !seen) || !follows_update(verdict, finding))
         return false;
     bool by_rate = sb_cite(verdict, finding, SB_ROLE_RATE), by_schedule = sb_cite(verdict, finding, SB_ROLE_SCHEDULE);
     bool by_length = seen && !by_rate && !by_schedule && sb_cite(verdict, finding, SB_ROLE_LENGTH);
@@ -113,7 +119,7 @@ static bool blame_rate(sb_verdict *verdict, const sb_log_walk *walk, sb_finding 
 
 // With no setting to explain it, another rate may also follow from other losses, as on a plateau.
 static bool blame_logged_rate(sb_verdict *verdict, const sb_log_walk *walk, sb_finding *finding) {
-    if (!walk->rate.in[0] || walk->rate.in[0]->step > finding->step)
+    if (!walk->rate.in[0] || walk->rate.in[0]->step > finding->step || !follows_update(verdict, finding))
         return false;
     cite_pair(verdict, finding, walk->rate);
     finding->confidence = SB_MEDIUM;
@@ -143,6 +149,29 @@ static bool blame_resume(sb_verdict *verdict, const sb_log_walk *walk, sb_findin
                        "keep the generators and the loader's place in the checkpoint, or do not resume");
 }
 
+// The first step that only one run trains without mosaics, or INT64_MAX.
+static int64_t end_of_mosaic(const sb_verdict *verdict) {
+    int64_t step[2];
+    for (int side = 0; side < 2; side++) {
+        const char *text = sb_entries_value(&verdict->run[side]->header.config, SB_MOSAIC_OFF_AT);
+        if (!*text)
+            return INT64_MAX;
+        if (!sb_parse_integer(text, &step[side]))
+            step[side] = INT64_MAX;
+    }
+    return step[0] == step[1] ? INT64_MAX : sb_min(step[0], step[1]);
+}
+
+static bool blame_mosaic(sb_verdict *verdict, const sb_log_walk *walk, sb_finding *finding) {
+    int64_t step = end_of_mosaic(verdict);
+    if (step <= walk->last_agreed || step > finding->step || !sb_cite(verdict, finding, SB_ROLE_MOSAIC))
+        return false;
+    sb_cite(verdict, finding, SB_ROLE_LENGTH);
+    finding->confidence = SB_MEDIUM;
+    return sb_conclude(finding, SB_CAUSE_DATA_CONTENT, "one run has turned its mosaic augmentation off",
+                       "give both runs the same epochs and close_mosaic");
+}
+
 static bool blame(sb_verdict *verdict, const sb_log_walk *walk, const suspect *candidate, sb_finding *finding) {
     bool agreed = walk->last_agreed >= 0;
     if ((agreed && candidate->reach == AT_ONCE) || !sb_cite(verdict, finding, candidate->role))
@@ -151,6 +180,9 @@ static bool blame(sb_verdict *verdict, const sb_log_walk *walk, const suspect *c
     bool doubtful = agreed && candidate->reach == SETTING && candidate->cause != SB_CAUSE_KERNEL;
     bool seeded = sb_logged_seed(verdict->run[0]) && sb_logged_seed(verdict->run[1]);
     doubtful |= !agreed && !seeded && candidate->cause == SB_CAUSE_KERNEL;
+    // Another card is no better a suspect than files that may be others, unless the runs began alike.
+    if (!agreed && candidate->reach == FAINT && candidate->cause == SB_CAUSE_KERNEL)
+        doubtful |= sb_cite(verdict, finding, SB_ROLE_FOLDER);
     finding->confidence = doubtful ? SB_LOW : candidate->confidence;
     return sb_conclude(finding, candidate->cause, candidate->reason, candidate->advice);
 }
@@ -196,7 +228,9 @@ static sb_status add_rivals(sb_verdict *verdict, const sb_log_walk *walk, const 
 // Blames the first suspect that fits, of the faint ones or of the others.
 static const suspect *blame_first(sb_verdict *verdict, const sb_log_walk *walk, bool faint, sb_finding *root) {
     for (const suspect *candidate = suspects; candidate < suspects + SB_COUNT(suspects); candidate++)
-        if ((candidate->reach == FAINT) == faint && blame(verdict, walk, candidate, root))
+        if ((candidate->reach == FAINT) == faint &&
+            (follows_update(verdict, root) || !sb_equal(candidate->role, SB_ROLE_OPTIMIZER)) &&
+            blame(verdict, walk, candidate, root))
             return candidate;
     return NULL;
 }
@@ -209,8 +243,10 @@ sb_status sb_explain_logs(sb_verdict *verdict, const sb_log_walk *walk) {
 
     const suspect *blamed = NULL;
     bool by_seed = walk->last_agreed < 0 && root.phase != SB_PHASE_OPTIMIZER && blame_seed(verdict, &root);
-    bool by_rate = !by_seed && blame_rate(verdict, walk, &root);
-    if (!by_seed && !by_rate && !blame_resume(verdict, walk, &root) &&
+    // Other images move an epoch's loss far more than a rate that has just begun to differ.
+    bool by_mosaic = !by_seed && blame_mosaic(verdict, walk, &root);
+    bool by_rate = !by_seed && !by_mosaic && blame_rate(verdict, walk, &root);
+    if (!by_seed && !by_rate && !by_mosaic && !blame_resume(verdict, walk, &root) &&
         !(blamed = blame_first(verdict, walk, false, &root)) && !blame_logged_rate(verdict, walk, &root) &&
         !(blamed = blame_first(verdict, walk, true, &root)))
         admit_unknown(verdict, &root);
@@ -220,6 +256,10 @@ sb_status sb_explain_logs(sb_verdict *verdict, const sb_log_walk *walk) {
     SB_TRY(add_rivals(verdict, walk, blamed, &rivals));
     if (rivals > 0 && verdict->findings->confidence != SB_LOW)
         verdict->findings->confidence++;
-    sb_finding later = sb_finding_at(walk->rate.in[0] ? walk->rate.in[0]->step : root.step, SB_PHASE_OPTIMIZER);
+    sb_finding later = sb_finding_at(sb_max(end_of_mosaic(verdict), root.step), SB_PHASE_FORWARD);
+    int64_t end = sb_min(verdict->run[0]->header.log.steps, verdict->run[1]->header.log.steps);
+    if (!by_mosaic && later.step < sb_min(end, verdict->asked_end) && blame_mosaic(verdict, walk, &later))
+        SB_TRY(sb_add_finding(verdict, later));
+    later = sb_finding_at(walk->rate.in[0] ? walk->rate.in[0]->step : root.step, SB_PHASE_OPTIMIZER);
     return !by_rate && blame_rate(verdict, walk, &later) ? sb_add_finding(verdict, later) : SB_OK;
 }

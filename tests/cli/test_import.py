@@ -124,6 +124,19 @@ def test_a_torchvision_log_counts_iterations_across_epochs():
     assert (run["status"], run["config"]["lr_steps"], run["config"]["name"]) == ("complete", "[16, 22]", "a, (b")
 
 
+def test_a_classifiers_accuracy_belongs_to_the_end_of_the_epoch_whatever_was_printed_last():
+    line = "Epoch: [1]  [ 40/50]  eta: 0:00:07  lr: 0.1  img/s: 512.3  loss: 2.5000 (2.6000)  acc1: 9.3750 (8.1250)\n"
+    run = imported(write("train.log", line + "Test:  Acc@1 12.500 Acc@5 40.000\n"))
+    assert (curve("test/acc1"), curve("acc1"), "img/s" in run["metrics"]) == ({99: 12.5}, {90: 9.375}, False)
+
+
+def test_timings_are_told_from_results_by_name():
+    results = ["val/mAP_s", "bbox/AP-speed limit", "loss_lr"]
+    names = [*results, "train_step_timing in s", "epoch_secs", "step_ms", "train/fps", "tokens/sec"]
+    imported(write("metrics.csv", f"step,{','.join(names)}\n0{',1' * len(names)}\n"))
+    assert {name for (name,) in query("a.db", "SELECT name FROM metrics")} == set(results)
+
+
 @pytest.mark.parametrize("first", [0, 1])
 def test_epochs_are_counted_from_zero_and_results_bring_their_options(first):
     logs.ultralytics("run", [3, 2])

@@ -1,5 +1,6 @@
 """What `diff` makes of imported runs."""
 
+import json
 import math
 
 import logs
@@ -119,6 +120,89 @@ def test_the_length_is_blamed_from_the_step_where_the_rates_part():
     assert causes(diff("diverged")) == [(1, "hyperparameter", ["epochs", "lr/pg0"])]
     import_both(ultralytics("a", [3.3, 2.1], [0.01, 0.005], device="cpu"), longer)
     assert causes(diff("diverged")) == [(0, "kernel", ["device"]), (1, "hyperparameter", ["epochs", "lr/pg0"])]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "key"), [("lr=0.02", "lr=0.5", "lr"), ("momentum=0.9", "momentum=0", "momentum")]
+)
+def test_the_optimizer_is_not_blamed_for_the_loss_before_its_first_update(old, new, key):
+    a = logs.torchvision_log().replace("lr=0.02", "lr=0.02, momentum=0.9")
+    b = a.replace(old, new).replace("loss: 3.0000", "loss: 3.5000")
+    verdict = compare_texts("diverged", a, b.replace("lr: 0.02", "lr: 0.50") if key == "lr" else b)
+    first, second = causes(verdict)
+    assert (first, second[1], second[2][0]) == ((0, "unknown", []), "hyperparameter", key)
+    assert "neither run's files give a seed" in verdict["coverage"]
+
+
+@pytest.mark.parametrize(
+    ("losses", "change", "expected"),
+    [
+        ([3.2, 2.2], {"close_mosaic": 0}, [(0, "unknown", [])]),
+        ([3.1, 2.2], {"close_mosaic": 19}, [(1, "data-content", ["close_mosaic", "mosaic_off_at_step"])]),
+        ([3.2, 2.2], {"epochs": 10, "workers": 2}, [(0, "data-content", ["mosaic_off_at_step", "epochs"])]),
+        ([3.2, 2.2], {"epochs": 11}, [(0, "unknown", []), (1, "data-content", ["mosaic_off_at_step", "epochs"])]),
+        ([3.2, 2.2], {"epochs": 9}, [(0, "unknown", [])]),  # which never turns it off
+    ],
+)
+def test_the_end_of_mosaics_is_blamed_from_its_epoch(losses, change, expected):
+    options = {"epochs": 20, "mosaic": 1.0, "close_mosaic": 10}
+    import_both(ultralytics("a", [3.1, 2.1], **options), ultralytics("b", losses, **options | change))
+    assert causes(diff("diverged")) == expected
+
+
+def test_the_end_of_mosaics_comes_before_a_rate_that_parts_in_the_same_epoch():
+    options = {"mosaic": 1.0, "close_mosaic": 10}
+    a = ultralytics("a", [3.1, 2.1], [0.01, 0.009], epochs=11, **options)
+    import_both(a, ultralytics("b", [3.1, 2.9], [0.01, 0.0099], epochs=100, **options))
+    assert [found[:2] for found in causes(diff("diverged"))] == [(1, "data-content"), (1, "hyperparameter")]
+
+
+def test_a_resumed_yolo_run_is_seen_by_its_clock_and_its_checkpoint_is_not_its_start():
+    whole = ultralytics("a", [3.1, 2.1, 1.1], model="n.pt", resume="false")
+    resumed = ultralytics("b", [3.2, 2.2, 1.2], model="b/weights/last.pt", resume="b/weights/last.pt")
+    import_both(whole, resumed)
+    assert causes(diff("diverged")) == [(0, "unknown", [])]
+    write("b/results.csv", "epoch,time,train/box_loss\n1,60.5,3.1\n2,121,2.1\n3,61.2,1.2\n")
+    import_both(whole, resumed)
+    assert causes(diff("diverged")) == [(2, "resume", ["resumed_at_step"])]
+
+
+def lightning_on_two_cards(a, b):
+    for side, options, loss in (("a", a, 1), ("b", b, 2)):
+        write(f"{side}/hparams.yaml", f"seed: 3\n{options}\n")
+        write(f"{side}/metrics.csv", f"step,loss\n9,{loss}\n")
+        write(f"{side}/env.txt", logs.collect_env(f"Card {side}"))
+    import_both("a", "b")
+    return diff("diverged")["findings"][0]
+
+
+@pytest.mark.parametrize("key", ["augment", "projection_dim", "val_split", "image_dir", "log_std", "mode", "half"])
+def test_a_users_own_setting_is_not_taken_for_a_harmless_one(key):
+    assert [item["key"] for item in lightning_on_two_cards(f"{key}: 1", f"{key}: 2")["evidence"]] == [key]
+
+
+def test_a_card_is_doubted_beside_data_in_another_folder_and_not_beside_a_seed_for_evaluation():
+    finding = lightning_on_two_cards("data: /cats/set.csv", "data: /dogs/set.csv")
+    assert (finding["confidence"], [item["key"] for item in finding["evidence"]]) == ("low", ["gpu", "data"])
+    finding = lightning_on_two_cards("eval_seed: 1", "eval_seed: 2")
+    assert (finding["cause"], finding["confidence"]) == ("kernel", "medium")
+
+
+@pytest.mark.parametrize("name", ["val_loss_step", "val_loss"])
+def test_the_batches_of_a_validation_are_not_taken_for_steps(name):
+    text = "epoch,step,loss,%s\n0,49,0.5,\n0,99,%s,\n,0,,%s\n,1,,0.3\n"
+    assert compare_texts("diverged", text % (name, 1, 2), text % (name, 3, 4))["findings"][0]["step"] == 99
+
+
+def test_an_evaluation_after_training_is_not_compared_with_that_of_the_last_step():
+    checkpoint = logs.trainer_state(10, [2, 1])
+    final = json.loads(checkpoint)
+    final["log_history"] += [{"step": 20, "train_runtime": 9, "train_loss": 1.5}, {"step": 20, "eval_loss": 0.5}]
+    compare_texts("incomplete", checkpoint, json.dumps(final))
+    assert (logs.curve("eval_loss", "b.db"), logs.curve("eval_loss (after training)", "b.db")) == (
+        {19: 0.75},
+        {19: 0.5},
+    )
 
 
 def test_generated_seeds_outrank_the_machine():

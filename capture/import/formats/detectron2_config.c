@@ -19,7 +19,7 @@ static sb_status read_config(sb_log *log, int depth);
 static sb_status read_base(sb_log *log, const sb_yaml *name, int depth) {
     if (depth == MOST_BASES)
         return SB_FAIL_AT(name, "_BASE_", "the configs build on each other in a circle");
-    sb_log base = {.arena = log->arena, .remarks = log->remarks, .name = name->text, .launch = log->launch};
+    sb_log base = {log->arena, log->remarks, log->format, .name = name->text, .launch = log->launch};
     base.path = sb_resolve_path(log->arena, sb_parent_path(log->arena, log->path), name->text);
     if (!sb_is_regular_file(base.path)) {
         SB_WARN(log, "%s builds on %s, which is not there, so its settings are missing", log->name, name->text);

@@ -16,16 +16,49 @@ static const char *subject_of(const char *name) {
                                           : SB_SUBJECT_PLAIN;
 }
 
-// Every launch gets a folder of its own, and validation counts its own steps, so steps that go back mean nothing.
+static bool lacks_epoch(const sb_table *table) {
+    for (int64_t i = 0; i < table->count; i++)
+        if (sb_matches_any_case(table->names[i], "epoch"))
+            return !*table->cells[i];
+    return false;
+}
+
+// What is logged for each batch of a validation is filed under that batch's number, from 0, and under no epoch.
+static bool counts_own_batches(const sb_table *table, int64_t column) {
+    const char *name = table->names[column];
+    if (*table->cells[column] && table->step == 0 && sb_names_evaluation(name) && lacks_epoch(table))
+        return true;
+    return sb_names_evaluation(name) && sb_matches(name, "*_step *_step/*");
+}
+
+static sb_status read_row(sb_table *table, bool *left_out) {
+    sb_log *log = table->log;
+    int64_t known = log->launch->values.count;
+    for (int64_t i = 0; i < table->count; i++) {
+        const char *name = table->names[i];
+        if (!left_out[i] && counts_own_batches(table, i)) {
+            left_out[i] = true;
+            SB_WARN(log, "%.80s was left out, as %s files it by validation batch and not by step", name, log->name);
+        }
+        if (!left_out[i] && i != table->counter && !sb_matches_any_case(name, "epoch"))
+            SB_TRY(sb_table_take(table, i, table->step, subject_of(name), SB_IN_FULL));
+    }
+    // Every launch gets a folder of its own, so steps that go back mean nothing.
+    if (log->launch->values.count > known && (log->launch->rows == 0 || table->step > log->launch->last))
+        sb_log_add_row(log, table->step);
+    return SB_OK;
+}
+
 static sb_status read_metrics(sb_log *log) {
     sb_table table;
-    for (bool more = sb_table_open(log, "step", &table); more;) {
+    bool more = sb_table_open(log, "step", &table);
+    bool *left_out = sb_arena_allocate(log->arena, table.count, sizeof *left_out);
+    if (!left_out)
+        return SB_NO_MEMORY;
+    while (more) {
         SB_TRY(sb_table_next(&table, &more));
-        if (more && (log->launch->rows == 0 || table.step > log->launch->last))
-            sb_log_add_row(log, table.step);
-        for (int64_t i = 0; more && i < table.count; i++)
-            if (i != table.counter && !sb_matches_any_case(table.names[i], "epoch"))
-                SB_TRY(sb_table_take(&table, i, table.step, subject_of(table.names[i]), SB_IN_FULL));
+        if (more)
+            SB_TRY(read_row(&table, left_out));
     }
     return SB_OK;
 }

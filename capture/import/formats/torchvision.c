@@ -56,8 +56,11 @@ static void read_meters(sb_log *log, const char *rest, position at) {
     }
 }
 
+// It follows the epoch's last iteration, which not every script prints.
 static void add_result(sb_log *log, const char *name, const char *text) {
-    int64_t step = log->launch->rows > 0 ? log->launch->last : SB_STEP_AT_THE_END;
+    const sb_launch *launch = log->launch;
+    int64_t length = sb_max(sb_log_count_setting(log, "iterations_per_epoch"), 1);
+    int64_t step = launch->rows > 0 ? launch->last - launch->last % length + length - 1 : SB_STEP_AT_THE_END;
     if (text)
         sb_log_add_value(log, step, name, sb_up_to(log->arena, text, " "), SB_SUBJECT_EVALUATION, SB_AS_PRINTED);
 }

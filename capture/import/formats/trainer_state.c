@@ -10,7 +10,7 @@ static bool recognizes(sb_log *log) {
 }
 
 // `done` counts updates, so the entry belongs to the step before. Its loss is the mean of the last `since` of them.
-static void read_entry(sb_log *log, json_t *entry, int64_t done, int64_t since) {
+static void read_entry(sb_log *log, json_t *entry, int64_t done, int64_t since, bool is_over) {
     const char *name;
     json_t *value;
     json_object_foreach(entry, name, value) {
@@ -23,8 +23,12 @@ static void read_entry(sb_log *log, json_t *entry, int64_t done, int64_t since) 
             subject = done > 0 ? SB_SUBJECT_EVALUATION : "evaluation before training";
         else if (!sb_equal(name, "grad_norm") && !sb_equal(name, "num_input_tokens_seen"))
             subject = sb_log_window(log, "mean", since);
-        sb_log_add_value(log, sb_max(done - 1, 0), sb_equal(name, "learning_rate") ? SB_LOGGED_RATE : name, text,
-                         subject, sb_equal(name, SB_LOGGED_LOSS) ? (sb_printing){4, 4} : SB_IN_FULL);
+        const char *label = sb_equal(name, "learning_rate") ? SB_LOGGED_RATE : name;
+        // It has the number of the last step, but may be of the best checkpoint or of other data.
+        if (is_over && sb_names_evaluation(name) && !sb_names_cost(name))
+            label = sb_arena_format(log->arena, "%s (after training)", name);
+        sb_log_add_value(log, sb_max(done - 1, 0), label, text, subject,
+                         sb_equal(name, SB_LOGGED_LOSS) ? (sb_printing){4, 4} : SB_IN_FULL);
     }
 }
 
@@ -46,13 +50,15 @@ static sb_status read_state(sb_log *log, json_t *state) {
     if (!json_is_array(history))
         return SB_FAIL(SB_INVALID, "%s: log_history is not a list", log->path);
     size_t i;
+    bool is_over = false;
     json_array_foreach(history, i, entry) {
         if (!sb_python_json_count(json_object_get(entry, "step"), &done))
             return SB_FAIL(SB_INVALID, "%s: entry %zu of log_history has no step", log->path, i);
         bool trained = json_object_get(entry, SB_LOGGED_LOSS);
         if (done > 0 && (launch->rows == 0 || done - 1 > launch->last))
             sb_log_add_row(log, done - 1);
-        read_entry(log, entry, done, done - logged);
+        is_over = !trained && (is_over || json_object_get(entry, "train_runtime"));
+        read_entry(log, entry, done, done - logged, is_over);
         logged = trained ? done : logged;
     }
     return SB_OK;

@@ -1,5 +1,6 @@
 // The results.csv of YOLOv5 and Ultralytics, and the results.txt of YOLOv5 before 6.0: a row for each epoch.
 #include "base/integers.h"
+#include "base/numbers.h"
 #include "capture/import/formats.h"
 #include "capture/import/scan.h"
 #include "capture/import/table.h"
@@ -25,17 +26,35 @@ static sb_status find_first_number(sb_log *log) {
     return SB_OK;
 }
 
+// Newer releases give the seconds since the launch, so a clock that goes back shows a resume.
+static void follow_clock(const sb_table *table, int64_t step, double *clock) {
+    sb_log *log = table->log;
+    double now;
+    for (int64_t i = 0; i < table->count; i++) {
+        if (!sb_equal(table->names[i], "time") || !sb_parse_real(table->cells[i], &now))
+            continue;
+        if (now < *clock && step == log->launch->last + 1) {
+            sb_log_add_launch(log);
+            log->launch->start = step;
+        }
+        *clock = now;
+    }
+}
+
 static sb_status read_csv(sb_log *log) {
     SB_TRY(find_first_number(log));
     // Five digits at least, of which Ultralytics first rounds most to five decimals.
     const sb_printing printing = {5, 5};
+    double clock = 0;
     sb_table table;
     for (bool more = sb_table_open(log, "epoch", &table); more;) {
         SB_TRY(sb_table_next(&table, &more));
+        if (!more)
+            break;
         int64_t step = table.step - log->first_number;
-        if (more)
-            sb_log_add_row(log, step);
-        for (int64_t i = 0; more && i < table.count; i++)
+        follow_clock(&table, step, &clock);
+        sb_log_add_row(log, step);
+        for (int64_t i = 0; i < table.count; i++)
             if (i != table.counter)
                 SB_TRY(sb_table_take(&table, i, step, subject_of(table.names[i]), printing));
     }
