@@ -4,9 +4,10 @@
 #include "base/integers.h"
 #include "compare/html/series.h"
 #include "compare/html/subject.h"
+#include "compare/logs/walk.h"
 #include "compare/noise.h"
 
-enum { FINENESS = 16, LEAST_POINTS = 300, MOST_METRICS = 12 };
+enum { FINENESS = 16, LEAST_POINTS = 300, MOST_OF_A_KIND = 12, MOST_METRICS = 2 * MOST_OF_A_KIND + 1 };
 
 typedef struct {
     int64_t step;
@@ -39,7 +40,9 @@ static sb_status read_samples(const sb_subject *subject, const sb_shown_run *sho
     const sb_run *run = shown->run;
     if (!name && !sb_is_imported(&run->header))
         return read_losses(shown, subject->first, subject->end, arena, read);
-    name = name ? name : sb_run_logged_loss(subject->runs->run);
+    name = name ? name : sb_run_logged_loss(subject->model);
+    if (sb_is_imported(&run->header) && !sb_equal(run->header.log.unit, subject->model->header.log.unit))
+        name = NULL; // epochs have no place on an axis of iterations
     *read = (samples){sb_arena_allocate(arena, run->metric_count, sizeof(sample))};
     for (int64_t i = 0; read->items && name && i < run->metric_count; i++) {
         int64_t step = run->metrics[i].step + shown->offset;
@@ -54,7 +57,7 @@ static sb_series start_series(const sb_subject *subject) {
 }
 
 static const char *loss_name(const sb_subject *subject) {
-    const sb_run *run = subject->runs->run;
+    const sb_run *run = subject->model;
     const char *logged = sb_is_imported(&run->header) ? sb_run_logged_loss(run) : NULL;
     return logged ? logged : "loss";
 }
@@ -83,21 +86,29 @@ static sb_status add_curve(const sb_subject *subject, const char *name, json_t *
     return status;
 }
 
-// Fills a list that ends with NULL, and says whether all of them fit.
+// Fills a list that ends with NULL, and says whether all of them fit. The one that the verdict names comes first.
+// Evaluations have room of their own, as they come after all that is logged in training.
 static bool list_metrics(const sb_subject *subject, const char *names[MOST_METRICS + 1]) {
-    const char *loss = sb_is_imported(&subject->runs->run->header) ? loss_name(subject) : "";
-    int count = 0;
+    const char *loss = sb_is_imported(&subject->model->header) ? loss_name(subject) : "";
+    const char *root = subject->pair && subject->pair->finding_count > 0 ? subject->pair->findings->where : NULL;
+    int count = 0, met[2] = {0, 0};
+    if (root && !sb_equal(root, loss))
+        names[count++] = root; // a layer's name gets no curve
+    bool has_all = true;
     for (const sb_shown_run *shown = subject->runs; shown < subject->runs + subject->run_count; shown++) {
         for (int64_t i = 0; i < shown->run->metric_count; i++) {
-            const char *name = shown->run->metrics[i].name;
-            if (sb_equal(name, loss) || sb_word_index(name, names) >= 0)
+            const sb_metric_record *metric = &shown->run->metrics[i];
+            if (sb_equal(metric->name, loss) || sb_word_index(metric->name, names) >= 0)
                 continue;
-            if (count == MOST_METRICS)
-                return false;
-            names[count++] = name;
+            int *of_kind = &met[sb_phase_of_logged(metric) == SB_PHASE_EVALUATION];
+            has_all &= *of_kind < MOST_OF_A_KIND;
+            if (*of_kind < MOST_OF_A_KIND) {
+                names[count++] = metric->name;
+                ++*of_kind;
+            }
         }
     }
-    return true;
+    return has_all;
 }
 
 static double relative_gap(const sample *a, const sample *b) {

@@ -18,11 +18,22 @@ static sb_status list_runs(sb_subject *subject, sb_run *const *runs, int count) 
     return subject->runs ? sb_arena_status(&subject->arena) : SB_NO_MEMORY;
 }
 
+// Logs may be no more than a config, so the first run need not have a unit or a loss.
+static const sb_run *choose_model(const sb_subject *subject) {
+    if (subject->pair && subject->pair->finding_count > 0)
+        return subject->pair->run[0];
+    for (const sb_shown_run *shown = subject->runs; shown < subject->runs + subject->run_count; shown++)
+        if (shown->run->metric_count > 0)
+            return shown->run;
+    return subject->runs->run;
+}
+
 // The longest run is shown whole, unless a range was asked for.
 static void frame_steps(sb_subject *subject, int64_t first, int64_t end) {
     int64_t last_end = 0;
     for (const sb_shown_run *shown = subject->runs; shown < subject->runs + subject->run_count; shown++)
         last_end = sb_max(last_end, shown->offset + sb_run_length(shown->run));
+    subject->model = choose_model(subject);
     subject->first = first;
     subject->end = sb_max(sb_min(end, last_end), first);
     const sb_verdict *pair = subject->pair;
@@ -38,7 +49,7 @@ static json_t *frame_json(const sb_subject *subject) {
                                               sb_json_text(shown->run->path), "group", shown->group));
     for (int side = 0; subject->pair && side < 2; side++)
         pair = sb_json_append(pair, json_string(sb_shown(subject, subject->pair->run[side])->label));
-    const sb_run_header *header = &subject->runs->run->header;
+    const sb_run_header *header = &subject->model->header;
     bool is_logged = sb_is_imported(header) && *header->log.unit;
     return json_pack("{s:o, s:o, s:b, s:o, s:I, s:o}", "runs", runs, "pair", pair, "is_logged", is_logged, "unit",
                      sb_json_text(is_logged ? header->log.unit : "step"), "first_number",
@@ -119,6 +130,20 @@ sb_status sb_verdict_html(const sb_verdict *verdict, sb_text *out) {
     return status;
 }
 
+// A run that is in no group must not look like a member of one.
+static void colour_by_group(sb_subject *subject) {
+    const sb_grouping *grouping = subject->grouping;
+    for (int i = 0; i < subject->run_count; i++)
+        subject->runs[i].group = -1;
+    int group = 0;
+    for (; group < grouping->group_count; group++)
+        for (int i = 0; i < grouping->groups[group].count; i++)
+            subject->runs[grouping->groups[group].items[i]].group = group;
+    for (int i = 0; i < subject->run_count; i++)
+        if (subject->runs[i].group < 0)
+            subject->runs[i].group = group++;
+}
+
 sb_status sb_grouping_html(const sb_grouping *grouping, sb_text *out) {
     sb_subject subject = {.grouping = grouping,
                           .pair = grouping->split_count > 0 ? sb_verdict_of_split(grouping->splits[0]) : NULL};
@@ -126,9 +151,8 @@ sb_status sb_grouping_html(const sb_grouping *grouping, sb_text *out) {
     if (status == SB_OK) {
         for (int i = 0; i < grouping->run_count; i++)
             subject.runs[i].offset = grouping->starts[i];
-        for (int group = 0; grouping->group_count > 1 && group < grouping->group_count; group++)
-            for (int i = 0; i < grouping->groups[group].count; i++)
-                subject.runs[grouping->groups[group].items[i]].group = group;
+        if (grouping->group_count > 1)
+            colour_by_group(&subject);
         frame_steps(&subject, grouping->asked_first, grouping->asked_end);
         status = write_report(&subject, grouping->outcome, out);
     }

@@ -17,6 +17,7 @@ typedef struct {
     int run_count;
     const sb_grouping *grouping; // NULL for two runs
     const sb_verdict *pair;      // whose difference is charted; NULL for many runs that never part
+    const sb_run *model;         // whose unit and name for the loss the charts take
     int64_t shift;               // from its steps to those shown; not 0 if both its runs go on from a third
     int64_t first, end;          // the steps to show
     int64_t parting;             // the step of the first difference; -1 if there is none among those

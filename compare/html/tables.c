@@ -81,11 +81,15 @@ static void put_entries(table *self, int run, const char *prefix, const sb_entri
 static void put_config(table *self, int run, const sb_run *from) {
     const sb_run_header *header = &from->header;
     put_entries(self, run, "", &header->config);
-    if (sb_is_pytorch(header)) // the engine's all follow from its config
-        put_entries(self, run, "seed of ", &header->seeds);
-    for (int64_t i = 0; i < header->data_count; i++) {
-        const char *key = sb_arena_format(&self->arena, "%s.sha256", header->data[i].name);
-        put(self, run, key, header->data[i].sha256, is_cited(self->subject, key));
+    if (sb_is_pytorch(header) || sb_is_imported(header)) // the engine's all follow from its config
+        put_entries(self, run, sb_is_pytorch(header) ? "seed of " : "", &header->seeds);
+    for (const sb_data_record *data = header->data; data < header->data + header->data_count; data++) {
+        const char *key = sb_arena_format(&self->arena, "%s.samples", data->name);
+        put(self, run, key, sb_arena_format(&self->arena, "%lld", (long long)data->samples),
+            is_cited(self->subject, key));
+        key = sb_arena_format(&self->arena, "%s.sha256", data->name);
+        if (*data->sha256)
+            put(self, run, key, data->sha256, is_cited(self->subject, key));
     }
 }
 
@@ -186,7 +190,7 @@ static sb_status write_section(table *self, const section *which, sb_text *out) 
     int64_t room = 0;
     for (int i = 0; i < subject->run_count; i++) {
         const sb_run_header *header = &subject->runs[i].run->header;
-        room += header->config.count + header->seeds.count + header->data_count + header->environment.count +
+        room += header->config.count + header->seeds.count + 2 * header->data_count + header->environment.count +
                 subject->runs[i].run->kernel_count + 1;
     }
     self->rows = sb_arena_allocate(&self->arena, room, sizeof(row));

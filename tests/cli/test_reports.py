@@ -2,9 +2,11 @@
 
 import base64
 import hashlib
+import json
 import math
 import struct
 
+import logs
 import numpy as np
 import pytest
 from report_reader import Page, import_losses, record, report
@@ -240,6 +242,47 @@ def test_imported_runs_are_shown_by_their_own_epochs():
     assert_summarizes(page.figures["curves"][0]["runs"][1], [1.5, 1.25, 1.0])
     assert_summarizes(page.figures["gap"]["points"], [0, 0, 0.125 / 1.125])
     assert "Logs say nothing of single layers" in page.text("layers")
+
+
+def test_the_value_that_differs_and_the_evaluations_are_offered_among_many():
+    parts = {f"part{i:02}": 1 for i in range(14)}
+    for path, last in (("a.db", 1), ("b.db", 2)):
+        row = {"iteration": 19, "total_loss": 3, **parts, "part13": last}
+        text = f"{json.dumps(row)}\n{json.dumps(row | {'iteration': 39, 'bbox/AP': 30})}\n"
+        logs.imported(logs.write("metrics.json", text), to=path)
+    figures = report(1).figures
+    assert [curve["name"] for curve in figures["curves"]] == ["loss", "part13", *list(parts)[:12], "bbox/AP"]
+    assert not figures["has_all_curves"]
+
+
+def test_the_charts_follow_a_run_that_has_results_and_leave_out_one_with_another_unit():
+    logs.imported(logs.write("env.txt", logs.collect_env()))
+    import_losses("b", [1.5, 1.25])
+    figures = report(2).figures
+    assert (figures["unit"], figures["curves"][0]["name"], figures["curves"][0]["is_loss"]) == (
+        "epoch",
+        "train/box_loss",
+        True,
+    )
+    logs.imported(logs.write("metrics.csv", "step,train/box_loss\n0,1\n1,2\n"))
+    figures = report(2).figures
+    assert (figures["unit"], figures["curves"][0]["runs"][1], figures["gap"]["points"]) == ("iteration", [], [])
+
+
+def test_the_tables_have_the_seeds_and_the_images_that_logs_give():
+    for path, seed in (("a.db", 5), ("b.db", 6)):
+        images = logs.d2_line(f"Removed 0 images with no usable annotations. {seed}00 images left.")
+        logs.imported(logs.write("log.txt", logs.d2_launch([19], seed=seed, generated=seed) + images), to=path)
+    page = report(1)
+    assert page.open_rows("config") == [("generated seed", "5", "6"), ("train images.samples", "500", "600")]
+    assert "sha256" not in page.text("config")
+
+
+def test_a_run_in_no_group_has_no_groups_colour():
+    runs = {"short.db": ["--steps 1"], "a.db": [], "b.db": ["train.schedule.step_size=7"]}
+    for path, changes in runs.items():
+        train(path, *changes)
+    assert [run["group"] for run in report(1, runs=runs).figures["runs"]] == [2, 0, 1]
 
 
 def test_many_runs_are_grouped_on_top():
