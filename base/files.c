@@ -1,5 +1,7 @@
 #include "base/files.h"
 
+#include <ctype.h>
+#include <dirent.h>
 #include <fcntl.h>
 #include <ftw.h>
 #include <pwd.h>
@@ -117,11 +119,24 @@ sb_status sb_draft_open(sb_draft *draft, const char *path) {
     return draft->stream ? SB_OK : SB_FAIL_ERRNO("cannot write %s", path);
 }
 
+// So that the new name outlasts a power cut. Not every file system can.
+static void sync_folder_of(const char *path) {
+    sb_arena arena = {0};
+    int folder = open(sb_parent_path(&arena, path), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (folder >= 0) {
+        fsync(folder);
+        close(folder);
+    }
+    sb_arena_release(&arena);
+}
+
 sb_status sb_draft_publish(sb_draft *draft) {
     bool written = fflush(draft->stream) == 0 && !ferror(draft->stream) && fsync(fileno(draft->stream)) == 0;
     written &= fclose(draft->stream) == 0;
-    if (written && rename(draft->draft_path, draft->path) == 0)
+    if (written && rename(draft->draft_path, draft->path) == 0) {
+        sync_folder_of(draft->path);
         return SB_OK;
+    }
     sb_status status = SB_FAIL_ERRNO("cannot write %s", draft->path);
     unlink(draft->draft_path);
     return status;
@@ -130,6 +145,27 @@ sb_status sb_draft_publish(sb_draft *draft) {
 void sb_draft_discard(sb_draft *draft) {
     fclose(draft->stream);
     unlink(draft->draft_path);
+}
+
+size_t sb_drafted_length(const char *name) {
+    if (!sb_ends_with(name, ".part"))
+        return 0;
+    size_t end = strlen(name) - strlen(".part"), start = end;
+    while (start > 0 && isdigit((unsigned char)name[start - 1]))
+        start--;
+    return start > 0 && start < end && name[start - 1] == '.' ? start - 1 : 0;
+}
+
+void sb_remove_drafts(const char *path) {
+    sb_arena arena = {0};
+    const char *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path;
+    DIR *folder = opendir(sb_parent_path(&arena, path));
+    for (const struct dirent *entry; folder && (entry = readdir(folder));)
+        if (*name && sb_starts_with(entry->d_name, name) && sb_drafted_length(entry->d_name) == strlen(name))
+            unlinkat(dirfd(folder), entry->d_name, 0);
+    if (folder)
+        closedir(folder);
+    sb_arena_release(&arena);
 }
 
 sb_status sb_check_writable(const char *path) {

@@ -40,6 +40,10 @@ typedef struct {
 sb_status sb_draft_open(sb_draft *draft, const char *path) SB_MUST_USE;
 sb_status sb_draft_publish(sb_draft *draft) SB_MUST_USE; // closes the draft, whatever it returns
 void sb_draft_discard(sb_draft *draft);
+// If the name is a draft's, the length of the name that it was to get; or else 0.
+size_t sb_drafted_length(const char *name);
+// Those that killed processes left of the file. Nobody else may be writing it.
+void sb_remove_drafts(const char *path);
 
 // Whether a draft could be published under the name: for before work that takes long.
 sb_status sb_check_writable(const char *path) SB_MUST_USE;

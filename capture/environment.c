@@ -102,3 +102,11 @@ void sb_describe_machine(sb_arena *arena, sb_entries *environment) {
                            (sb_entry){sb_arena_format(arena, "env.%s", variables[i]), value, SB_ROLE_MACHINE, NULL});
     }
 }
+
+const char *sb_summarize_machine(sb_arena *arena, const sb_entries *environment) {
+    const char *gpu = sb_entries_value(environment, "gpu"), *threads = sb_entries_value(environment, "threads");
+    if (*gpu)
+        return sb_arena_format(arena, "%s, %s", gpu, sb_entries_value(environment, "device"));
+    return sb_arena_format(arena, "%s, %s, %s thread%s", sb_entries_value(environment, "cpu"),
+                           sb_entries_value(environment, "isa"), threads, sb_equal(threads, "1") ? "" : "s");
+}

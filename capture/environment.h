@@ -7,3 +7,5 @@
 const char *sb_version(void);
 
 void sb_describe_machine(sb_arena *arena, sb_entries *environment);
+// An engine run's environment in a few words: "AMD EPYC 7B13, avx2, 8 threads".
+const char *sb_summarize_machine(sb_arena *arena, const sb_entries *environment);

@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "capture/snapshot.h"
 #include "capture/step_reader.h"
+#include "capture/stretch_reader.h"
 
 // The rows of one table on their way into an array.
 typedef struct {
@@ -137,8 +138,11 @@ static sb_status read_facts(sb_run *run) {
         run->header.stop_at = 0;
     if (!sb_parse_integer(sb_entries_value(&facts, "twins"), &run->twins))
         run->twins = 0;
-    run->ending =
-        (sb_run_ending){state, sb_entries_value(&facts, "reason"), sb_entries_value(&facts, "weights_sha256")};
+    run->ending = (sb_run_ending){state, sb_entries_value(&facts, "reason"), sb_entries_value(&facts, "weights_sha256"),
+                                  .stopped_early = sb_entries_find(&facts, "stopped_early")};
+    if (!sb_parse_integer(sb_entries_value(&facts, "best_steps"), &run->ending.best_steps))
+        run->ending.best_steps = 0;
+    run->earlier_weights_sha256 = sb_entries_value(&facts, "earlier_weights_sha256");
 
     // The chain cannot tell that its own end is gone.
     if (state != SB_RUN_UNFINISHED &&
@@ -154,17 +158,17 @@ static sb_status read_run(sb_run *run) {
     SB_TRY(sb_run_check_steps(run));
     SB_TRY(read_facts(run));
     SB_TRY(read_entries(run, "SELECT key, value, role, layer FROM config ORDER BY rowid", &header->config));
-    SB_TRY(read_entries(run, "SELECT key, value, role, '' FROM environment ORDER BY rowid", &header->environment));
     SB_TRY(read_entries(run, "SELECT stream, seed, purpose, '' FROM seeds ORDER BY rowid", &header->seeds));
     SB_TRY(read_entries(run, "SELECT text, kind, '', '' FROM remarks ORDER BY kind DESC, text", &header->remarks));
     SB_TRY(read_table(run, "SELECT name, split, path, samples, file_sha256, sha256, unordered FROM data ORDER BY rowid",
                       take_data, &header->data, &header->data_count));
     SB_TRY(read_metrics(run));
-    return read_table(
-        run,
-        "SELECT phase, op, place, shape, primitive, kernel, settings, problem, output, samples, workspace "
-        "FROM kernels",
-        take_kernel, &run->kernels, &run->kernel_count);
+    SB_TRY(
+        read_table(run,
+                   "SELECT phase, op, place, shape, primitive, kernel, settings, problem, output, samples, workspace "
+                   "FROM kernels ORDER BY stretch",
+                   take_kernel, &run->kernels, &run->kernel_count));
+    return sb_run_read_stretches(run);
 }
 
 sb_status sb_run_open(const char *path, sb_run **run) {

@@ -4,19 +4,31 @@
 
 #include "capture/record.h"
 
+// The steps that one start of the program took, and what it took them on. Only an engine run can have several.
+typedef struct {
+    int64_t first_step, steps;
+    const char *started, *ended; // "" if it was killed
+    sb_run_state state;
+    sb_entries environment;
+    sb_kernel_record *kernels;
+    int64_t kernel_count;
+} sb_stretch;
+
 typedef struct {
     const char *path;
-    sb_run_header header;
+    sb_run_header header; // an entry of the environment that changed between stretches reads "2, then 1 from step 40"
     sb_run_ending ending;
     const char *started, *ended, *config_sha256;
-    int64_t steps;    // recorded, from 0 with no gap
-    sb_digest digest; // the chain at the last of them
+    const char *earlier_weights_sha256; // of those that it saved before it was resumed, or ""
+    int64_t steps;                      // recorded, from 0 with no gap
+    sb_digest digest;                   // the chain at the last of them
     double last_loss;
     uint64_t *weights;         // their hash after each step
     int64_t twins;             // that its band was measured with; 0 if it has none
     sb_metric_record *metrics; // by step, then name
-    sb_kernel_record *kernels;
-    int64_t metric_count, kernel_count;
+    sb_kernel_record *kernels; // by stretch
+    sb_stretch *stretches;     // at least one
+    int64_t metric_count, kernel_count, stretch_count;
 
     sb_arena arena;
     struct sb_snapshot *snapshot;
@@ -29,6 +41,14 @@ sb_status sb_run_open(const char *path, sb_run **run) SB_MUST_USE;
 // Opens runs that are to be compared, on as many cores. On failure too, each of `runs` is NULL or must be closed.
 sb_status sb_run_open_all(const char *const *paths, int count, sb_run **runs) SB_MUST_USE;
 void sb_run_close(sb_run *run);
+
+// Whether the file is what a run leaves that was killed before its header was whole.
+bool sb_run_is_blank(const char *path);
+
+// The stretch that took the step, or the last one. An evaluation is made by that of the step after it.
+const sb_stretch *sb_run_stretch_at(const sb_run *run, int64_t step);
+// The run with the environment and the kernels of that stretch alone. It borrows everything, and is not closed.
+sb_run sb_run_during(const sb_run *run, const sb_stretch *stretch);
 
 // The kernel that the run chose for a problem: in that phase and place, or else in any. NULL if it never met it.
 const sb_kernel_record *sb_run_find_kernel(const sb_run *run, const char *problem, sb_phase phase, const char *place);
@@ -49,6 +69,7 @@ const sb_metric_record *sb_run_find_counterpart(const sb_run *run, int64_t step,
 
 // What these return lives in `arena`. Steps, samples and results are quickest to read one after the other.
 sb_status sb_run_read_step(sb_run *run, int64_t step, sb_arena *arena, sb_step_record *record) SB_MUST_USE;
+sb_status sb_run_read_chain(sb_run *run, int64_t steps, sb_digest *chain) SB_MUST_USE;   // whole, of the first steps
 sb_status sb_run_read_losses(sb_run *run, sb_arena *arena, double **losses) SB_MUST_USE; // of every step
 sb_status sb_run_read_trace(sb_run *run, int64_t step, sb_arena *arena, sb_trace *trace) SB_MUST_USE;
 

@@ -20,6 +20,7 @@
 #define SB_ROLE_OPTIMIZER "optimizer"
 #define SB_ROLE_RATE "rate" // the learning rate, before the schedule
 #define SB_ROLE_SCHEDULE "schedule"
+#define SB_ROLE_STOPPING "stopping"   // when the run ends, and which weights it keeps
 #define SB_ROLE_IDLE "idle"           // none, given the other settings: a warm-up factor with no warm-up
 #define SB_ROLE_PLACEMENT "placement" // none, in exact mode
 // Only in imported runs.
@@ -245,4 +246,6 @@ typedef struct {
     sb_run_state state;
     const char *reason;         // why it failed, or ""
     const char *weights_sha256; // of the final weights' values, or ""
+    bool stopped_early;         // its patience ran out, and so it is complete
+    int64_t best_steps;         // if above 0, the final weights are those after this many steps
 } sb_run_ending;

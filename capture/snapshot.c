@@ -4,6 +4,7 @@
 
 #include "base/files.h"
 #include "capture/format.h"
+#include "capture/reader.h"
 
 enum { HEADER_BYTES = 100, VERSION_AT = 60, APPLICATION_AT = 68, LONGEST_VALUE = 64 << 20, WAIT_MS = 10000 };
 
@@ -36,6 +37,24 @@ static sb_status check_header(const char *path) {
         return SB_FAIL(SB_UNSUPPORTED, "%s has run file format %u, and this samebits reads format %d; upgrade samebits",
                        path, version, SB_FORMAT_VERSION);
     return SB_OK;
+}
+
+// Either it is empty, or its journal says that it was before the commit that broke off.
+bool sb_run_is_blank(const char *path) {
+    enum { PAGE_COUNT_AT = 16 };
+    static const unsigned char magic[] = {0xD9, 0xD5, 0x05, 0xF9, 0x20, 0xA1, 0x63, 0xD7};
+    struct stat status;
+    if (stat(path, &status) != 0 || !S_ISREG(status.st_mode))
+        return false;
+    char name[PATH_MAX + sizeof "-journal"];
+    snprintf(name, sizeof name, "%s-journal", path);
+    FILE *journal = status.st_size > 0 && sb_is_regular_file(name) ? fopen(name, "rbe") : NULL;
+    if (!journal)
+        return status.st_size == 0;
+    unsigned char header[PAGE_COUNT_AT + 4];
+    bool is_read = fread(header, sizeof header, 1, journal) == 1;
+    fclose(journal);
+    return is_read && memcmp(header, magic, sizeof magic) == 0 && load_big_endian(header + PAGE_COUNT_AT) == 0;
 }
 
 static sb_status begin_reading(sb_database *database, const char *path, const char *name, int flags) {

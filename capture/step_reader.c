@@ -53,6 +53,25 @@ sb_status sb_run_check_steps(sb_run *run) {
 }
 
 typedef struct {
+    const sb_run *run;
+    sb_digest *chain;
+} chaining;
+
+static sb_status extend_chain(void *context, sqlite3_stmt *row) {
+    const chaining *self = context;
+    sb_step_record step;
+    SB_TRY(decode_step(self->run, row, &step));
+    return sb_chain_extend(self->chain, &step);
+}
+
+sb_status sb_run_read_chain(sb_run *run, int64_t steps, sb_digest *chain) {
+    *chain = (sb_digest){0};
+    return sb_database_query(&run->snapshot->database,
+                             "SELECT " STEP_COLUMNS " FROM step_records WHERE step < ? ORDER BY step",
+                             SB_VALUES(SB_INTEGER(steps)), extend_chain, &(chaining){run, chain});
+}
+
+typedef struct {
     sb_run *run;
     sb_arena *arena;
     sb_step_record *record;

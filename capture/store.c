@@ -13,38 +13,44 @@ static const double commit_seconds = 1.0, least_copy_seconds = 3.0;
 enum {
     COPY_PAUSES = 20,        // waits of its own length after each copy, so that copying takes 5% of the time at most
     BRIEF_WAIT_MS = 20,      // for a reader, while training could go on
+    SYNC_WAIT_MS = 2000,     // when a checkpoint depends on it
     PATIENT_WAIT_MS = 60000, // at the end
 };
 
-// Takes the name, empty and locked. A journal left by a killed run must go, or SQLite would play it into the new file.
-static sb_status claim(sb_store *store, bool replace) {
-    if (sb_is_folder(store->path))
-        return SB_FAIL(SB_INVALID, "%s is a folder; give the run file's own name", store->path);
-    store->claim = open(store->path, O_RDWR | O_CREAT | O_CLOEXEC | (replace ? 0 : O_EXCL), 0666);
-    if (store->claim < 0 && errno == EEXIST)
-        return SB_FAIL(SB_INVALID, "%s exists; choose another name with -o, or replace it with --force", store->path);
-    struct stat status;
-    if (store->claim < 0 || fstat(store->claim, &status) != 0)
-        return SB_FAIL_ERRNO("cannot create %s", store->path);
-    if (!S_ISREG(status.st_mode))
-        return SB_FAIL(SB_INVALID, "%s is not a regular file", store->path);
-    if (flock(store->claim, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
-        return SB_FAIL(SB_INVALID, "another run is writing %s", store->path);
-    unlink(sb_arena_format(&store->arena, "%s-journal", store->path));
-    if (ftruncate(store->claim, 0) != 0)
-        return SB_FAIL_ERRNO("cannot replace %s", store->path);
-    return sb_arena_status(&store->arena);
-}
-
-sb_status sb_store_open(sb_store *store, const char *path, bool replace, bool by_copy, int page_size) {
+// Takes the name, locked.
+static sb_status claim(sb_store *store, const char *path, int flags) {
     *store = (sb_store){.claim = -1};
     store->path = sb_arena_copy(&store->arena, path);
     SB_TRY(sb_arena_status(&store->arena));
-    SB_TRY(claim(store, replace));
-    if (by_copy || sb_is_remote_folder(sb_parent_path(&store->arena, path))) {
+    if (sb_is_folder(path))
+        return SB_FAIL(SB_INVALID, "%s is a folder; give the run file's own name", path);
+    store->claim = open(path, O_RDWR | O_CLOEXEC | flags, 0666);
+    if (store->claim < 0 && errno == EEXIST)
+        return SB_FAIL(SB_INVALID, "%s exists; choose another name with -o, or replace it with --force", path);
+    struct stat status;
+    if (store->claim < 0 || fstat(store->claim, &status) != 0)
+        return SB_FAIL_ERRNO("cannot %s %s", flags & O_CREAT ? "create" : "write", path);
+    if (!S_ISREG(status.st_mode))
+        return SB_FAIL(SB_INVALID, "%s is not a regular file", path);
+    if (flock(store->claim, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
+        return SB_FAIL(SB_INVALID, "another run is writing %s", path);
+    return SB_OK;
+}
+
+static const char *journal_of(sb_store *store) {
+    return sb_arena_format(&store->arena, "%s-journal", store->path);
+}
+
+static sb_status choose_place(sb_store *store, bool by_copy) {
+    if (by_copy || sb_is_remote_folder(sb_parent_path(&store->arena, store->path))) {
         SB_TRY(sb_make_scratch_folder(&store->arena, &store->scratch_folder));
         store->local_path = sb_arena_format(&store->arena, "%s/run.db", store->scratch_folder);
     }
+    return sb_arena_status(&store->arena);
+}
+
+// A page size counts only for an empty database.
+static sb_status begin(sb_store *store, int page_size) {
     // A rollback journal, not WAL: once a commit returns, the file alone is whole, and can be copied.
     const char *setup = sb_arena_format(
         &store->arena, "PRAGMA page_size = %d; PRAGMA journal_mode = DELETE; PRAGMA synchronous = FULL; BEGIN;",
@@ -53,9 +59,40 @@ sb_status sb_store_open(sb_store *store, const char *path, bool replace, bool by
     SB_TRY(sb_database_open(&store->database, store->local_path ? store->local_path : store->path, store->path,
                             SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE));
     sqlite3_busy_timeout(store->database.handle, BRIEF_WAIT_MS);
+    // A file that is resumed may be a stranger's, whose programs must not run.
+    sqlite3_db_config(store->database.handle, SQLITE_DBCONFIG_ENABLE_TRIGGER, 0, NULL);
+    sqlite3_db_config(store->database.handle, SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0, NULL);
     // Pages stay in memory until the commit, so the file changes only for the moment that takes.
     SB_TRY(sb_database_script(&store->database, "PRAGMA cache_spill = OFF"));
     return sb_database_script(&store->database, setup);
+}
+
+sb_status sb_store_open(sb_store *store, const char *path, bool replace, bool by_copy, int page_size) {
+    SB_TRY(claim(store, path, O_CREAT | (replace ? 0 : O_EXCL)));
+    if (ftruncate(store->claim, 0) != 0)
+        return SB_FAIL_ERRNO("cannot replace %s", path);
+    unlink(journal_of(store)); // one left by a killed run, which SQLite would play into the new file
+    SB_TRY(choose_place(store, by_copy));
+    return begin(store, page_size);
+}
+
+// In place, for a journal beside a newly published copy would ruin it.
+static sb_status undo_broken_commit(sb_store *store) {
+    SB_TRY(sb_database_open(&store->database, store->path, store->path, SQLITE_OPEN_READWRITE));
+    SB_TRY(sb_database_script(&store->database, "SELECT count(*) FROM sqlite_master"));
+    sb_database_close(&store->database);
+    unlink(journal_of(store));
+    return SB_OK;
+}
+
+sb_status sb_store_reopen(sb_store *store, const char *path, bool by_copy) {
+    SB_TRY(claim(store, path, 0));
+    SB_TRY(choose_place(store, by_copy));
+    if (store->local_path && sb_path_exists(journal_of(store)))
+        SB_TRY(undo_broken_commit(store));
+    if (store->local_path)
+        SB_TRY(sb_copy_file(path, store->local_path));
+    return begin(store, 0);
 }
 
 // The rename gives the name to a new file, and the lock has to follow it.
@@ -85,6 +122,20 @@ sb_status sb_store_checkpoint(sb_store *store, bool due) {
         store->next_copy = now + (pause > least_copy_seconds ? pause : least_copy_seconds);
     }
     return sb_database_script(&store->database, "BEGIN");
+}
+
+sb_status sb_store_sync(sb_store *store, bool patient, bool *can_go_on) {
+    sqlite3_busy_timeout(store->database.handle, patient ? PATIENT_WAIT_MS : SYNC_WAIT_MS);
+    int code = sqlite3_exec(store->database.handle, "COMMIT", NULL, NULL, NULL);
+    *can_go_on = code == SQLITE_BUSY;
+    sb_status status = code == SQLITE_OK     ? SB_OK
+                       : code == SQLITE_BUSY ? SB_FAIL(SB_SYSTEM, "a reader is holding %s", store->path)
+                                             : sb_database_failure(&store->database);
+    sqlite3_busy_timeout(store->database.handle, BRIEF_WAIT_MS);
+    SB_TRY(status);
+    SB_TRY(sb_database_script(&store->database, "BEGIN"));
+    *can_go_on = true;
+    return store->local_path ? publish(store) : SB_OK;
 }
 
 sb_status sb_store_finish(sb_store *store) {

@@ -15,8 +15,12 @@ typedef struct {
 
 // Opens an empty database with a transaction begun. On failure too, the store must be closed.
 sb_status sb_store_open(sb_store *store, const char *path, bool replace, bool by_copy, int page_size) SB_MUST_USE;
+// The same for the database that is there.
+sb_status sb_store_reopen(sb_store *store, const char *path, bool by_copy) SB_MUST_USE;
 // Commits if that is `due`, or a second has passed. Call it only where the file is consistent.
 sb_status sb_store_checkpoint(sb_store *store, bool due) SB_MUST_USE;
+// Fails unless the file under its own name now holds everything. That spoils nothing if `can_go_on` is then set.
+sb_status sb_store_sync(sb_store *store, bool patient, bool *can_go_on) SB_MUST_USE;
 sb_status sb_store_finish(sb_store *store) SB_MUST_USE;
 // Drops whatever is not committed.
 void sb_store_close(sb_store *store);

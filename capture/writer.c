@@ -14,7 +14,7 @@ struct sb_writer {
     sb_trace_writer traces;
     sb_onlooker *onlooker;
     sb_text packed;
-    int64_t steps;
+    int64_t steps, stretch; // a stretch goes by its first step
     sb_digest chain;
     bool broken;
 };
@@ -29,12 +29,16 @@ static sb_status set_count(sb_database *database, const char *key, int64_t value
                            SB_VALUES(SB_TEXT(key), SB_INTEGER(value)));
 }
 
-static sb_status set_time(sb_database *database, const char *key) {
+typedef struct {
+    char text[32];
+} time_text;
+
+static time_text time_now(void) {
     time_t now = time(NULL);
     struct tm parts;
-    char text[32];
-    strftime(text, sizeof text, "%Y-%m-%dT%H:%M:%SZ", gmtime_r(&now, &parts));
-    return set_fact(database, key, text);
+    time_text out;
+    strftime(out.text, sizeof out.text, "%Y-%m-%dT%H:%M:%SZ", gmtime_r(&now, &parts));
+    return out;
 }
 
 static sb_status digest_experiment(const sb_entries *config, sb_digest *digest) {
@@ -65,8 +69,7 @@ static sb_status write_facts(sb_database *database, const sb_run_header *header)
     }
     if (header->stop_at > 0)
         SB_TRY(set_count(database, "stop_at", header->stop_at));
-    SB_TRY(set_fact(database, "status", sb_run_state_names[SB_RUN_UNFINISHED]));
-    return set_time(database, "started");
+    return set_fact(database, "status", sb_run_state_names[SB_RUN_UNFINISHED]);
 }
 
 static sb_status write_entries(sb_database *database, const char *sql, const sb_entries *entries, bool with_owner) {
@@ -79,15 +82,27 @@ static sb_status write_entries(sb_database *database, const char *sql, const sb_
     return SB_OK;
 }
 
-static sb_status write_header(sb_store *store, const sb_run_header *header) {
-    sb_database *database = &store->database;
-    SB_TRY(sb_database_script(
-        database, sb_arena_format(&store->arena, "PRAGMA application_id = %d; PRAGMA user_version = %d; %s%s",
-                                  SB_APPLICATION_ID, SB_FORMAT_VERSION, sb_run_tables, sb_run_views)));
-    SB_TRY(sb_arena_status(&store->arena));
+static sb_status begin_stretch(sb_writer *writer, const sb_entries *environment) {
+    sb_database *database = &writer->store.database;
+    time_text now = time_now();
+    SB_TRY(sb_database_run(database, "INSERT OR IGNORE INTO run VALUES ('started', ?)", SB_VALUES(SB_TEXT(now.text))));
+    SB_TRY(sb_database_run(
+        database, "INSERT INTO stretches VALUES (?, ?, '', ?)",
+        SB_VALUES(SB_INTEGER(writer->stretch), SB_TEXT(now.text), SB_TEXT(sb_run_state_names[SB_RUN_UNFINISHED]))));
+    for (int64_t i = 0; i < environment->count; i++) {
+        const sb_entry *entry = &environment->items[i];
+        SB_TRY(sb_database_run(
+            database, "INSERT INTO environment VALUES (?, ?, ?, ?)",
+            SB_VALUES(SB_TEXT(entry->key), SB_TEXT(entry->value), SB_TEXT(entry->role), SB_INTEGER(writer->stretch))));
+    }
+    return SB_OK;
+}
+
+static sb_status write_header(sb_writer *writer, const sb_run_header *header) {
+    sb_database *database = &writer->store.database;
     SB_TRY(write_facts(database, header));
     SB_TRY(write_entries(database, "INSERT INTO config VALUES (?, ?, ?, ?)", &header->config, true));
-    SB_TRY(write_entries(database, "INSERT INTO environment VALUES (?, ?, ?)", &header->environment, false));
+    SB_TRY(begin_stretch(writer, &header->environment));
     SB_TRY(write_entries(database, "INSERT INTO seeds VALUES (?, ?, ?)", &header->seeds, false));
     for (int64_t i = 0; i < header->data_count; i++) {
         const sb_data_record *data = &header->data[i];
@@ -96,24 +111,68 @@ static sb_status write_header(sb_store *store, const sb_run_header *header) {
                                          SB_INTEGER(data->samples), SB_TEXT(data->file_sha256), SB_TEXT(data->sha256),
                                          SB_TEXT(data->unordered))));
     }
-    return sb_store_checkpoint(store, true);
+    return sb_store_checkpoint(&writer->store, true);
 }
 
-sb_status sb_writer_create(const char *path, sb_writer_options options, const sb_run_header *header,
-                           sb_writer **writer) {
+static sb_status create_file(sb_store *store, const char *path, sb_writer_options options) {
+    SB_TRY(sb_store_open(store, path, options.replace, options.by_copy, options.small ? 1024 : 4096));
+    const char *script = sb_arena_format(&store->arena, "PRAGMA application_id = %d; PRAGMA user_version = %d; %s%s",
+                                         SB_APPLICATION_ID, SB_FORMAT_VERSION, sb_run_tables, sb_run_views);
+    SB_TRY(sb_arena_status(&store->arena));
+    return sb_database_script(&store->database, script);
+}
+
+// In the same transaction as the new header, so a kill leaves the file as it was or as it should be.
+static sb_status cut_file(sb_store *store, const char *path, sb_writer_options options, const sb_restart *restart) {
+    static const char *const cuts[] = {
+        "DELETE FROM step_records WHERE step >= ?",   "DELETE FROM traces WHERE step >= ?",
+        "DELETE FROM metrics WHERE step >= ? - 1",    "DELETE FROM stretches WHERE first_step >= ?",
+        "DELETE FROM environment WHERE stretch >= ?", "DELETE FROM kernels WHERE stretch >= ?"};
+    sb_database *database = &store->database;
+    int64_t steps = 0;
+    SB_TRY(sb_store_reopen(store, path, options.by_copy));
+    SB_TRY(sb_database_integer(database, "SELECT max(step) + 1 FROM step_records", NULL, &steps));
+    if (steps != restart->steps_on_record)
+        return SB_FAIL(SB_INVALID, "another run has just written %s; try again", path);
+    for (int i = 0; i < SB_COUNT(cuts); i++)
+        SB_TRY(sb_database_run(database, cuts[i], SB_VALUES(SB_INTEGER(restart->first_step))));
+    return sb_database_script(
+        database,
+        "REPLACE INTO run SELECT 'earlier_weights_sha256', value FROM run WHERE key = 'weights_sha256' AND value != '';"
+        "DELETE FROM run WHERE key NOT IN ('started', 'earlier_weights_sha256');"
+        "DELETE FROM config; DELETE FROM seeds; DELETE FROM data;");
+}
+
+static sb_status open_writer(const char *path, sb_writer_options options, const sb_run_header *header,
+                             const sb_restart *restart, sb_writer **writer) {
     sb_writer *made = sb_allocate(1, sizeof *made);
     if (!made)
         return SB_NO_MEMORY;
     made->onlooker = options.onlooker;
     made->traces.database = &made->store.database;
-    sb_status status = sb_store_open(&made->store, path, options.replace, options.by_copy, options.small ? 1024 : 4096);
+    if (restart) {
+        made->steps = made->stretch = restart->first_step;
+        made->chain = restart->chain;
+    }
+    sb_status status =
+        restart ? cut_file(&made->store, path, options, restart) : create_file(&made->store, path, options);
     if (status == SB_OK)
-        status = write_header(&made->store, header);
+        status = write_header(made, header);
     if (status == SB_OK)
         *writer = made;
     else
         sb_writer_destroy(made);
     return status;
+}
+
+sb_status sb_writer_create(const char *path, sb_writer_options options, const sb_run_header *header,
+                           sb_writer **writer) {
+    return open_writer(path, options, header, NULL, writer);
+}
+
+sb_status sb_writer_resume(const char *path, sb_writer_options options, const sb_run_header *header,
+                           const sb_restart *restart, sb_writer **writer) {
+    return open_writer(path, options, header, restart, writer);
 }
 
 static sb_status check_usable(const sb_writer *writer) {
@@ -173,11 +232,12 @@ sb_status sb_writer_add_metric(sb_writer *writer, const sb_metric_record *metric
 
 sb_status sb_writer_add_kernel(sb_writer *writer, const sb_kernel_record *kernel) {
     SB_TRY(check_usable(writer));
-    const sb_bound *values = SB_VALUES(
-        SB_TEXT(sb_phase_names[kernel->phase]), SB_TEXT(kernel->op), SB_TEXT(kernel->place), SB_TEXT(kernel->shape),
-        SB_TEXT(kernel->primitive), SB_TEXT(kernel->kernel), SB_TEXT(kernel->settings), SB_TEXT(kernel->problem),
-        SB_TEXT(kernel->output), SB_INTEGER(kernel->samples), SB_INTEGER(kernel->workspace));
-    const char *sql = "INSERT OR IGNORE INTO kernels VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
+    const sb_bound *values =
+        SB_VALUES(SB_INTEGER(writer->stretch), SB_TEXT(sb_phase_names[kernel->phase]), SB_TEXT(kernel->op),
+                  SB_TEXT(kernel->place), SB_TEXT(kernel->shape), SB_TEXT(kernel->primitive), SB_TEXT(kernel->kernel),
+                  SB_TEXT(kernel->settings), SB_TEXT(kernel->problem), SB_TEXT(kernel->output),
+                  SB_INTEGER(kernel->samples), SB_INTEGER(kernel->workspace));
+    const char *sql = "INSERT OR IGNORE INTO kernels VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
     return noting_failure(writer, sb_database_run(&writer->store.database, sql, values));
 }
 
@@ -224,7 +284,8 @@ static sb_status replace_entry(sb_database *database, sb_list list, const sb_ent
     static const char *const statements[SB_LIST_COUNT][2] = {
         [SB_LIST_RUN] = {"DELETE FROM run WHERE key = ?", "INSERT INTO run SELECT ?, ? WHERE ? NOT NULL"},
         [SB_LIST_CONFIG] = {"DELETE FROM config WHERE key = ?", "INSERT INTO config VALUES (?, ?, ?, '')"},
-        [SB_LIST_ENVIRONMENT] = {"DELETE FROM environment WHERE key = ?", "INSERT INTO environment VALUES (?, ?, ?)"},
+        [SB_LIST_ENVIRONMENT] = {"DELETE FROM environment WHERE key = ?",
+                                 "INSERT INTO environment VALUES (?, ?, ?, 0)"},
         [SB_LIST_SEEDS] = {"DELETE FROM seeds WHERE stream = ?", "INSERT INTO seeds VALUES (?, ?, ?)"},
         [SB_LIST_REMARKS] = {"DELETE FROM remarks WHERE text = ?", "INSERT INTO remarks SELECT ?, ? WHERE ? NOT NULL"},
     };
@@ -247,6 +308,14 @@ sb_status sb_writer_flush(sb_writer *writer) {
     return noting_failure(writer, sb_store_checkpoint(&writer->store, true));
 }
 
+sb_status sb_writer_sync(sb_writer *writer, bool patient) {
+    SB_TRY(check_usable(writer));
+    bool can_go_on;
+    sb_status status = sb_store_sync(&writer->store, patient, &can_go_on);
+    writer->broken |= !can_go_on;
+    return status;
+}
+
 sb_status sb_writer_finish(sb_writer *writer, const sb_run_ending *ending) {
     SB_TRY(check_usable(writer));
     writer->broken = true; // nothing may follow
@@ -256,7 +325,15 @@ sb_status sb_writer_finish(sb_writer *writer, const sb_run_ending *ending) {
     SB_TRY(set_fact(database, "weights_sha256", ending->weights_sha256));
     SB_TRY(set_count(database, "steps", writer->steps));
     SB_TRY(set_fact(database, "run_digest", sb_digest_hex(&writer->chain).text));
-    SB_TRY(set_time(database, "ended"));
+    if (ending->stopped_early)
+        SB_TRY(set_count(database, "stopped_early", 1));
+    if (ending->best_steps > 0)
+        SB_TRY(set_count(database, "best_steps", ending->best_steps));
+    time_text now = time_now();
+    SB_TRY(set_fact(database, "ended", now.text));
+    SB_TRY(sb_database_run(
+        database, "UPDATE stretches SET ended = ?, status = ? WHERE first_step = ?",
+        SB_VALUES(SB_TEXT(now.text), SB_TEXT(sb_run_state_names[ending->state]), SB_INTEGER(writer->stretch))));
     return sb_store_finish(&writer->store);
 }
 

@@ -25,7 +25,19 @@ typedef struct {
 sb_status sb_writer_create(const char *path, sb_writer_options options, const sb_run_header *header, sb_writer **writer)
     SB_MUST_USE;
 
-// Steps come in order from 0, with their chain filled in. The trace may be empty.
+// Where a run is taken up again.
+typedef struct {
+    int64_t steps_on_record; // when the caller read the file, which is refused if that has changed
+    int64_t first_step;
+    sb_digest chain; // of the steps before it
+} sb_restart;
+
+// Begins a new stretch in the file of an engine run, with the header's environment; the rest of the header replaces the
+// file's. The steps from the first on are dropped, and the evaluations from that of the step before.
+sb_status sb_writer_resume(const char *path, sb_writer_options options, const sb_run_header *header,
+                           const sb_restart *restart, sb_writer **writer) SB_MUST_USE;
+
+// Steps come in order, with their chain filled in. The trace may be empty.
 sb_status sb_writer_add_step(sb_writer *writer, const sb_step_record *step, const sb_trace *trace) SB_MUST_USE;
 sb_status sb_writer_add_metric(sb_writer *writer, const sb_metric_record *metric) SB_MUST_USE;
 sb_status sb_writer_add_kernel(sb_writer *writer, const sb_kernel_record *kernel) SB_MUST_USE; // repeats are dropped
@@ -43,13 +55,16 @@ typedef enum {
     SB_LIST_REMARKS,
     SB_LIST_COUNT
 } sb_list;
-// Adds to a list of the header, replacing any entry with that key.
+// Adds to a list of the header, replacing any entry with that key. A resumed run can add only remarks.
 sb_status sb_writer_set_entry(sb_writer *writer, sb_list list, const sb_entry *entry) SB_MUST_USE;
 
 bool sb_writer_has_enough(const sb_writer *writer); // its onlooker has
 
 // Commits now, as is wise before something slow.
 sb_status sb_writer_flush(sb_writer *writer) SB_MUST_USE;
+
+// Fails unless all that was written would outlast a kill. If a reader or a mount is to blame, writing can go on.
+sb_status sb_writer_sync(sb_writer *writer, bool patient) SB_MUST_USE;
 
 // Refused after any failure to write, so that a file with a hole never says that it is complete.
 sb_status sb_writer_finish(sb_writer *writer, const sb_run_ending *ending) SB_MUST_USE;

@@ -55,8 +55,8 @@ void cli_progress_update(cli_progress *self, const sb_progress *progress) {
     double now = sb_now();
     if (progress->evaluation) {
         cli_progress_clear(self);
-        fprintf(stderr, "after %lld steps: test accuracy %.2f%%, test loss %.4f\n", (long long)progress->step + 1,
-                100 * progress->evaluation->accuracy, progress->evaluation->loss);
+        fprintf(stderr, "after %lld steps: %s accuracy %.2f%%, %s loss %.4f\n", (long long)progress->step + 1,
+                progress->split, 100 * progress->evaluation->accuracy, progress->split, progress->evaluation->loss);
         self->next_report = self->on_terminal ? now : self->next_report;
         return;
     }

@@ -16,7 +16,7 @@
 typedef struct {
     const char *path;
     const char *stem; // the path without ".db", which names the files beside it
-    bool replace;
+    bool replace, resume;
     int64_t steps; // to stop at; 0 for all
     sb_detail detail;
     cli_values dumps;

@@ -22,6 +22,7 @@ static const cli_option options[] = {
 // What the command holds.
 typedef struct {
     sb_run *run;
+    sb_run pinned; // as it was at the step
     sb_config config;
     sb_backend *backend;
     sb_replay replay;
@@ -31,6 +32,11 @@ typedef struct {
 static bool on_progress(void *context, const sb_progress *progress) {
     cli_progress_update(context, progress);
     return true;
+}
+
+static void on_notice(void *context, const char *notice) {
+    cli_progress_clear(context);
+    cli_notice("", notice);
 }
 
 static sb_status read_step(const cli_arguments *arguments, int64_t *step) {
@@ -92,7 +98,9 @@ static sb_status replay(cli_arguments *arguments, holdings *held, sb_text *out) 
         SB_TRY(sb_check_folder(arena, folder));
 
     SB_TRY(sb_run_open(path, &held->run));
-    how.training = (sb_train_options){.pinned = held->run, .on_progress = on_progress, .context = &held->progress};
+    held->pinned = sb_run_during(held->run, sb_run_stretch_at(held->run, how.step));
+    how.training = (sb_train_options){
+        .pinned = &held->pinned, .on_progress = on_progress, .on_notice = on_notice, .context = &held->progress};
     SB_TRY(read_mode(held->run, &how.training.mode));
     cli_values overrides = cli_all_values(arguments, "--set");
     SB_TRY(sb_config_from_run(held->run, overrides.items, overrides.count, &held->config));

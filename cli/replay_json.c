@@ -48,9 +48,9 @@ sb_status cli_replay_json(const sb_replay *replay, sb_text *out) {
     }
     for (int64_t i = 0; i < replay->trial_count; i++)
         ops = sb_json_append(ops, trial_json(replay, &replay->trials[i]));
-    SB_TRY(sb_json_write(json_pack("{s:I, s:o, s:o, s:o, s:o}", "step", (json_int_t)replay->step, "mode",
-                                   sb_json_text(replay->run->header.mode), "failure", sb_json_text(replay->failure),
-                                   "unavailable", unavailable, "ops", ops),
+    SB_TRY(sb_json_write(json_pack("{s:I, s:I, s:o, s:o, s:o, s:o}", "step", (json_int_t)replay->step, "first_step",
+                                   (json_int_t)replay->first_step, "mode", sb_json_text(replay->run->header.mode),
+                                   "failure", sb_json_text(replay->failure), "unavailable", unavailable, "ops", ops),
                          JSON_INDENT(2), out));
     sb_text_append(out, "\n", 1);
     return sb_text_status(out);

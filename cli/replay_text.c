@@ -35,8 +35,11 @@ static void write_opening(report *self) {
     sb_page_line(page, SB_PIECE(page, "REPRODUCED step %lld of %s, in %s mode", (long long)replay->step,
                                 replay->run->path, replay->run->header.mode));
     bool on_record = replay->trials[replay->trial_count - 1].sequence < replay->ops_on_record;
-    const char *steps =
-        replay->step == 0 ? "The step has" : SB_PIECE(page, "Steps 0 to %lld have", (long long)replay->step);
+    long long first = replay->first_step, last = replay->step;
+    const char *steps = first == last ? "The step has" : SB_PIECE(page, "Steps %lld to %lld have", first, last);
+    if (first > 0)
+        sb_page_paragraph(
+            page, "  ", SB_PIECE(page, "Started from the checkpoint after %lld step%s.", first, first == 1 ? "" : "s"));
     sb_page_paragraph(page, "  ",
                       SB_PIECE(page, "%s the recorded hashes%s", steps,
                                on_record ? ", and the ops below the recorded fingerprints."

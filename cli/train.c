@@ -4,12 +4,13 @@
 #include "cli/training.h"
 
 static const cli_option options[] = {
-    {"--output", "RUN.db", "the run file (run.db); the weights go beside it, as safetensors", "-o"},
+    {"--output", "RUN.db", "the run file (run.db); the weights and the checkpoints go beside it", "-o"},
     CLI_TRAINING_OPTIONS,
     {"--steps", "N", "stop after N steps; the schedule stays that of train.steps"},
     CLI_DETAIL_OPTIONS,
-    {"--no-record", NULL, "write no run file"},
-    {"--force", NULL, "overwrite the run file and the weights"},
+    {"--resume", NULL, "go on from the last checkpoint of the run file, or start it if there is none"},
+    {"--no-record", NULL, "write no run file, and no checkpoints"},
+    {"--force", NULL, "overwrite the run file, its checkpoints and the weights"},
     {0},
 };
 
@@ -21,6 +22,11 @@ static sb_status read_options(cli_arguments *arguments, cli_recording *recording
     if (sb_is_same_file(path, cli_value(arguments, "--kernels-from", "")))
         return SB_FAIL(SB_INVALID, "%s is the run that --kernels-from reads; give the new one another name with -o",
                        path);
+    recording->resume = cli_is_set(arguments, "--resume");
+    if (recording->resume && recording->replace)
+        return SB_FAIL(SB_INVALID, "--resume goes on with a run, and --force replaces it; give one of them");
+    if (recording->resume && cli_is_set(arguments, "--no-record"))
+        return SB_FAIL(SB_INVALID, "--resume needs the run file that --no-record leaves out");
     if (cli_is_set(arguments, "--no-record")) {
         recording->path = NULL;
         recording->replace &= !sb_path_exists(path); // a run file that stays keeps its weights
@@ -29,13 +35,18 @@ static sb_status read_options(cli_arguments *arguments, cli_recording *recording
 }
 
 static void describe_result(const cli_recording *recording, const sb_train_result *result, sb_text *out) {
-    sb_text_format(out, "steps       %lld\n", (long long)result->steps);
+    sb_text_format(out, "steps       %lld%s\n", (long long)result->steps,
+                   result->stopped_early ? " (stopped early)" : "");
+    if (result->best_steps > 0)
+        sb_text_format(out, "best        after %lld steps; the accuracy and the weights are theirs\n",
+                       (long long)result->best_steps);
     sb_text_format(out, "loss        %.6g\n", result->loss);
     sb_text_format(out, "accuracy    %.4f\n", result->evaluation.accuracy);
     sb_text_format(out, "run digest  %s\n", sb_digest_hex(&result->digest).text);
     if (recording->path)
         sb_text_format(out, "run file    %s\n", recording->path);
-    sb_text_format(out, "weights     %s\n", result->weights_path);
+    if (*result->weights_path)
+        sb_text_format(out, "weights     %s\n", result->weights_path);
 }
 
 static sb_status train(cli_arguments *arguments, sb_config *config, sb_text *out) {
@@ -46,8 +57,8 @@ static sb_status train(cli_arguments *arguments, sb_config *config, sb_text *out
     SB_TRY(sb_config_load(arguments->operands.items[0], overrides.items, overrides.count, config));
     SB_TRY(cli_run_engine(arguments, &recording, config, &result));
     if (result.state == SB_RUN_INTERRUPTED)
-        return SB_FAIL(SB_INVALID, "interrupted after %lld steps; the weights so far are in %s",
-                       (long long)result.steps, result.weights_path);
+        return SB_FAIL(SB_INVALID, "interrupted after %lld steps%s; the weights so far are in %s",
+                       (long long)result.steps, recording.path ? ", and --resume goes on" : "", result.weights_path);
     describe_result(&recording, &result, out);
     return sb_text_status(out);
 }

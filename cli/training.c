@@ -26,7 +26,7 @@ static bool on_progress(void *context, const sb_progress *progress) {
 }
 
 static void on_notice(void *context, const char *notice) {
-    (void)context;
+    cli_progress_clear(context);
     cli_notice("", notice);
 }
 
@@ -121,6 +121,8 @@ static sb_status train(cli_arguments *arguments, const cli_recording *recording,
                             .run_path = recording->path,
                             .stem = recording->stem,
                             .replace = recording->replace,
+                            .checkpoints = recording->path && !recording->is_rerun,
+                            .resume = recording->resume,
                             .stop_at = recording->steps,
                             .nudge = recording->nudge,
                             .onlooker = recording->onlooker,

@@ -108,7 +108,7 @@ bool sb_blame_samples(sb_verdict *verdict, const sb_step_record record[2], sb_fi
         return false;
     cite_first_other_sample(verdict, record, finding);
     return sb_conclude(finding, SB_CAUSE_DATA_ORDER, "the batches hold different samples",
-                       "shuffle both runs' data in the same way");
+                       "shuffle and split both runs' data in the same way");
 }
 
 bool sb_blame_content(sb_verdict *verdict, sb_finding *finding) {

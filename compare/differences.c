@@ -93,6 +93,12 @@ sb_differences sb_list_differences(sb_arena *arena, sb_run *const run[2], const 
     return self.list;
 }
 
+sb_differences sb_differing_environments(sb_arena *arena, const sb_entries *a, const sb_entries *b) {
+    listing self = {.arena = arena};
+    add_entries(&self, "environment", a, b);
+    return self.list;
+}
+
 static sb_entries split_words(sb_arena *arena, const char *text) {
     sb_entries entries = {0};
     for (; *text; text += strspn(text, " ")) {

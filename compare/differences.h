@@ -17,3 +17,4 @@ sb_differences sb_list_differences(sb_arena *arena, sb_run *const run[2], const 
 
 // Between two texts of the form "key=value key=value". A setting that is idle or absent in both does not differ.
 sb_differences sb_differing_words(sb_arena *arena, const char *a, const char *b);
+sb_differences sb_differing_environments(sb_arena *arena, const sb_entries *a, const sb_entries *b);

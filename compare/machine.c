@@ -13,7 +13,30 @@ typedef struct {
     const sb_kernel_record *kernel[2]; // both NULL if that is not known
     bool exact[2];
     bool at_op;
+    sb_run run[2]; // as they were in the stretches that did the work
+    sb_differences machines;
 } suspects;
+
+static suspects suspects_of(sb_verdict *verdict, const sb_finding *finding) {
+    int64_t step = finding->step + (finding->phase == SB_PHASE_EVALUATION);
+    suspects from = {0};
+    for (int side = 0; side < 2; side++)
+        from.run[side] = sb_run_during(verdict->run[side], sb_run_stretch_at(verdict->run[side], step));
+    from.machines =
+        sb_differing_environments(&verdict->arena, &from.run[0].header.environment, &from.run[1].header.environment);
+    return from;
+}
+
+static bool cite_machines(sb_verdict *verdict, const suspects *from, sb_finding *finding, const char *role,
+                          const char *suffix) {
+    int64_t before = finding->evidence.count;
+    for (int64_t i = 0; i < from->machines.count; i++) {
+        const sb_difference *difference = &from->machines.items[i];
+        if (sb_equal(difference->role, role) && sb_ends_with(difference->key, suffix))
+            sb_differences_add(&verdict->arena, &finding->evidence, *difference);
+    }
+    return finding->evidence.count > before;
+}
 
 static void cite_kernels(sb_verdict *verdict, const suspects *from, sb_finding *finding) {
     const sb_kernel_record *a = from->kernel[0], *b = from->kernel[1];
@@ -43,8 +66,8 @@ static void cite_settings(sb_verdict *verdict, const suspects *from, sb_finding 
 // The differences in GPU, library and variables that reach these kernels.
 static bool cite_steering(sb_verdict *verdict, const suspects *from, sb_finding *finding) {
     int64_t before = finding->evidence.count;
-    for (int64_t i = 0; i < verdict->differences.count; i++) {
-        const sb_difference *difference = &verdict->differences.items[i];
+    for (int64_t i = 0; i < from->machines.count; i++) {
+        const sb_difference *difference = &from->machines.items[i];
         if (!sb_starts_with(difference->role, SB_ROLE_KERNELS))
             continue;
         const char *library = difference->role + strlen(SB_ROLE_KERNELS);
@@ -62,7 +85,7 @@ static void blame_exact(sb_verdict *verdict, const suspects *from, sb_finding *f
                     "run both with the same version of samebits");
         return;
     }
-    sb_cite(verdict, finding, SB_ROLE_MACHINE);
+    cite_machines(verdict, from, finding, SB_ROLE_MACHINE, "");
     finding->confidence = from->at_op ? SB_MEDIUM : SB_LOW;
     finding->should_repeat = true;
     sb_conclude(finding, SB_CAUSE_HARDWARE, "exact kernels disagree, so one run departs from exact mode",
@@ -70,8 +93,7 @@ static void blame_exact(sb_verdict *verdict, const suspects *from, sb_finding *f
                 "faulty memory or a faulty processor; if each repeats, report the two files as a bug");
 }
 
-static const char *with_capability(sb_verdict *verdict, int side) {
-    const sb_run *run = verdict->run[side];
+static const char *with_capability(sb_verdict *verdict, const sb_run *run) {
     const char *capability = sb_entries_value(&run->header.environment, "gpu.capability");
     return *capability ? sb_arena_format(&verdict->arena, "%s (%s mode, compute capability %s)", run->path,
                                          run->header.mode, capability)
@@ -81,13 +103,14 @@ static const char *with_capability(sb_verdict *verdict, int side) {
 static void blame_precision(sb_verdict *verdict, const suspects *from, sb_finding *finding) {
     int side = sb_uses_tf32(from->kernel[1]);
     sb_cite_some(verdict, finding, SB_ROLE_MODE, NULL, "mode");
-    sb_cite_some(verdict, finding, SB_ROLE_KERNELS, NULL, "gpu.capability");
-    sb_cite_some(verdict, finding, SB_ROLE_KERNELS, NULL, "TF32_OVERRIDE");
+    cite_machines(verdict, from, finding, SB_ROLE_KERNELS, "gpu.capability");
+    cite_machines(verdict, from, finding, SB_ROLE_KERNELS, "TF32_OVERRIDE");
     cite_settings(verdict, from, finding);
     sb_conclude(finding, SB_CAUSE_PRECISION,
                 sb_arena_format(&verdict->arena, "TF32 is in use%s%s in %s, not in %s", from->at_op ? "" : " for ",
-                                from->at_op ? "" : from->kernel[side]->place, with_capability(verdict, side),
-                                with_capability(verdict, !side)),
+                                from->at_op ? "" : from->kernel[side]->place,
+                                with_capability(verdict, &from->run[side]),
+                                with_capability(verdict, &from->run[!side])),
                 "run both with --mode exact for equal bits; --mode vendor turns TF32 off, which would shrink this gap "
                 "to rounding");
 }
@@ -124,7 +147,7 @@ static void blame(sb_verdict *verdict, const suspects *from, sb_finding *finding
                     can_pin ? sb_arena_format(&verdict->arena, "%s; or repeat one run's choices with --kernels-from %s",
                                               use_exact, verdict->run[0]->path)
                             : use_exact);
-    } else if (sb_cite(verdict, finding, SB_ROLE_MACHINE)) {
+    } else if (cite_machines(verdict, from, finding, SB_ROLE_MACHINE, "")) {
         finding->confidence = SB_LOW;
         sb_conclude(finding, SB_CAUSE_KERNEL,
                     "the vendor's kernel has the same name in both, but ran on another machine or build", use_exact);
@@ -136,10 +159,11 @@ static void blame(sb_verdict *verdict, const suspects *from, sb_finding *finding
 }
 
 void sb_blame_machine_at_root(sb_verdict *verdict, const sb_scene *at, sb_finding *finding) {
-    suspects from = {.at_op = true};
+    suspects from = suspects_of(verdict, finding);
+    from.at_op = true;
     for (int side = 0; side < 2; side++) {
         from.kernel[side] =
-            sb_kernel_behind(verdict->run[side], &at->record[side], at->root.op[side], at->root.output[side]->name);
+            sb_kernel_behind(&from.run[side], &at->record[side], at->root.op[side], at->root.output[side]->name);
         from.exact[side] = !from.kernel[side] || sb_names_exact_kernel(from.kernel[side]->kernel);
     }
     if (!from.kernel[0] || !from.kernel[1])
@@ -154,13 +178,15 @@ static int suspicion(const sb_kernel_record *a, const sb_kernel_record *b, sb_ph
 }
 
 void sb_blame_machine_in_phase(sb_verdict *verdict, const sb_scene *at, sb_finding *finding) {
-    const sb_run *run = verdict->run[0];
-    suspects from = {.exact = {sb_equal(run->header.mode, "exact"), sb_equal(verdict->run[1]->header.mode, "exact")}};
+    suspects from = suspects_of(verdict, finding);
+    const sb_run *run = &from.run[0];
+    for (int side = 0; side < 2; side++)
+        from.exact[side] = sb_equal(from.run[side].header.mode, "exact");
     int most = 0;
     for (const sb_kernel_record *a = run->kernels; a < run->kernels + run->kernel_count; a++) {
         if (a->phase > finding->phase || !sb_kernel_ran_in(run, at ? at->record : NULL, a))
             continue;
-        const sb_kernel_record *b = sb_run_find_kernel(verdict->run[1], a->problem, a->phase, a->place);
+        const sb_kernel_record *b = sb_run_find_kernel(&from.run[1], a->problem, a->phase, a->place);
         if (b && suspicion(a, b, finding->phase) > most) {
             most = suspicion(a, b, finding->phase);
             from.kernel[0] = a;
@@ -188,14 +214,14 @@ static const sb_kernel_record *rival_of(const sb_kernel_record *kernel, const sb
 }
 
 bool sb_blame_tf32(sb_verdict *verdict, const sb_step_record record[2], sb_finding *finding) {
+    suspects from = suspects_of(verdict, finding);
     for (int side = 0; side < 2; side++) {
-        const sb_run *run = verdict->run[side];
+        const sb_run *run = &from.run[side];
         for (const sb_kernel_record *mine = run->kernels; mine < run->kernels + run->kernel_count; mine++) {
             if (mine->phase != finding->phase || !sb_uses_tf32(mine) || !sb_kernel_ran_in(run, &record[side], mine))
                 continue;
-            suspects from = {0};
             from.kernel[side] = mine;
-            from.kernel[!side] = rival_of(mine, verdict->run[!side], &record[!side]);
+            from.kernel[!side] = rival_of(mine, &from.run[!side], &record[!side]);
             if (!from.kernel[!side] || sb_uses_tf32(from.kernel[!side]))
                 continue;
             finding->op = mine->op;

@@ -3,6 +3,7 @@
 
 #include "base/json.h"
 #include "base/page.h"
+#include "capture/environment.h"
 #include "compare/logs/words.h"
 #include "compare/report.h"
 
@@ -32,6 +33,7 @@ static const char *describe_state(sb_page *page, const sb_run *run) {
         return sb_logs_state(page, run);
     const char *steps = sb_count_steps(&page->arena, run);
     const char *state = run->ending.state == SB_RUN_UNFINISHED ? "unfinished (killed, or still running)"
+                        : run->ending.stopped_early            ? "complete (stopped early)"
                                                                : sb_run_state_names[run->ending.state];
     if (sb_is_pytorch(&run->header))
         return SB_PIECE(page, "%s: %s, %s, recorded from PyTorch", run->path, state, steps);
@@ -98,6 +100,29 @@ static void write_remarks(sb_page *page, const sb_run *run, const char *kind, co
             sb_page_paragraph(page, label, remarks->items[i].key);
 }
 
+static const char *describe_weights(sb_page *page, const sb_run_ending *ending) {
+    if (ending->best_steps == 0)
+        return ending->weights_sha256;
+    return SB_PIECE(page, "%s (the best, after %lld steps)", ending->weights_sha256, (long long)ending->best_steps);
+}
+
+static void write_stretches(sb_page *page, const sb_run *run) {
+    if (run->stretch_count > 1)
+        sb_page_line(page, "Stretches");
+    for (int64_t i = 0; run->stretch_count > 1 && i < run->stretch_count; i++) {
+        const sb_stretch *stretch = &run->stretches[i];
+        long long first = stretch->first_step, last = first + stretch->steps - 1;
+        bool was_killed = stretch->state == SB_RUN_UNFINISHED && i < run->stretch_count - 1;
+        const char *steps = last > first    ? SB_PIECE(page, "steps %lld to %lld", first, last)
+                            : last == first ? SB_PIECE(page, "step %lld", first)
+                                            : "no step";
+        sb_page_paragraph(page, SB_PIECE(page, "  %-27s ", steps),
+                          SB_PIECE(page, "%s; started %s, %s",
+                                   sb_summarize_machine(&page->arena, &stretch->environment), stretch->started,
+                                   was_killed ? "killed" : sb_run_state_names[stretch->state]));
+    }
+}
+
 static void write_state(sb_page *page, const sb_run *run) {
     sb_page_line(page, describe_state(page, run));
     sb_page_paragraph(page, "  Failure     ", run->ending.reason);
@@ -121,7 +146,7 @@ sb_status sb_run_text(const sb_run *run, sb_text *out) {
     write_remarks(&page, run, SB_REMARK_WARNING, "  Warning     ");
     write_remarks(&page, run, SB_REMARK_COVERAGE, "  Coverage    ");
     sb_page_paragraph(&page, "  Run digest  ", run->steps > 0 ? sb_digest_hex(&run->digest).text : "");
-    sb_page_paragraph(&page, "  Weights     ", run->ending.weights_sha256);
+    sb_page_paragraph(&page, "  Weights     ", describe_weights(&page, &run->ending));
     sb_page_paragraph(&page, "  Metrics     ", describe_metrics(&page, run));
     sb_page_paragraph(&page, "  Kernels     ", distinct_kernels(&page, run));
     sb_page_paragraph(&page, sb_is_imported(header) ? "  Imported    " : "  Time        ",
@@ -129,6 +154,7 @@ sb_status sb_run_text(const sb_run *run, sb_text *out) {
                                                              : run->started);
     sb_page_paragraph(&page, "  A step is   ", header->step_rule);
     sb_page_paragraph(&page, "  Detail      ", header->detail);
+    write_stretches(&page, run);
 
     if (sb_is_pytorch(header) || sb_is_imported(header))
         write_list(&page, "Seeds of the generators that were used", &header->seeds, true);
@@ -201,6 +227,17 @@ static json_t *kernels_json(const sb_run *run) {
     return array;
 }
 
+static json_t *stretches_json(const sb_run *run) {
+    json_t *array = json_array();
+    for (const sb_stretch *each = run->stretches; each < run->stretches + run->stretch_count; each++)
+        array = sb_json_append(array,
+                               json_pack("{s:I, s:I, s:s, s:o, s:o, s:o}", "first_step", (json_int_t)each->first_step,
+                                         "steps", (json_int_t)each->steps, "status", sb_run_state_names[each->state],
+                                         "started", text_or_null(each->started), "ended", text_or_null(each->ended),
+                                         "environment", entries_json(&each->environment)));
+    return array;
+}
+
 sb_status sb_run_json(sb_run *run, sb_text *out) {
     json_t *band = json_null();
     if (run->twins > 0)
@@ -213,6 +250,9 @@ sb_status sb_run_json(sb_run *run, sb_text *out) {
                          header->planned_steps > 0 ? json_integer(header->planned_steps) : json_null());
     object = sb_json_set(object, "status", json_string(sb_run_state_names[run->ending.state]));
     object = sb_json_set(object, "failure", text_or_null(run->ending.reason));
+    object = sb_json_set(object, "stopped_early", json_boolean(run->ending.stopped_early));
+    object = sb_json_set(object, "best_steps",
+                         run->ending.best_steps > 0 ? json_integer(run->ending.best_steps) : json_null());
     object = sb_json_set(object, "warnings", remarks_json(&header->remarks, SB_REMARK_WARNING));
     object = sb_json_set(object, "coverage", remarks_json(&header->remarks, SB_REMARK_COVERAGE));
     object = sb_json_set(object, "source", sb_json_text(header->source));
@@ -234,6 +274,8 @@ sb_status sb_run_json(sb_run *run, sb_text *out) {
     object = sb_json_set(object, "seeds", entries_json(&header->seeds));
     object = sb_json_set(object, "data", data_json(header));
     object = sb_json_set(object, "environment", entries_json(&header->environment));
+    if (!sb_is_imported(header))
+        object = sb_json_set(object, "stretches", stretches_json(run));
     object = sb_json_set(object, "kernels", kernels_json(run));
     SB_TRY(sb_json_write(object, JSON_INDENT(2), out));
     sb_text_append(out, "\n", 1);

@@ -9,6 +9,7 @@
 #include "compare/logs/compare.h"
 #include "compare/pytorch/compare.h"
 #include "compare/report.h"
+#include "compare/stopping.h"
 
 const char *const sb_outcome_names[] = {"identical", "diverged", "incomplete"};
 const char *const sb_confidence_names[] = {"high", "medium", "low"};
@@ -43,8 +44,9 @@ static bool ended_alike(const sb_verdict *verdict) {
 }
 
 static void describe_endings(sb_verdict *verdict) {
-    bool both_stopped =
-        ended_alike(verdict) && verdict->run[0]->header.planned_steps == verdict->run[1]->header.planned_steps;
+    bool both_stopped = ended_alike(verdict) &&
+                        verdict->run[0]->header.planned_steps == verdict->run[1]->header.planned_steps &&
+                        verdict->run[0]->ending.stopped_early == verdict->run[1]->ending.stopped_early;
     for (int side = 0; side < 2; side++) {
         const sb_run *run = verdict->run[side];
         long long steps = end_of(verdict, side), planned = run->header.planned_steps;
@@ -58,6 +60,8 @@ static void describe_endings(sb_verdict *verdict) {
         else if (steps < end_of(verdict, !side))
             ADD_LINE(coverage, "%s ends after %lld step%s, and %s has %lld", run->path, steps, steps == 1 ? "" : "s",
                      verdict->run[!side]->path, (long long)end_of(verdict, !side));
+        else if (run->ending.stopped_early)
+            continue;
         else if (steps < planned && !both_stopped)
             ADD_LINE(coverage, "%s was told to stop after %lld of %lld steps", run->path, steps, planned);
         else if (steps < planned && side == 0)
@@ -66,7 +70,12 @@ static void describe_endings(sb_verdict *verdict) {
 }
 
 static void describe_coverage(sb_verdict *verdict, const sb_alignment *alignment) {
-    if (alignment->metrics_apart > 0)
+    for (int side = 0; side < 2; side++) {
+        const sb_entries *remarks = &verdict->run[side]->header.remarks;
+        for (int64_t i = 0; i < remarks->count; i++)
+            ADD_LINE(notes, "in %s, %s", verdict->run[side]->path, remarks->items[i].key);
+    }
+    if (alignment->metrics_apart > 0 && verdict->run[0]->ending.best_steps == verdict->run[1]->ending.best_steps)
         ADD_LINE(coverage, "metrics were not compared: the runs evaluated different test data");
     if (alignment->untraced_steps > 0)
         ADD_LINE(coverage, "in %lld of the steps that agree, single ops are not on record in both runs",
@@ -122,6 +131,8 @@ static sb_status find_causes(sb_verdict *verdict, const sb_alignment *alignment,
         SB_TRY(sb_explain_metric(verdict, alignment));
     if (effect >= 0)
         SB_TRY(sb_explain_divergence(verdict, alignment));
+    if (verdict->finding_count == 0)
+        SB_TRY(sb_explain_stopping(verdict, to_the_end));
     if (verdict->finding_count == 0 && to_the_end)
         SB_TRY(check_final_weights(verdict));
     return SB_OK;

@@ -36,6 +36,8 @@ int64_t sb_batch_samples(const sb_sampler *sampler, int64_t step) {
 
 void sb_sampler_list_streams(const sb_sampler *sampler, uint64_t seed, sb_arena *arena, sb_entries *seeds) {
     const char *text = sb_arena_format(arena, "%llu", (unsigned long long)seed);
+    if (sampler->config->validation > 0)
+        sb_entries_add(arena, seeds, (sb_entry){SB_HOLD_OUT_STREAM, text, "hold-out", NULL});
     if (sampler->config->shuffle)
         sb_entries_add(arena, seeds, (sb_entry){shuffle_stream, text, "shuffle", NULL});
     for (int i = 0; i < sampler->config->augment_count; i++)
@@ -81,8 +83,9 @@ static view draw_view(const sb_sampler *sampler, int64_t step, int64_t place) {
 }
 
 // The padding is black before normalization, as in torchvision.
-static void fill_place(const sb_sampler *sampler, const sb_samples *from, int32_t sample, view how, int64_t place,
+static void fill_place(const sb_sampler *sampler, const sb_samples *from, int32_t index, view how, int64_t place,
                        sb_batch *batch) {
+    int32_t sample = from->numbers ? from->numbers[index] : index;
     const int64_t *size = sampler->dataset->sample.size, rows = size[0], columns = size[1], channels = size[2];
     const uint8_t *stored = from->pixels + sample * rows * columns * channels;
     for (int64_t channel = 0; channel < channels; channel++) {
@@ -115,18 +118,21 @@ void sb_make_training_batch(const sb_sampler *sampler, int64_t step, sb_epoch_or
     }
 }
 
-void sb_make_test_batch(const sb_sampler *sampler, int64_t first, int64_t count, sb_batch *batch) {
+void sb_make_test_batch(const sb_sampler *sampler, sb_data_split split, int64_t first, int64_t count, sb_batch *batch) {
     batch->count = count;
     for (int64_t place = 0; place < count; place++)
-        fill_place(sampler, &sampler->dataset->split[SB_TEST_SPLIT], (int32_t)(first + place), (view){.direction = 1},
-                   place, batch);
+        fill_place(sampler, &sampler->dataset->split[split], (int32_t)(first + place), (view){.direction = 1}, place,
+                   batch);
 }
 
-sb_status sb_test_digest(const sb_sampler *sampler, sb_digest *digest) {
+sb_status sb_test_digest(const sb_sampler *sampler, sb_data_split split, sb_digest *digest) {
     const sb_dataset *dataset = sampler->dataset;
     sb_sha256 sha = sb_sha256_start();
-    sb_sha256_add_text(&sha, dataset->records[SB_TEST_SPLIT][0].sha256);
-    sb_sha256_add_text(&sha, dataset->records[SB_TEST_SPLIT][1].sha256);
+    const sb_samples *samples = &dataset->split[split];
+    for (int i = 0; i < 2; i++)
+        sb_sha256_add_text(&sha, dataset->records[split == SB_TEST_SPLIT ? split : SB_TRAIN_SPLIT][i].sha256);
+    for (int64_t i = 0; samples->numbers && i < samples->count; i++)
+        sb_sha256_add_integer(&sha, (uint64_t)samples->numbers[i]);
     sb_sha256_add(&sha, sampler->normalized,
                   (size_t)sb_min(dataset->sample.size[2], SB_MAX_REALS) * sizeof sampler->normalized[0]);
     return sb_sha256_finish(&sha, digest);

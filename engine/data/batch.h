@@ -36,7 +36,7 @@ typedef struct {
 } sb_epoch_order;
 
 void sb_make_training_batch(const sb_sampler *sampler, int64_t step, sb_epoch_order *order, sb_batch *batch);
-// Test samples as they lie, with no augmentation.
-void sb_make_test_batch(const sb_sampler *sampler, int64_t first, int64_t count, sb_batch *batch);
-// A digest of everything that decides the test batches.
-sb_status sb_test_digest(const sb_sampler *sampler, sb_digest *digest) SB_MUST_USE;
+// Samples as they lie, with no augmentation.
+void sb_make_test_batch(const sb_sampler *sampler, sb_data_split split, int64_t first, int64_t count, sb_batch *batch);
+// A digest of everything that decides those batches.
+sb_status sb_test_digest(const sb_sampler *sampler, sb_data_split split, sb_digest *digest) SB_MUST_USE;

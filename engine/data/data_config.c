@@ -24,6 +24,8 @@ static const sb_field outline_fields[] = {
 static const sb_field common_fields[] = {
     {"shuffle", SB_FIELD_FLAG, AT(shuffle), "true", .role = SB_ROLE_SAMPLES},
     {"drop_last", SB_FIELD_FLAG, AT(drop_last), "false", .role = SB_ROLE_REMAINDER},
+    {"validation", SB_FIELD_REAL, AT(validation), "0", .least = 0, .most = 1, .below_most = true,
+     .role = SB_ROLE_SAMPLES},
     {"mean", SB_FIELD_REALS, AT(mean), "0", .least = -1e6, .most = 1e6},
     {"std", SB_FIELD_REALS, AT(std), "1", .least = 1e-6, .most = 1e6},
     {"workers", SB_FIELD_INTEGER, AT(workers), "1", .least = 0, .most = 64, .role = SB_ROLE_PLACEMENT},

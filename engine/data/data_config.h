@@ -19,6 +19,7 @@ typedef struct {
     sb_data_format format;
     const char *path;
     bool shuffle, drop_last;
+    double validation; // the share of the training data to hold out
     sb_reals mean, std;
     sb_augment augment[SB_AUGMENT_COUNT]; // in the order in which they apply
     int augment_count;

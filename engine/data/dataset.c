@@ -1,8 +1,10 @@
 #include "engine/data/dataset.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/integers.h"
+#include "seeds/stream.h"
 
 sb_status sb_dataset_keep_digest(sb_dataset *dataset, sb_sha256 *sha, const char **hex) {
     sb_digest digest;
@@ -39,7 +41,7 @@ static sb_status check_by_channel(const sb_data_config *config, const char *key,
 sb_status sb_dataset_load(const sb_data_config *config, sb_dataset *dataset) {
     static const char *const split_names[] = {"train", "test"}, *const contents[] = {"images", "labels"};
     *dataset = (sb_dataset){0};
-    for (sb_data_split split = 0; split < SB_SPLIT_COUNT; split++) {
+    for (sb_data_split split = 0; split < (int)SB_STORED_SPLITS; split++) {
         SB_TRY(config->format == SB_FORMAT_IDX ? sb_load_idx(config, split, dataset)
                                                : sb_generate_shapes(config, split, dataset));
         const sb_samples *samples = &dataset->split[split];
@@ -59,8 +61,43 @@ sb_status sb_dataset_load(const sb_data_config *config, sb_dataset *dataset) {
     return sb_arena_status(&dataset->arena);
 }
 
+static int number_order(const void *a, const void *b) {
+    return *(const int32_t *)a - *(const int32_t *)b;
+}
+
+sb_status sb_dataset_hold_out(const sb_data_config *config, uint64_t seed, sb_dataset *dataset) {
+    if (config->validation == 0)
+        return SB_OK;
+    sb_samples *train = &dataset->split[SB_TRAIN_SPLIT];
+    int64_t held = (int64_t)(config->validation * (double)train->count + 0.5), left = train->count - held;
+    if (held == 0 || left == 0)
+        return SB_FAIL_AT(sb_schema_place(config->origin, "validation"), "data.validation",
+                          "leaves none of the %lld samples to %s on", (long long)train->count,
+                          held == 0 ? "validate" : "train");
+    int32_t *numbers = sb_arena_allocate(&dataset->arena, train->count, sizeof *numbers);
+    if (!numbers)
+        return SB_NO_MEMORY;
+    sb_stream stream;
+    SB_TRY(sb_stream_open(seed, SB_HOLD_OUT_STREAM, &stream));
+    sb_stream_permutation(stream, 0, numbers, (int32_t)train->count);
+    qsort(numbers, (size_t)held, sizeof *numbers, number_order); // both keep the order of the file
+    qsort(numbers + held, (size_t)left, sizeof *numbers, number_order);
+    dataset->split[SB_VALIDATION_SPLIT] = (sb_samples){train->pixels, train->labels, held, numbers};
+    train->count = left;
+    train->numbers = numbers + held;
+    return SB_OK;
+}
+
+sb_status sb_dataset_digest(const sb_dataset *dataset, sb_digest *digest) {
+    sb_sha256 sha = sb_sha256_start();
+    for (int split = 0; split < SB_STORED_SPLITS; split++)
+        for (int i = 0; i < 2; i++)
+            sb_sha256_add_text(&sha, dataset->records[split][i].sha256);
+    return sb_sha256_finish(&sha, digest);
+}
+
 void sb_dataset_release(sb_dataset *dataset) {
-    for (sb_data_split split = 0; split < SB_SPLIT_COUNT; split++) {
+    for (sb_data_split split = 0; split < (int)SB_STORED_SPLITS; split++) {
         sb_free(dataset->split[split].pixels);
         sb_free(dataset->split[split].labels);
     }

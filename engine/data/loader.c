@@ -22,7 +22,7 @@ typedef struct {
 // Step s goes into slot s % slot_count, once the consumer has let go of the step that was there.
 struct sb_loader {
     const sb_sampler *sampler;
-    int64_t steps;
+    int64_t first, steps;
     slot *slots;
     worker *workers; // one even if none runs, for its order
     int slot_count, worker_count, running;
@@ -39,7 +39,7 @@ static void *work(void *argument) {
     sb_fpu_enter();
     pthread_mutex_lock(&loader->mutex);
     while (!loader->stopping && loader->next_to_make < loader->steps) {
-        if (loader->next_to_make >= sb_max(loader->held, 0) + loader->slot_count) {
+        if (loader->next_to_make >= sb_max(loader->held, loader->first) + loader->slot_count) {
             pthread_cond_wait(&loader->freed, &loader->mutex);
             continue;
         }
@@ -81,11 +81,11 @@ static sb_status start(sb_loader *loader, int workers) {
     return SB_OK;
 }
 
-sb_status sb_loader_create(const sb_sampler *sampler, int workers, int64_t steps, sb_loader **loader) {
+sb_status sb_loader_create(const sb_sampler *sampler, int workers, int64_t first, int64_t steps, sb_loader **loader) {
     sb_loader *made = sb_allocate(1, sizeof *made);
     if (!made)
         return SB_NO_MEMORY;
-    *made = (sb_loader){.sampler = sampler, .steps = steps, .held = -1};
+    *made = (sb_loader){.sampler = sampler, .first = first, .steps = steps, .next_to_make = first, .held = first - 1};
     pthread_mutex_init(&made->mutex, NULL);
     pthread_cond_init(&made->made, NULL);
     pthread_cond_init(&made->freed, NULL);

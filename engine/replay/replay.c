@@ -8,7 +8,7 @@ typedef struct {
     sb_replay *replay;
     sb_config *config;
     sb_repetition repetition;
-    int64_t verified_steps, sequence;
+    int64_t verified_steps, sequence; // those before the checkpoint count
     sb_shard_gradients gradients;
 
     // Of the op that is running, if it is on trial.
@@ -98,7 +98,7 @@ static sb_status after_step(void *context, const sb_witness *witness) {
     bool is_last = witness->record.step == replay->step;
     SB_TRY(
         sb_verify_step(&self->repetition, &witness->record, &witness->trace, is_last ? &replay->ops_on_record : NULL));
-    self->verified_steps++;
+    self->verified_steps = witness->record.step + 1;
     // A GPU goes ahead with an update that a NaN then strikes from the step.
     while (replay->trial_count > 0 && replay->trials[replay->trial_count - 1].sequence >= witness->trace.op_count)
         sb_op_tensors_release(&replay->trials[--replay->trial_count].tensors);
@@ -118,9 +118,11 @@ static sb_status train(session *self) {
 
     sb_train_options how = self->options->training;
     how.stop_at = replay->step + 1;
+    how.repeated = self->repetition.run;
     how.inspector = &(sb_inspector){self, begin, before_op, after_op, after_step};
     sb_train_result result;
     sb_status status = sb_train(self->config, self->repetition.backend, &how, &result);
+    replay->first_step = result.first_step;
     bool arrived = self->verified_steps > replay->step;
     if (status == SB_NOT_FINITE && arrived)
         replay->failure = sb_arena_copy(&replay->arena, sb_last_error());

@@ -1,4 +1,5 @@
-// Trains a run again up to one step, holding every step to the record, and puts that step's ops on trial.
+// Trains a run again from its nearest checkpoint up to one step, holding every step to the record, and puts that step's
+// ops on trial.
 #pragma once
 
 #include "engine/replay/trial.h"
@@ -16,7 +17,7 @@ typedef struct {
 typedef struct {
     sb_arena arena;
     const sb_run *run;
-    int64_t step;
+    int64_t step, first_step; // the latter is where the training began
     bool has_shards;
     sb_contenders contenders; // closed
     sb_trial *trials;         // in the step's order
@@ -25,7 +26,7 @@ typedef struct {
     const char *failure;   // if the step made a NaN or an infinity, as it did in the run, what the training says of it
 } sb_replay;
 
-// Fails unless every step up to the one asked for is as recorded. On failure too, the replay must be released.
+// Fails unless every step that it takes is as recorded. On failure too, the replay must be released.
 sb_status sb_replay_step(sb_run *run, sb_config *config, const sb_backend *backend, const sb_replay_options *options,
                          sb_replay *replay) SB_MUST_USE;
 void sb_replay_release(sb_replay *replay);

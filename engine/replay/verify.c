@@ -66,7 +66,7 @@ static void compare_value(inquiry *self, const char *key, const char *mine, cons
 
 static bool reaches_bits(const sb_entry *entry) {
     return !sb_equal(entry->role, SB_ROLE_PLACEMENT) && !sb_equal(entry->role, SB_ROLE_IDLE) &&
-           !sb_equal(entry->role, SB_ROLE_MACHINE);
+           !sb_equal(entry->role, SB_ROLE_MACHINE) && !sb_equal(entry->role, SB_ROLE_STOPPING);
 }
 
 static void compare_entries(inquiry *self, const sb_entries *mine, const sb_entries *theirs) {
@@ -99,8 +99,8 @@ static bool is_exact(const sb_run *run) {
     return sb_equal(run->header.mode, sb_mode_names[SB_MODE_EXACT]);
 }
 
-static void compare_kernels(inquiry *self) {
-    const sb_run *run = self->of->run;
+static void compare_kernels(inquiry *self, int64_t step) {
+    const sb_run during = sb_run_during(self->of->run, sb_run_stretch_at(self->of->run, step)), *run = &during;
     if (run->header.numerics != SB_NUMERICS_VERSION)
         give_reason(self, sb_arena_format(&self->arena, "this samebits has numerics %d, and the run %lld",
                                           SB_NUMERICS_VERSION, (long long)run->header.numerics));
@@ -121,12 +121,12 @@ static void compare_kernels(inquiry *self) {
 }
 
 // Only what can reach the difference is named: no kernel touches the batch, and the data reaches nothing but that.
-static const char *explain(inquiry *self, bool in_batch) {
+static const char *explain(inquiry *self, int64_t step, bool in_batch) {
     if (in_batch)
         compare_data(self);
     compare_entries(self, &self->of->config->resolved, &self->of->run->header.config);
     if (!in_batch)
-        compare_kernels(self);
+        compare_kernels(self, step);
     if (in_batch || is_exact(self->of->run))
         return self->reason_count > 0 ? self->reasons
                                       : "the config and the data agree, so try 'samebits doctor' on both machines";
@@ -151,7 +151,7 @@ static sb_status verify(inquiry *self, const sb_step_record *step, const sb_trac
         return SB_OK;
     bool in_batch = step->hash[SB_PART_SAMPLES] != recorded.hash[SB_PART_SAMPLES] ||
                     step->hash[SB_PART_INPUTS] != recorded.hash[SB_PART_INPUTS];
-    const char *reasons = explain(self, in_batch);
+    const char *reasons = explain(self, step->step, in_batch);
     SB_TRY(sb_arena_status(&self->arena));
     return SB_FAIL(SB_INVALID, "cannot reproduce %s here: step %lld differs from the record, first in %s: %s",
                    run->path, (long long)step->step, op && !in_batch ? op : part, reasons);

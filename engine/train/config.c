@@ -10,7 +10,7 @@
 
 // The parts that others read.
 typedef struct {
-    sb_yaml *data, *model, *train, *layers, *optimizer, *schedule;
+    sb_yaml *data, *model, *train, *layers, *optimizer, *schedule, *stopping;
 } outline;
 
 static const sb_field seed_field[] = {
@@ -33,12 +33,21 @@ static const sb_field train_fields[] = {
     {"shards", SB_FIELD_INTEGER, AT(shards), "1", .least = 1, .most = 4096, .role = SB_ROLE_SHARDS},
     {"clip_norm", SB_FIELD_REAL, AT(clip_norm), "null", .least = 0, .most = FLT_MAX, .above_least = true},
     {"eval_every", SB_FIELD_INTEGER, AT(eval_every), "0", .least = 0, .most = 1e12, .role = SB_ROLE_PLACEMENT},
+    {"checkpoint_every", SB_FIELD_INTEGER, AT(checkpoint_every), "1000", .least = 0, .most = 1e12,
+     .role = SB_ROLE_PLACEMENT},
+    {"keep_checkpoints", SB_FIELD_INTEGER, AT(keep_checkpoints), "2", .least = 1, .most = 1e12,
+     .role = SB_ROLE_PLACEMENT},
     {0},
 };
 
 static const sb_field train_parts[] = {
     {"optimizer", SB_FIELD_NESTED, offsetof(outline, optimizer), .fallback = "null"},
     {"schedule", SB_FIELD_NESTED, offsetof(outline, schedule), .fallback = "null"},
+    {0},
+};
+
+static const sb_field stopping_part[] = {
+    {"early_stopping", SB_FIELD_NESTED, offsetof(outline, stopping), .fallback = "null"},
     {0},
 };
 
@@ -74,7 +83,8 @@ static sb_status apply_override(sb_arena *arena, sb_yaml *root, const char *over
 
 static sb_status read_train(sb_schema *schema, outline *parts, sb_config *config) {
     config->train_origin = parts->train;
-    const sb_section sections[] = {{train_fields, config, SB_ROLE_OPTIMIZER}, {train_parts, parts, NULL}};
+    const sb_section sections[] = {
+        {train_fields, config, SB_ROLE_OPTIMIZER}, {train_parts, parts, NULL}, {stopping_part, parts, NULL}};
     SB_TRY(sb_schema_read(schema, parts->train, "train", sections, SB_COUNT(sections)));
     if (config->shards > config->batch_size)
         return SB_FAIL_AT(sb_schema_place(parts->train, "shards"), "train.shards",
@@ -84,6 +94,11 @@ static sb_status read_train(sb_schema *schema, outline *parts, sb_config *config
     SB_TRY(sb_read_schedule(schema, parts->schedule, &config->schedule));
     if (config->schedule.type == SB_COSINE)
         sb_schema_set_role(schema, "train.steps", SB_ROLE_SCHEDULE);
+    SB_TRY(sb_read_stopping(schema, parts->stopping, &config->stopping));
+    if (config->stopping.patience > 0 && config->data.validation == 0)
+        return SB_FAIL_AT(
+            parts->stopping, "train.early_stopping",
+            "needs samples to validate on; hold out a share of the training data, as with data.validation: 0.1");
     return SB_OK;
 }
 
@@ -98,6 +113,10 @@ static sb_status read_tree(sb_yaml *root, const char *const *overrides, int over
                                                   "train.optimizer.weight_decay",
                                                   "train.schedule",
                                                   "train.schedule.warmup",
+                                                  "train.early_stopping",
+                                                  "train.early_stopping.patience",
+                                                  "train.checkpoint_every",
+                                                  "data.validation",
                                                   "data.path",
                                                   "data.augment",
                                                   "model.layers",
@@ -143,4 +162,9 @@ sb_status sb_config_from_run(const sb_run *run, const char *const *overrides, in
 
 void sb_config_release(sb_config *config) {
     sb_arena_release(&config->arena);
+}
+
+bool sb_binds_run(const sb_entry *entry) {
+    bool is_free_length = sb_equal(entry->key, "train.steps") && sb_equal(entry->role, SB_ROLE_IDLE);
+    return !is_free_length && !sb_equal(entry->role, SB_ROLE_PLACEMENT);
 }

@@ -5,6 +5,7 @@
 #include "engine/graph/graph.h"
 #include "engine/train/optimizer.h"
 #include "engine/train/schedule.h"
+#include "engine/train/stopping.h"
 
 typedef struct {
     sb_arena arena;      // holds everything below
@@ -14,10 +15,11 @@ typedef struct {
     int64_t seed;
     sb_data_config data;
     sb_graph graph; // not yet built
-    int64_t steps, batch_size, shards, eval_every;
+    int64_t steps, batch_size, shards, eval_every, checkpoint_every, keep_checkpoints;
     double clip_norm; // 0 for none
     sb_optimizer optimizer;
     sb_schedule schedule;
+    sb_stopping stopping;
 } sb_config;
 
 // Each override is "KEY=VALUE", with the value in YAML. On failure too, the config must be released.
@@ -28,3 +30,6 @@ sb_status sb_config_load(const char *path, const char *const *overrides, int ove
 sb_status sb_config_from_run(const sb_run *run, const char *const *overrides, int override_count, sb_config *config)
     SB_MUST_USE;
 void sb_config_release(sb_config *config);
+
+// Whether a run can go on only while the entry stays as it is.
+bool sb_binds_run(const sb_entry *entry);

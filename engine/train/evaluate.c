@@ -1,4 +1,4 @@
-// Accuracy and loss on the test split. In exact mode a sample's scores do not depend on the batch round it, and the
+// Accuracy and loss on a split. In exact mode a sample's scores do not depend on the batch round it, and the
 // losses are added one by one in float64, so neither does the result.
 #include "base/integers.h"
 #include "engine/kernels/transfer.h"
@@ -13,16 +13,24 @@ static bool is_right(const float *scores, int64_t classes, int32_t label) {
 }
 
 // No more at a time than a shard has, so that evaluating takes no more memory than training.
-static int64_t samples_from(const sb_trainer *trainer, const sb_sampler *sampler, int64_t first) {
+static int64_t samples_from(const sb_trainer *trainer, const sb_sampler *sampler, sb_data_split split, int64_t first) {
     return sb_min(sb_divide_up(sampler->batch_size, trainer->config->shards),
-                  sampler->dataset->split[SB_TEST_SPLIT].count - first);
+                  sampler->dataset->split[split].count - first);
 }
 
-sb_status sb_plan_evaluation(sb_trainer *trainer, const sb_sampler *sampler) {
-    int64_t most = samples_from(trainer, sampler, 0), rest = sampler->dataset->split[SB_TEST_SPLIT].count % most;
+static sb_status plan_split(sb_trainer *trainer, const sb_sampler *sampler, sb_data_split split) {
+    int64_t most = samples_from(trainer, sampler, split, 0);
+    if (most == 0)
+        return SB_OK;
+    int64_t rest = sampler->dataset->split[split].count % most;
     sb_pass *pass;
     SB_TRY(sb_trainer_pass(trainer, (sb_pass_kind){.samples = most}, &pass));
     return rest > 0 ? sb_trainer_pass(trainer, (sb_pass_kind){.samples = rest}, &pass) : SB_OK;
+}
+
+sb_status sb_plan_evaluation(sb_trainer *trainer, const sb_sampler *sampler) {
+    SB_TRY(plan_split(trainer, sampler, SB_TEST_SPLIT));
+    return plan_split(trainer, sampler, SB_VALIDATION_SPLIT);
 }
 
 static sb_status add_batch(sb_trainer *trainer, const sb_batch *batch, sb_arena *arena, sb_evaluation *sums) {
@@ -42,11 +50,12 @@ static sb_status add_batch(sb_trainer *trainer, const sb_batch *batch, sb_arena 
     return SB_OK;
 }
 
-sb_status sb_evaluate(sb_trainer *trainer, const sb_sampler *sampler, sb_batch *batch, sb_evaluation *result) {
-    int64_t total = sampler->dataset->split[SB_TEST_SPLIT].count;
+sb_status sb_evaluate(sb_trainer *trainer, const sb_sampler *sampler, sb_data_split split, sb_batch *batch,
+                      sb_evaluation *result) {
+    int64_t total = sampler->dataset->split[split].count;
     sb_evaluation sums = {0};
     for (int64_t first = 0; first < total; first += batch->count) {
-        sb_make_test_batch(sampler, first, samples_from(trainer, sampler, first), batch);
+        sb_make_test_batch(sampler, split, first, samples_from(trainer, sampler, split, first), batch);
         sb_arena arena = {0};
         sb_status status = add_batch(trainer, batch, &arena, &sums);
         sb_arena_release(&arena);

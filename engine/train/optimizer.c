@@ -76,6 +76,10 @@ int sb_optimizer_state_count(const sb_optimizer *optimizer) {
     return optimizer->type != SB_SGD ? 2 : optimizer->momentum != 0;
 }
 
+const char *sb_optimizer_state_name(const sb_optimizer *optimizer, int index) {
+    return optimizer->type == SB_SGD ? "momentum" : index == 0 ? "exp_avg" : "exp_avg_sq";
+}
+
 static const char *name_of(sb_program *program, const sb_parameter *weight, const char *suffix) {
     return sb_arena_format(&program->arena, "%s.%s", weight->name, suffix);
 }
@@ -122,12 +126,8 @@ static void write_weight_update(const sb_optimizer *optimizer, const sb_graph *g
 
     int state_count = sb_optimizer_state_count(optimizer);
     for (int i = 0; i < state_count; i++)
-        state[i] =
-            sb_in_region(SB_REGION_OPTIMIZER, i * graph->weight_floats + parameter->offset, SB_F32, parameter->shape,
-                         name_of(program, parameter,
-                                 state_count == 1 ? "momentum"
-                                 : i == 0         ? "exp_avg"
-                                                  : "exp_avg_sq"));
+        state[i] = sb_in_region(SB_REGION_OPTIMIZER, i * graph->weight_floats + parameter->offset, SB_F32,
+                                parameter->shape, name_of(program, parameter, sb_optimizer_state_name(optimizer, i)));
     sb_formula with_momentum = optimizer->nesterov ? SB_FORMULA_sgd_nesterov : SB_FORMULA_sgd_momentum;
     sb_formula formula = state_count == 2 ? SB_FORMULA_adam : state_count == 1 ? with_momentum : SB_FORMULA_sgd;
     sb_instruction *instruction = sb_map_into(program, formula, SB_LIST(weight, gradient, state[0], state[1]), NULL,

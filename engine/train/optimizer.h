@@ -19,6 +19,7 @@ sb_status sb_read_optimizer(sb_schema *schema, const sb_yaml *map, sb_optimizer 
 
 // How many tensors of state each weight has. SB_REGION_OPTIMIZER holds that many zeroed copies of the weights' layout.
 int sb_optimizer_state_count(const sb_optimizer *optimizer);
+const char *sb_optimizer_state_name(const sb_optimizer *optimizer, int index); // "momentum", "exp_avg"
 
 // The program that takes the complete gradient and changes the weights. It must stay where it was written.
 typedef struct {

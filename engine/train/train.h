@@ -9,6 +9,7 @@ typedef struct {
     int64_t step, steps; // the step just taken, and how many there will be
     double loss, lr;
     const sb_evaluation *evaluation; // set in a second call, if the step was evaluated
+    const char *split;               // of that: "test" or "validation"
 } sb_progress;
 
 // Returning false ends the run as interrupted.
@@ -20,6 +21,9 @@ typedef struct {
     const char *run_path;          // NULL to record nothing
     const char *stem;              // the weights go to STEM.safetensors; NULL to save none
     bool replace;                  // files of those names
+    bool checkpoints;              // write them beside the run file
+    bool resume;                   // go on with the run in that file, if there is one
+    sb_run *repeated;              // a run whose nearest checkpoint before the last step to start from, or NULL
     int64_t stop_at;               // if above 0, take no more steps than this; the schedule stays as it is
     int64_t nudge;                 // if above 0, the starting weights are nudged in that way; see nudge.h
     int64_t memory_limit;          // in bytes of the backend's memory, or 0
@@ -34,12 +38,14 @@ typedef struct {
 } sb_train_options;
 
 typedef struct {
-    sb_run_state state; // SB_RUN_UNFINISHED if it never began, or its file could not be written
-    int64_t steps;
+    sb_run_state state;        // SB_RUN_UNFINISHED if it never began, or its file could not be written
+    int64_t first_step, steps; // the first that was taken now, and how many the run has
+    bool stopped_early;
+    int64_t best_steps; // if above 0, the final weights are those after this many steps
     double loss;
-    sb_evaluation evaluation; // the last, if it is complete
+    sb_evaluation evaluation; // of the final weights on the test split, if it is complete
     sb_digest digest;
-    char weights_path[PATH_MAX];
+    char weights_path[PATH_MAX]; // "" if there is no such file
 } sb_train_result;
 
 // Whether the built graph has ops at the place that an option names.

@@ -88,9 +88,9 @@ typedef struct {
     double accuracy, loss;
 } sb_evaluation;
 
-// Over the test split. `batch` is scratch.
-sb_status sb_evaluate(sb_trainer *trainer, const sb_sampler *sampler, sb_batch *batch, sb_evaluation *result)
-    SB_MUST_USE;
+// Over the test or the validation split. `batch` is scratch.
+sb_status sb_evaluate(sb_trainer *trainer, const sb_sampler *sampler, sb_data_split split, sb_batch *batch,
+                      sb_evaluation *result) SB_MUST_USE;
 
 // As safetensors, with PyTorch's names and layouts. With a NULL path, only the digest is taken.
 sb_status sb_save_weights(sb_trainer *trainer, const char *path, sb_digest *digest) SB_MUST_USE;

@@ -83,7 +83,7 @@ static void open_feed(feed *self, const char *augment, int64_t steps) {
     OK(sb_config_load(FIXTURES "/small.yaml", &augment, 1, &self->config));
     OK(sb_dataset_load(&self->config.data, &self->dataset));
     OK(sb_sampler_start(&self->sampler, &self->config.data, &self->dataset, 16, 5));
-    OK(sb_loader_create(&self->sampler, 3, steps, &self->loader));
+    OK(sb_loader_create(&self->sampler, 3, 0, steps, &self->loader));
 }
 
 static void close_feed(feed *self) {

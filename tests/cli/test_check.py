@@ -33,6 +33,10 @@ def check(*arguments, status=0):
     return json.loads(samebits("check", "ref.db", "--json", *arguments, status=status).stdout)
 
 
+def contents():
+    return {path: path.is_file() and path.read_bytes() for path in Path().rglob("*")}
+
+
 def files():
     return sorted(os.listdir())
 
@@ -156,9 +160,9 @@ def test_junit_follows_the_exit_status():
 )
 def test_refusals(arguments, words):
     train("ref.db")
-    before = {name: Path(name).read_bytes() for name in files()}
+    before = contents()
     assert words in refusal("check", *arguments)
-    assert {name: Path(name).read_bytes() for name in files()} == before
+    assert contents() == before
 
 
 @pytest.mark.skipif(not shutil.which("git"), reason="git is not installed")

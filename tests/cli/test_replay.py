@@ -163,7 +163,7 @@ def test_the_text_has_the_figures_of_the_json():
 def test_no_file_is_written_unasked_or_overwritten_without_force():
     train("a.db", "--steps 1")
     replay("--step", 0)
-    assert {path.name for path in Path().iterdir()} == {"a.db", "a.safetensors"}
+    assert {path.name for path in Path().iterdir()} == {"a.checkpoints", "a.db", "a.safetensors"}
     mine = Path("a.step0.batch.data.safetensors")
     mine.write_text("mine")
     assert replay("--step", 0, "--op", "batch")["ops"][0]["file"] == "a.step0.batch.data.2.safetensors"

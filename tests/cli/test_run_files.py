@@ -42,7 +42,7 @@ def test_show_gives_the_digest_steps_metrics_and_every_default():
     assert run["config"]["model.layers.1.batch_norm.eps"] == "1e-05"
     assert {"conv1.weight", "dropout1", "data/shuffle", "data/flip"} <= run["seeds"].keys()
     assert {"cpu", "isa", "os", "compiler", "compiler.flags", "library.sqlite"} <= run["environment"].keys()
-    assert sorted(os.listdir()) == ["a.db", "a.safetensors"]
+    assert sorted(os.listdir()) == ["a.checkpoints", "a.db", "a.safetensors"]
 
 
 def test_recording_changes_no_bit():
@@ -207,7 +207,7 @@ def test_a_signal_ends_the_run_in_good_order(endless, number):
     endless.send_signal(number)
     assert endless.wait() == 2
     assert show("a.db")["status"] == "interrupted"
-    assert sorted(os.listdir()) == ["a.db", "a.safetensors"]
+    assert sorted(os.listdir()) == ["a.checkpoints", "a.db", "a.safetensors"]
 
 
 def test_a_commit_cut_in_half_is_undone_in_a_private_copy():

@@ -1,0 +1,123 @@
+// The files that a training leaves: its run file, its checkpoints and its final weights.
+#include <stdio.h>
+
+#include "base/files.h"
+#include "base/integers.h"
+#include "base/safetensors.h"
+#include "capture/environment.h"
+#include "engine/kernels/contract.h"
+#include "engine/train/training.h"
+
+static void describe_environment(sb_training *self) {
+    sb_arena *arena = &self->config->arena;
+    const sb_run *pinned = self->options->pinned;
+    self->backend->describe(self->backend, arena, &self->environment);
+    if (pinned)
+        sb_entries_add(arena, &self->environment,
+                       (sb_entry){"kernels_from", sb_digest_hex(&pinned->digest).text, SB_ROLE_PLACEMENT, NULL});
+    sb_describe_machine(arena, &self->environment);
+}
+
+static sb_status open_writer(sb_training *self, const sb_run_header *header) {
+    const sb_train_options *options = self->options;
+    sb_writer_options how = {.replace = options->replace || (options->resume && sb_run_is_blank(options->run_path)),
+                             .small = options->detail.level == SB_DETAIL_STEPS,
+                             .onlooker = options->onlooker};
+    if (!self->past.is_found)
+        return sb_writer_create(options->run_path, how, header, &self->witness.writer);
+    sb_restart restart = {self->past.steps, self->result->steps, self->result->digest};
+    return sb_writer_resume(options->run_path, how, header, &restart, &self->witness.writer);
+}
+
+// The writer's lock shows that these are no live run's.
+static void clear_leftovers(sb_training *self) {
+    const sb_train_options *options = self->options;
+    const char *weights = options->stem ? sb_safetensors_path(&self->config->arena, options->stem, true) : NULL;
+    if (options->replace) { // should this run fail, what the last one left must not pass for its own
+        sb_remove_all_checkpoints(&self->checkpoints);
+        if (weights)
+            remove(weights);
+    }
+    if (!options->replace && !options->resume)
+        return;
+    sb_remove_checkpoints_after(&self->checkpoints, self->result->steps);
+    sb_remove_checkpoint_drafts(&self->checkpoints);
+    sb_remove_drafts(options->run_path);
+    if (weights)
+        sb_remove_drafts(weights);
+}
+
+sb_status sb_open_run_file(sb_training *self) {
+    sb_config *config = self->config;
+    const sb_train_options *options = self->options;
+    sb_detail_text detail = sb_detail_format(&options->detail);
+    sb_data_record data[SB_STORED_SPLITS * 2];
+    memcpy(data, self->dataset.records, sizeof data);
+    describe_environment(self);
+    sb_run_header header = {.source = "engine",
+                            .step_rule = "one batch and one update of the weights, counted from 0",
+                            .mode = sb_mode_names[options->mode],
+                            .numerics = SB_NUMERICS_VERSION,
+                            .detail = detail.text,
+                            .planned_steps = config->steps,
+                            .stop_at = options->stop_at,
+                            .config = config->resolved,
+                            .environment = self->environment,
+                            .data = data,
+                            .data_count = SB_COUNT(data)};
+    sb_graph_list_streams(&config->graph, &config->arena, &header.seeds);
+    sb_sampler_list_streams(&self->sampler, (uint64_t)config->seed, &config->arena, &header.seeds);
+    SB_TRY(sb_arena_status(&config->arena));
+    SB_TRY(open_writer(self, &header));
+    clear_leftovers(self);
+    return SB_OK;
+}
+
+void sb_take_checkpoint(sb_training *self, bool is_last) {
+    const sb_train_result *result = self->result;
+    if (!self->options->checkpoints || !self->witness.writer || self->checkpointed == result->steps)
+        return;
+    // The file first: a checkpoint is of no use until its steps are on record.
+    sb_status status = sb_writer_sync(self->witness.writer, is_last);
+    if (status == SB_OK)
+        status = sb_add_checkpoint(&self->checkpoints, result->steps, result->digest, &self->trainer, &self->best);
+    if (status == SB_OK || is_last)
+        self->checkpointed = result->steps;
+    if (status != SB_OK)
+        SB_NOTIFY(self, "warning: no checkpoint after %lld steps: %s", (long long)result->steps, sb_last_error());
+}
+
+const char *sb_find_weights(const sb_training *self, const char *sha256) {
+    sb_arena *arena = &self->config->arena;
+    const char *stem = self->options->stem, *path = sb_safetensors_path(arena, stem, true);
+    for (int number = 2; sb_path_exists(path); path = sb_arena_format(arena, "%s.%d.safetensors", stem, number++)) {
+        sb_digest digest;
+        if (sb_is_regular_file(path) && sb_safetensors_digest(path, &digest) == SB_OK &&
+            sb_equal(sb_digest_hex(&digest).text, sha256))
+            return path;
+    }
+    return NULL;
+}
+
+// A resumed run replaces the weights that it saved itself, also if it was killed before it could record them.
+static sb_status choose_weights_path(sb_training *self, const char **path) {
+    if (self->past.is_found) {
+        sb_digest digest;
+        SB_TRY(sb_save_weights(&self->trainer, NULL, &digest));
+        *path = sb_find_weights(self, self->past.weights_sha256);
+        *path = *path ? *path : sb_find_weights(self, sb_digest_hex(&digest).text);
+    }
+    *path = *path ? *path : sb_safetensors_path(&self->config->arena, self->options->stem, self->options->replace);
+    return sb_arena_status(&self->config->arena);
+}
+
+sb_status sb_save_final_weights(sb_training *self, sb_digest_text *hex) {
+    const char *path = NULL;
+    if (self->options->stem)
+        SB_TRY(choose_weights_path(self, &path));
+    sb_digest digest;
+    SB_TRY(sb_save_weights(&self->trainer, path, &digest));
+    snprintf(self->result->weights_path, sizeof self->result->weights_path, "%s", path ? path : "");
+    *hex = sb_digest_hex(&digest);
+    return SB_OK;
+}

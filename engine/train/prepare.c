@@ -1,0 +1,136 @@
+// All that a training works out and checks before it touches a file.
+#include "base/files.h"
+#include "base/integers.h"
+#include "base/text.h"
+#include "engine/train/training.h"
+
+enum { SUBJECT_DIGITS = 16 };
+
+static sb_status check_classes(const sb_training *self) {
+    const sb_graph *graph = &self->config->graph;
+    const sb_node *last = &graph->nodes[graph->node_count - 2];
+    if (last->shape.size[0] >= self->dataset.classes)
+        return SB_OK;
+    return SB_FAIL_AT(sb_schema_place(last->origin, "features"), last->path,
+                      "the model ends with %lld scores, but the data has %lld classes", (long long)last->shape.size[0],
+                      (long long)self->dataset.classes);
+}
+
+static sb_status check_smallest_shard(const sb_training *self) {
+    const sb_config *config = self->config;
+    int64_t step = sb_min(config->steps, self->sampler.steps_per_epoch) - 1,
+            batch = sb_batch_samples(&self->sampler, step);
+    int64_t smallest = sb_max(batch / config->shards, 1);
+    for (const sb_node *node = config->graph.nodes; node < config->graph.nodes + config->graph.node_count; node++)
+        if (smallest < node->fewest_samples)
+            return SB_FAIL_AT(node->origin, node->path,
+                              "needs %lld samples in each shard, but a batch of %lld leaves one with %lld; %s",
+                              (long long)node->fewest_samples, (long long)batch, (long long)smallest,
+                              self->sampler.batch_size / config->shards >= node->fewest_samples
+                                  ? "set data.drop_last to skip each epoch's short batch"
+                                  : "raise train.batch_size, or lower train.shards");
+    return SB_OK;
+}
+
+sb_status sb_check_place(sb_config *config, const char *option, const char *place) {
+    const sb_graph *graph = &config->graph;
+    const char **places =
+        sb_arena_allocate(&config->arena, graph->node_count + graph->parameter_count + 1, sizeof(char *));
+    if (!places)
+        return SB_NO_MEMORY;
+    int64_t count = 0;
+    places[count++] = "batch";
+    for (int64_t i = SB_FIRST_LAYER; i < graph->node_count; i++)
+        places[count++] = graph->nodes[i].name;
+    for (int64_t i = 0; i < graph->parameter_count; i++)
+        if (!graph->parameters[i]->is_buffer)
+            places[count++] = graph->parameters[i]->name;
+    if (config->clip_norm > 0)
+        places[count++] = "gradient";
+    if (sb_word_index(place, places) >= 0)
+        return SB_OK;
+    return SB_FAIL(SB_INVALID, "%s: no layer or weight is called '%s'; %s", option, place,
+                   sb_suggest(place, places).text);
+}
+
+static sb_status check_dumps(const sb_training *self) {
+    for (int i = 0; i < self->options->dump_count; i++) {
+        const sb_dump *dump = &self->options->dumps[i];
+        if (dump->step >= self->steps)
+            return SB_FAIL(SB_INVALID, "--dump: there is no step %lld; the last is %lld", (long long)dump->step,
+                           (long long)self->steps - 1);
+        SB_TRY(sb_check_place(self->config, "--dump", dump->place));
+    }
+    return SB_OK;
+}
+
+static sb_status name_subjects(sb_training *self) {
+    for (sb_data_split split = SB_TEST_SPLIT; split <= SB_VALIDATION_SPLIT; split++) {
+        sb_digest subject;
+        SB_TRY(sb_test_digest(&self->sampler, split, &subject));
+        self->subjects[split] =
+            sb_arena_format(&self->config->arena, "%.*s", SUBJECT_DIGITS, sb_digest_hex(&subject).text);
+    }
+    return sb_arena_status(&self->config->arena);
+}
+
+static sb_status name_checkpoints(sb_training *self) {
+    const sb_train_options *options = self->options;
+    const char *run_path = options->repeated ? options->repeated->path : options->run_path;
+    if (!run_path)
+        return SB_OK;
+    sb_digest experiment;
+    SB_TRY(sb_digest_experiment(self->config, &self->dataset, options->mode, &experiment));
+    SB_TRY(sb_checkpoint_folder_start(&self->checkpoints, run_path, experiment));
+    if (options->checkpoints && sb_path_exists(self->checkpoints.path) && !sb_is_folder(self->checkpoints.path))
+        return SB_FAIL(SB_INVALID, "%s is in the way of the folder for checkpoints", self->checkpoints.path);
+    return SB_OK;
+}
+
+sb_status sb_prepare_training(sb_training *self) {
+    sb_config *config = self->config;
+    const sb_train_options *options = self->options;
+    self->steps = options->stop_at > 0 ? sb_min(options->stop_at, config->steps) : config->steps;
+    SB_TRY(sb_dataset_load(&config->data, &self->dataset));
+    SB_TRY(sb_dataset_hold_out(&config->data, (uint64_t)config->seed, &self->dataset));
+    SB_TRY(sb_sampler_start(&self->sampler, &config->data, &self->dataset, config->batch_size, (uint64_t)config->seed));
+    SB_TRY(sb_graph_build(&config->arena, &config->graph, self->dataset.sample, (uint64_t)config->seed));
+    SB_TRY(check_classes(self));
+    SB_TRY(check_smallest_shard(self));
+    SB_TRY(check_dumps(self));
+    if (options->inspector)
+        SB_TRY(options->inspector->begin(options->inspector->context, &self->dataset));
+    if (options->detail.first >= self->steps)
+        return SB_FAIL(SB_INVALID, "--detail: there is no step %lld; the last is %lld",
+                       (long long)options->detail.first, (long long)self->steps - 1);
+
+    SB_TRY(name_subjects(self));
+    if (config->stopping.patience > 0 && !options->inspector)
+        SB_TRY(sb_best_allocate(&self->best, &config->graph));
+    SB_TRY(sb_batch_allocate(&self->sampler, &self->test_batch));
+
+    self->witness = (sb_witness){.mailbox.backend = self->backend,
+                                 .inspector = options->inspector,
+                                 .dumps = options->dumps,
+                                 .dump_count = options->dump_count,
+                                 .dump_stem = options->stem ? options->stem : "run",
+                                 .replaces_files = options->replace,
+                                 .names_shards = config->shards > 1};
+    return name_checkpoints(self);
+}
+
+sb_status sb_plan_training(sb_training *self) {
+    sb_trainer *trainer = &self->trainer;
+    const sb_train_options *options = self->options;
+    int64_t full = sb_batch_samples(&self->sampler, 0);
+    int64_t last = sb_batch_samples(&self->sampler, sb_min(self->steps, self->sampler.steps_per_epoch) - 1);
+    SB_TRY(sb_trainer_start(trainer, self->config, self->backend, options->pinned, &self->witness));
+    trainer->nudge = options->nudge;
+    trainer->memory_limit = options->memory_limit;
+    SB_TRY(sb_plan_step(trainer, full));
+    SB_TRY(sb_plan_step(trainer, last));
+    if (!options->inspector)
+        SB_TRY(sb_plan_evaluation(trainer, &self->sampler));
+    SB_TRY(sb_trainer_count_tensors(trainer, full, &self->tensors_per_step));
+    return sb_trainer_allocate(trainer, self->sampler.batch_size);
+}
