@@ -1,5 +1,6 @@
 // The link through NCCL, with a forked rank on each GPU. It runs on real GPUs, and on the stand-in with the double of
 // NCCL, which alone can play faults.
+#include <ctype.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -289,6 +290,19 @@ static void meet_a_fault(forked_rank place) {
     leave(&self);
 }
 
+static void tell_cards_apart(forked_rank place) {
+    (void)place;
+    sb_driver driver;
+    OK(sb_probe_driver(&driver));
+    for (int i = 0; i < driver.gpu_count; i++) {
+        const char *uuid = driver.gpus[i].uuid, *form = "GPU-xxxxxxxx-xxxx-xxxx-xxxx-xxxxxxxxxxxx";
+        for (size_t at = 0; at <= strlen(form); at++)
+            CHECK(form[at] == 'x' ? isxdigit(uuid[at]) : uuid[at] == form[at], "'%s' is not like %s", uuid, form);
+        for (int other = 0; other < i; other++)
+            assert_string_not_equal(uuid, driver.gpus[other].uuid);
+    }
+}
+
 static void count_gpus(forked_rank place) {
     (void)place;
     sb_driver driver;
@@ -313,6 +327,11 @@ static void need_the_double(void) {
     need_gpus(2);
     if (!getenv("STANDIN_GPUS"))
         skip();
+}
+
+TEST(each_card_has_a_uuid_of_its_own) {
+    need_gpus(1);
+    run_ranks(1, tell_cards_apart, NULL);
 }
 
 TEST(copies_keep_every_byte) {
@@ -373,6 +392,7 @@ TEST(faults_never_block_and_errors_are_told) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(each_card_has_a_uuid_of_its_own),
         cmocka_unit_test(copies_keep_every_byte),
         cmocka_unit_test(sums_are_right_and_vendor_mode_repeats),
         cmocka_unit_test(the_users_settings_win_on_every_rank),
