@@ -87,11 +87,21 @@ static sb_status count_equal_steps(sb_run *a, sb_run *b, int64_t *equal) {
     return SB_OK;
 }
 
+// A run that stopped early would hide later causes, and a gap that leaves the noise band. Logs have no steps here.
+static int64_t merit_of(const sb_verdict *verdict) {
+    enum { DIFFERENCE_BITS = 16, STEP_BITS = 40 };
+    const sb_finding *root = verdict->findings;
+    int64_t detail = 4 * (root->op != NULL) + 2 * !isnan(root->size) + root->should_repeat;
+    int64_t end = sb_min(verdict->asked_end, ((int64_t)1 << STEP_BITS) - 1);
+    for (int side = 0; side < 2; side++)
+        end = sb_min(end, verdict->offset[side] + verdict->run[side]->steps);
+    return (((detail << STEP_BITS) + end) << DIFFERENCE_BITS) - verdict->differences.count;
+}
+
 static sb_fork fork_at_root(const sb_verdict *verdict, int side) {
     const sb_finding *root = verdict->findings;
     if (verdict->finding_count == 0)
         return (sb_fork){.overlap = verdict->steps_compared > 0};
-    int64_t detail = 4 * (root->op != NULL) + 2 * !isnan(root->size) + root->should_repeat;
     return (sb_fork){.exists = true,
                      .overlap = true,
                      .step = root->step,
@@ -99,7 +109,7 @@ static sb_fork fork_at_root(const sb_verdict *verdict, int side) {
                      .mine = root->time[side],
                      .theirs = root->time[!side],
                      .should_repeat = root->should_repeat,
-                     .merit = detail * INT32_MAX - verdict->differences.count};
+                     .merit = merit_of(verdict)};
 }
 
 typedef struct {

@@ -11,7 +11,8 @@ typedef struct {
     sb_phase phase;
     sb_op_time mine, theirs;
     bool should_repeat;
-    int64_t merit; // higher for a pair whose verdict says more, and has fewer differences to choose from
+    int64_t
+        merit; // higher for a pair whose verdict says more, covers more steps, and has fewer differences to choose from
 } sb_fork;
 
 typedef struct {

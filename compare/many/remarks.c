@@ -1,5 +1,6 @@
 #include "compare/many/remarks.h"
 
+#include "base/integers.h"
 #include "compare/differences.h"
 
 enum { MOST_NAMES = 4 };
@@ -40,14 +41,18 @@ sb_status sb_gather_remarks(sb_grouping *grouping, sb_remarks *remarks, const sb
 }
 
 static const char *state(sb_arena *arena, const sb_grouping *grouping, const char *text, sb_members runs) {
-    static const char of_two[] = "both runs";
+    static const char *const wordings[][2] = {{"both runs", "all runs"}, {"neither run", "no run"}};
     if (runs.count == 0)
         return text;
     if (runs.count < grouping->run_count)
         return sb_arena_format(arena, "%s %s, %s", runs.count == 2 ? "between" : "among",
                                sb_name_members(arena, grouping, runs, MOST_NAMES), text);
-    const char *both = strstr(text, of_two);
-    return both ? sb_arena_format(arena, "%.*sall runs%s", (int)(both - text), text, both + strlen(of_two)) : text;
+    for (int i = 0; i < SB_COUNT(wordings); i++) {
+        const char *of_two = wordings[i][0], *at = strstr(text, of_two);
+        if (at)
+            return sb_arena_format(arena, "%.*s%s%s", (int)(at - text), text, wordings[i][1], at + strlen(of_two));
+    }
+    return text;
 }
 
 void sb_state_remarks(sb_grouping *grouping, const sb_remarks *remarks, sb_lines *lines) {

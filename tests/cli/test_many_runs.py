@@ -163,6 +163,12 @@ def test_a_run_that_stopped_early_takes_no_side(names):
     assert group("diverged", "a short late")["odd_one_out"] is None
 
 
+@pytest.mark.parametrize("names", ["short b both", "b short both"])
+def test_a_run_that_stopped_early_does_not_speak_for_its_group(names):
+    findings = group("diverged", names)["findings"]
+    assert [(finding["step"], finding["runs"]) for finding in findings] == [(0, ["b", "both"]), (5, ["b", "both"])]
+
+
 def test_a_run_that_stopped_early_is_incomplete_unless_the_range_is_shorter():
     assert any("short ends after 3 steps" in line for line in group("incomplete", "a b short")["coverage"])
     assert text("a b short", 2).startswith("INCOMPLETE")
@@ -272,6 +278,7 @@ def test_logs_are_grouped_and_never_identical():
     assert group("incomplete", "x y z")["steps_compared"] == 3
     verdict = group("diverged", "x other y")
     assert (verdict["odd_one_out"], verdict["splits"][0]["step"]) == ("other", 19)
+    assert "no run's files give a seed" in verdict["coverage"]
     assert "cannot be compared" in refusal("diff", "x", "y", "a")
 
 
