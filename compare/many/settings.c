@@ -82,6 +82,31 @@ static bool is_silent_on(const sb_run *run, const char *section) {
                                                                          : !*header->mode);
 }
 
+// The run that the others are held against in a section: the pivot, unless its logs say nothing of it.
+static int speaker_on(const sb_grouping *grouping, int pivot, const bool *included, const char *section) {
+    for (int run = 0; run < grouping->run_count && is_silent_on(grouping->runs[pivot], section); run++)
+        if ((!included || included[run]) && !is_silent_on(grouping->runs[run], section))
+            return run;
+    return pivot;
+}
+
+static sb_differences list_against_speakers(sb_grouping *grouping, int pivot, const bool *included, int run) {
+    sb_arena *arena = &grouping->arena;
+    if (!sb_is_imported(&grouping->runs[pivot]->header))
+        return run == pivot ? (sb_differences){0}
+                            : list_pair(arena, (sb_run *[]){grouping->runs[pivot], grouping->runs[run]});
+    static const char *const sections[] = {"run", "seeds", "config", "data", "environment", NULL};
+    sb_differences list = {0};
+    for (const char *const *section = sections; *section; section++) {
+        int speaker = speaker_on(grouping, pivot, included, *section);
+        sb_differences all = list_pair(arena, (sb_run *[]){grouping->runs[speaker], grouping->runs[run]});
+        for (int64_t i = 0; i < all.count; i++)
+            if (sb_equal(all.items[i].section, *section))
+                sb_differences_add(arena, &list, all.items[i]);
+    }
+    return list;
+}
+
 // Every run is held against one pivot, so that a layer has the same key throughout.
 static sb_status tabulate(sb_grouping *grouping, int pivot, const bool *included, table *rows) {
     sb_arena *arena = &grouping->arena;
@@ -91,8 +116,8 @@ static sb_status tabulate(sb_grouping *grouping, int pivot, const bool *included
         return SB_NO_MEMORY;
     int64_t most = 0;
     for (int run = 0; run < count; run++) {
-        if (run != pivot && (!included || included[run]))
-            lists[run] = list_pair(arena, (sb_run *[]){grouping->runs[pivot], grouping->runs[run]});
+        if (!included || included[run])
+            lists[run] = list_against_speakers(grouping, pivot, included, run);
         most += lists[run].count;
     }
     sb_hash_index keys;
@@ -167,11 +192,8 @@ sb_status sb_list_separating_settings(sb_grouping *grouping, const sb_division *
 }
 
 sb_status sb_list_all_differences(sb_grouping *grouping) {
-    int pivot = 0; // the first run, unless its logs say too little to hold the others against
-    while (pivot + 1 < grouping->run_count && is_silent_on(grouping->runs[pivot], "config"))
-        pivot++;
     table rows;
-    SB_TRY(tabulate(grouping, is_silent_on(grouping->runs[pivot], "config") ? 0 : pivot, NULL, &rows));
+    SB_TRY(tabulate(grouping, 0, NULL, &rows));
     for (const row *each = rows.items; each < rows.items + rows.count; each++) {
         sb_setting setting = {each->first.section, each->first.key, each->values,
                               sb_relevance_of(grouping, grouping->splits, grouping->split_count, &each->first)};

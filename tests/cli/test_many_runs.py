@@ -7,6 +7,7 @@ import subprocess
 import xml.etree.ElementTree as ET
 from pathlib import Path
 
+import logs
 import pytest
 from support import SAMEBITS, query, refusal, samebits, train
 
@@ -280,6 +281,17 @@ def test_logs_are_grouped_and_never_identical():
     assert (verdict["odd_one_out"], verdict["splits"][0]["step"]) == ("other", 19)
     assert "no run's files give a seed" in verdict["coverage"]
     assert "cannot be compared" in refusal("diff", "x", "y", "a")
+
+
+def test_a_log_that_says_nothing_of_its_machine_does_not_hide_how_the_others_differ():
+    for name, loss, card in (("x", 1.5, None), ("y", 2.5, "K80"), ("z", 3.5, "T4")):
+        logs.ultralytics(f"{name}.logs", [loss])
+        if card:
+            logs.write(f"{name}.logs/smi.txt", logs.nvidia_smi(card))
+        logs.imported(f"{name}.logs", to=name)
+    verdict = group("diverged", "x y z")
+    assert settings(verdict["splits"][0])["gpu"][1:] == (None, "K80", "T4")
+    assert "gpu" in [item["key"] for item in verdict["differences"]]
 
 
 def test_logs_with_no_value_in_common_are_no_majority():
