@@ -79,7 +79,9 @@ def main() -> None:
     seconds = [min(each[index][1] for each in rounds) for index in range(len(limits))]
     print("| Limit | Taken | Peak resident | CPU time | Run digest |\n|---|---|---|---|---|")
     for limit, (printed, _, resident), time in zip(limits, rounds[0], seconds):
-        sizes = [f"{size / 1e6:.1f} MB" if size else "none" for size in (limit, size_after("memory:", printed), resident)]
+        sizes = [
+            f"{size / 1e6:.1f} MB" if size else "none" for size in (limit, size_after("memory:", printed), resident)
+        ]
         digest = after("run digest", r"\w{8}", printed)
         print(f"| {' | '.join(sizes)} | {time:.2f} s, {time / seconds[0] - 1:+.0%} | `{digest}` |")
 

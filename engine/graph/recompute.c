@@ -7,6 +7,7 @@
 #include "engine/graph/rehearsal.h"
 
 enum { BUDGET_STEPS = 64 }; // budgets are tried one part in so many apart
+enum { MOST_MISSES = 5 };
 
 // The program as it was written, and what is known of it.
 struct sb_original {
@@ -131,16 +132,28 @@ static int64_t step_at(int64_t budget) {
     return sb_max(budget / BUDGET_STEPS, SB_ALIGNMENT);
 }
 
+// Lowers `enough`. A rehearsal is greedy, so it may get through on less than a budget that stopped it.
+static sb_status find_lowest_budget(const sb_dataflow *flow, sb_rehearsal *rehearsal, int64_t *enough) {
+    for (int64_t too_low = 0; *enough - too_low > step_at(*enough);) {
+        int64_t middle = too_low + (*enough - too_low) / 2;
+        SB_TRY(sb_rehearse(flow, middle, rehearsal));
+        *(rehearsal->is_feasible ? enough : &too_low) = middle;
+    }
+    for (int64_t budget = *enough, misses = 0; misses < MOST_MISSES;) {
+        budget -= 2 * step_at(budget);
+        SB_TRY(sb_rehearse(flow, budget, rehearsal));
+        misses = rehearsal->is_feasible && budget > 0 ? 0 : misses + 1;
+        *enough = misses == 0 ? budget : *enough;
+    }
+    return SB_OK;
+}
+
 static sb_status find_least(sb_original *original, sb_rehearsal *rehearsal) {
     if (original->least_bytes >= 0)
         return SB_OK;
-    int64_t least = original->program.temporary_bytes, too_low = 0, enough = least;
-    while (enough - too_low > step_at(enough)) {
-        int64_t middle = too_low + (enough - too_low) / 2;
-        SB_TRY(sb_rehearse(&original->flow, middle, rehearsal));
-        *(rehearsal->is_feasible ? &enough : &too_low) = middle;
-    }
-    for (int64_t budget = enough, bytes; budget < least; budget += step_at(budget)) {
+    int64_t least = original->program.temporary_bytes, lowest = least;
+    SB_TRY(find_lowest_budget(&original->flow, rehearsal, &lowest));
+    for (int64_t budget = lowest, bytes; budget < least; budget += step_at(budget)) {
         SB_TRY(bytes_for(&original->flow, budget, rehearsal, &bytes));
         original->least_budget = bytes < least ? budget : original->least_budget;
         least = sb_min(least, bytes);

@@ -5,7 +5,7 @@
 
 #include "engine/graph/program.h"
 
-// Both count temporaries and workspace, as sb_program_bytes does, and go by the program as it was written.
+// Both count temporaries and workspace, as sb_program_bytes does. A program may be fitted again, to less.
 sb_status sb_program_least_bytes(sb_program *program, int64_t *bytes) SB_MUST_USE;
 // Succeeds for any room from that least up. It moves the ops, so nothing may point at them.
 sb_status sb_program_fit(sb_program *program, int64_t room) SB_MUST_USE;

@@ -9,6 +9,7 @@
 
 // Of a device's free memory, a share is left if possible, for what libraries and the loader take later.
 enum { SPARE_SHARE = 16, MOST_SPARE_BYTES = 512 << 20 };
+enum { BLIND_SPARE_BYTES = 64 << 20 }; // where the device does not say how much is free
 enum { PROGRAM_COUNT = SB_CACHED_PASSES + 4 };
 
 // Without a block it only counts.
@@ -126,24 +127,42 @@ static sb_status check_least(const sb_trainer *trainer, scratch least, int64_t f
     return explain_shortage(trainer, least, "Raise the limit to that");
 }
 
-// Takes the block, with no more than `room` for the programs unless they cannot do with that.
-static sb_status take_block(sb_trainer *trainer, int64_t room, int64_t free_bytes) {
-    sb_runner *runner = &trainer->runner;
-    scratch least = {0};
-    if (runner->memory_bytes > room) {
-        SB_TRY(find_least(trainer, &least));
-        SB_TRY(check_least(trainer, least, free_bytes));
+// Fits the programs into `room`, or into their least if that is more and will do.
+static sb_status fit_within(sb_trainer *trainer, int64_t room, int64_t free_bytes, scratch *least) {
+    if (trainer->runner.memory_bytes > room) {
+        SB_TRY(find_least(trainer, least));
+        SB_TRY(check_least(trainer, *least, free_bytes));
     }
-    SB_TRY(fit_programs(trainer, sb_max(room, least.bytes)));
+    return fit_programs(trainer, sb_max(room, least->bytes));
+}
+
+// Takes the block only if `spare` bytes more could be had.
+static sb_status try_block(sb_trainer *trainer, int64_t spare) {
+    const sb_runner *runner = &trainer->runner;
+    void *rest = NULL;
+    if (spare > 0)
+        SB_TRY(sb_device_allocate(runner->backend, spare, &rest));
     sb_status status =
         sb_device_allocate(runner->backend, trainer->need.state + runner->memory_bytes, &trainer->memory);
-    if (status != SB_NO_MEMORY)
-        return status;
-    if (runner->memory_bytes <= least.bytes)
-        return explain_small_device(trainer, least);
-    // What was said to be free is not to be had, as under ulimit -v.
-    trainer->need.is_short = true;
-    return take_block(trainer, runner->memory_bytes / 4 * 3, free_bytes);
+    sb_device_free(runner->backend, rest);
+    return status;
+}
+
+// What is said to be free may not be there to take, as under ulimit -v. Then it asks for less and less.
+static sb_status take_block(sb_trainer *trainer, int64_t room, int64_t free_bytes) {
+    const sb_runner *runner = &trainer->runner;
+    scratch least = {0};
+    for (int64_t spare = 0;; spare = BLIND_SPARE_BYTES) {
+        SB_TRY(fit_within(trainer, room, free_bytes, &least));
+        bool is_least = runner->memory_bytes <= least.bytes;
+        sb_status status = try_block(trainer, is_least ? 0 : spare);
+        if (status != SB_NO_MEMORY)
+            return status;
+        if (is_least)
+            return explain_small_device(trainer, least);
+        trainer->need.is_short = true;
+        room = runner->memory_bytes / 4 * 3;
+    }
 }
 
 sb_status sb_trainer_allocate(sb_trainer *trainer, int64_t batch_samples) {

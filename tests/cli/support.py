@@ -3,6 +3,7 @@
 import gzip
 import json
 import os
+import re
 import sqlite3
 import struct
 import subprocess
@@ -15,6 +16,7 @@ import numpy as np
 ROOT = Path(__file__).resolve().parents[2]
 SAMEBITS = os.environ.get("SAMEBITS", str(ROOT / "build/samebits"))
 SMALL = ROOT / "fixtures/small.yaml"
+DEEP = ROOT / "fixtures/deep.yaml"
 
 
 def samebits(*arguments, status=0, env=None):
@@ -47,6 +49,12 @@ def as_flags(changes):
 
 def train(path, *changes, config=SMALL, **how):
     return samebits("train", config, "-o", path, *as_flags(changes), **how)
+
+
+def least_memory(path, *changes, **how):
+    """The size that a refusal names, as --memory-limit takes it."""
+    line = train(path, *changes, "--memory-limit 1", status=2, **how).stderr
+    return re.search(r"the run needs ([\d.]+ \w+):", line)[1].replace(" ", "")
 
 
 def show(path):

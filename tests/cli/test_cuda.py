@@ -6,7 +6,20 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import ROOT, SAMEBITS, SMALL, diff, query, read_safetensors, refusal, samebits, show, train
+from support import (
+    DEEP,
+    ROOT,
+    SAMEBITS,
+    SMALL,
+    diff,
+    least_memory,
+    query,
+    read_safetensors,
+    refusal,
+    samebits,
+    show,
+    train,
+)
 
 BUILD = Path(SAMEBITS).parent
 STANDIN = BUILD / "tests/standin"
@@ -123,7 +136,7 @@ def test_a_run_that_blows_up_ends_as_it_does_on_the_cpu(detail, lr):
         ({"capability": 37, "driver": 11040}, ["3.7", "only recording and the CPU engine apply"]),
         ({"capability": 70, "load_error": 209}, ["no kernel image", "capability 7.0", "-DSAMEBITS_CUDA_FAMILIES=70"]),
         ({"capability": 130, "load_error": 222}, ["must compile PTX", "Update the driver", "FAMILIES=130"]),
-        ({"memory_mb": 1}, ["out of GPU memory", "MB are needed", "of its 1.0 MB free", "a smaller model"]),
+        ({"memory_mb": 0}, ["out of GPU memory", "MB are needed", "of its 0.0 MB free"]),
         ({"flushes_denormals": 1}, ["failed the known-answer test", "'denormals'", "--device cpu"]),
     ],
     ids=["no gpu", "old driver", "k80", "no kernel image", "new ptx", "out of memory", "wrong bits"],
@@ -147,6 +160,36 @@ def test_the_remedy_for_a_shortage_goes_by_what_takes_the_memory():
         env=machine(memory_mb=20),
     )
     assert "exact unavailable: out of GPU memory" in prose(samebits("doctor", env=machine(memory_mb=0)))
+
+
+def test_a_gpu_that_is_too_small_recomputes_and_trains_and_replays_as_the_cpu_does():
+    changes, small = ["--steps 1", "train.batch_size=8", "train.shards=1"], machine(memory_mb=2)
+    train("a.db", *changes, config=DEEP)
+    train("b.db", *changes, "--device cuda", config=DEEP, env=small)
+    for table in ("step_records", "traces", "metrics"):
+        assert query("a.db", f"SELECT * FROM {table}") == query("b.db", f"SELECT * FROM {table}")
+    replay = ["replay", "a.db", "--step", 0, "--op", "conv2", "--device", "cuda", "-o"]
+    samebits(*replay, "roomy", env=RTX)
+    samebits(*replay, "small", env=small)
+    saved = [{path.name: path.read_bytes() for path in Path(folder).iterdir()} for folder in ("roomy", "small")]
+    assert {"a.step0.conv2.forward.safetensors", "a.step0.conv2.backward.safetensors"} <= saved[1].keys()
+    assert saved[1].items() <= saved[0].items()  # trials on the GPU need room beside the training
+
+
+def test_a_gpu_that_nothing_can_be_fitted_to_is_refused_with_the_need_and_remedies():
+    line = refused("model.layers=[flatten, {linear: 4000}, {linear: 10}]", env=machine(memory_mb=5))
+    words = ["out of GPU memory", "MB are free", "the run needs", "nvidia-smi", "--device cpu", "a smaller model"]
+    assert [word for word in words if word not in line] == [], line
+
+
+@needs_vendors
+def test_a_recomputed_op_runs_the_vendors_kernel_that_it_first_ran():
+    changes = ["--mode vendor", "--device cuda", "--steps 1", "train.batch_size=4", "data.test_samples=1"]
+    train("a.db", *changes, config=DEEP, env=RTX)
+    least = least_memory("b.db", *changes, config=DEEP, env=RTX)
+    train("b.db", *changes, f"--memory-limit {least}", config=DEEP, env=RTX)
+    assert chosen("a.db") == chosen("b.db")
+    assert query("a.db", "SELECT * FROM traces") == query("b.db", "SELECT * FROM traces")
 
 
 def test_a_gpu_that_is_not_there_is_named():
