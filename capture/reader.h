@@ -19,9 +19,9 @@ typedef struct {
     sb_run_header header; // an entry of the environment that changed between stretches reads "2, then 1 from step 40"
     sb_run_ending ending;
     const char *started, *ended, *config_sha256;
-    const char *earlier_weights_sha256; // of those that it saved before it was resumed, or ""
-    int64_t steps;                      // recorded, from 0 with no gap
-    sb_digest digest;                   // the chain at the last of them
+    const char *saved_weights_sha256; // of the file that it last saved or set out to, in any stretch; or ""
+    int64_t steps;                    // recorded, from 0 with no gap
+    sb_digest digest;                 // the chain at the last of them
     double last_loss;
     uint64_t *weights;         // their hash after each step
     int64_t twins;             // that its band was measured with; 0 if it has none

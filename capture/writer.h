@@ -55,7 +55,7 @@ typedef enum {
     SB_LIST_REMARKS,
     SB_LIST_COUNT
 } sb_list;
-// Adds to a list of the header, replacing any entry with that key. A resumed run can add only remarks.
+// Adds to a list of the header, replacing any entry with that key. An entry of the environment is the first stretch's.
 sb_status sb_writer_set_entry(sb_writer *writer, sb_list list, const sb_entry *entry) SB_MUST_USE;
 
 bool sb_writer_has_enough(const sb_writer *writer); // its onlooker has

@@ -99,22 +99,30 @@ const char *sb_find_weights(const sb_training *self, const char *sha256) {
     return NULL;
 }
 
-// A resumed run replaces the weights that it saved itself, also if it was killed before it could record them.
-static sb_status choose_weights_path(sb_training *self, const char **path) {
-    if (self->past.is_found) {
-        sb_digest digest;
-        SB_TRY(sb_save_weights(&self->trainer, NULL, &digest));
-        *path = sb_find_weights(self, self->past.weights_sha256);
-        *path = *path ? *path : sb_find_weights(self, sb_digest_hex(&digest).text);
+// A run knows its own file of weights by the digest, which is on record before the file is there, so that a later
+// stretch replaces it wherever a kill fell.
+static sb_status claim_weights(sb_training *self, const char **path) {
+    sb_digest digest;
+    SB_TRY(sb_save_weights(&self->trainer, NULL, &digest));
+    const char *own = self->past.is_found ? sb_find_weights(self, self->past.weights_sha256) : NULL;
+    if (own) {
+        remove(own);
+        *path = own;
     }
-    *path = *path ? *path : sb_safetensors_path(&self->config->arena, self->options->stem, self->options->replace);
-    return sb_arena_status(&self->config->arena);
+    sb_digest_text hex = sb_digest_hex(&digest);
+    SB_TRY(sb_writer_set_entry(self->witness.writer, SB_LIST_RUN, &(sb_entry){"saved_weights_sha256", hex.text, ""}));
+    if (sb_writer_sync(self->witness.writer, false) != SB_OK)
+        SB_NOTIFY(self, "warning: %s", sb_last_error());
+    return SB_OK;
 }
 
 sb_status sb_save_final_weights(sb_training *self, sb_digest_text *hex) {
-    const char *path = NULL;
-    if (self->options->stem)
-        SB_TRY(choose_weights_path(self, &path));
+    const sb_train_options *options = self->options;
+    const char *path =
+        options->stem ? sb_safetensors_path(&self->config->arena, options->stem, options->replace) : NULL;
+    if (path && options->checkpoints && self->witness.writer)
+        SB_TRY(claim_weights(self, &path));
+    SB_TRY(sb_arena_status(&self->config->arena));
     sb_digest digest;
     SB_TRY(sb_save_weights(&self->trainer, path, &digest));
     snprintf(self->result->weights_path, sizeof self->result->weights_path, "%s", path ? path : "");

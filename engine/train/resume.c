@@ -20,12 +20,12 @@ static sb_status check_entry(const sb_run *run, const char *key, const sb_entry 
 
 static sb_status check_config(const sb_config *config, const sb_run *run) {
     const sb_entries *now = &config->resolved, *then = &run->header.config;
-    for (const sb_entry *entry = now->items; entry < now->items + now->count; entry++)
-        if (sb_binds_run(entry) && !sb_equal(entry->key, "train.steps"))
-            SB_TRY(check_entry(run, entry->key, entry, sb_entries_find(then, entry->key)));
     for (const sb_entry *entry = then->items; entry < then->items + then->count; entry++)
         if (sb_binds_run(entry))
             SB_TRY(check_entry(run, entry->key, sb_entries_find(now, entry->key), entry));
+    for (const sb_entry *entry = now->items; entry < now->items + now->count; entry++)
+        if (sb_binds_run(entry))
+            SB_TRY(check_entry(run, entry->key, entry, sb_entries_find(then, entry->key)));
     if (config->steps < run->header.planned_steps)
         return REFUSE(run, "train.steps is %lld, and was %lld; it can only be raised. To stop sooner, use --steps",
                       (long long)config->steps, (long long)run->header.planned_steps);
@@ -148,8 +148,7 @@ sb_status sb_take_up(sb_training *self, sb_run *run) {
                       "%s lacks the checkpoint of its end, and in %s mode steps that are taken again may replace "
                       "those of the finished run with others",
                       self->checkpoints.path, run->header.mode);
-    const char *weights = *run->ending.weights_sha256 ? run->ending.weights_sha256 : run->earlier_weights_sha256;
-    self->past = (sb_past){true, run->steps, sb_arena_copy(&self->config->arena, weights)};
+    self->past = (sb_past){true, run->steps, sb_arena_copy(&self->config->arena, run->saved_weights_sha256)};
     return is_exact ? remember_retaken(self, run) : SB_OK;
 }
 

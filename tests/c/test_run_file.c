@@ -137,6 +137,28 @@ TEST(on_a_remote_mount_only_whole_copies_appear) {
     expect_file(path, SB_RUN_COMPLETE, 1);
 }
 
+TEST(a_resumed_file_on_a_remote_mount_is_published_when_synced) {
+    const char *path = scratch_path("resumed.db");
+    const sb_writer_options by_copy = {.by_copy = true};
+    sb_writer *writer = start(path, by_copy);
+    sb_restart restart = {.steps_on_record = 2, .first_step = 1};
+    add_step(writer, 0, 1, &restart.chain);
+    sb_digest chain = restart.chain;
+    add_step(writer, 1, 1, &chain);
+    OK(sb_writer_sync(writer, false));
+    sb_writer_destroy(writer);
+    expect_file(path, SB_RUN_UNFINISHED, 2);
+
+    sb_run_header header = {"test", "rule", "exact", 1, "ops", 3};
+    FAILS_WITH(sb_writer_resume(path, by_copy, &header, &(sb_restart){.steps_on_record = 1}, &writer), "just written");
+    OK(sb_writer_resume(path, by_copy, &header, &restart, &writer));
+    expect_file(path, SB_RUN_UNFINISHED, 1);
+    add_step(writer, 1, 2, &restart.chain);
+    add_step(writer, 2, 2, &restart.chain);
+    finish(writer);
+    expect_file(path, SB_RUN_COMPLETE, 3);
+}
+
 TEST(a_file_with_a_missing_step_cannot_be_finished) {
     const char *path = scratch_path("hole.db");
     sb_writer *writer = start(path, (sb_writer_options){0});
@@ -196,6 +218,7 @@ int main(void) {
         cmocka_unit_test(steps_can_be_read_in_any_order),
         cmocka_unit_test(a_reader_neither_stops_the_writer_nor_sees_it_move),
         cmocka_unit_test(on_a_remote_mount_only_whole_copies_appear),
+        cmocka_unit_test(a_resumed_file_on_a_remote_mount_is_published_when_synced),
         cmocka_unit_test(a_file_with_a_missing_step_cannot_be_finished),
         cmocka_unit_test(the_budget_thins_sketches_first_and_grows_as_the_logarithm),
         cmocka_unit_test(a_step_too_large_for_the_mailbox_loses_nothing),

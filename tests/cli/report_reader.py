@@ -138,7 +138,7 @@ def plant(path, table, column, where="1"):
 
 
 # Spoiling these makes the file unreadable.
-STRUCTURAL = {("run", "key"), ("run", "value"), ("ops", "phase"), ("kernels", "phase")}
+STRUCTURAL = {("stretches", "status"), ("run", "key"), ("run", "value"), ("ops", "phase"), ("kernels", "phase")}
 KEYS_THAT_ARE_PARSED = ("status", "numerics", "planned_steps", "run_digest", "source")
 
 
