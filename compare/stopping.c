@@ -16,6 +16,7 @@ static long long kept_steps(const sb_run *run) {
 static sb_status add_finding(sb_verdict *verdict, int64_t steps, const char *observed) {
     sb_finding finding = sb_finding_at(steps - 1, SB_PHASE_EVALUATION);
     finding.op = "early_stopping";
+    finding.where = "validation";
     finding.observed = observed;
     if (sb_cite(verdict, &finding, SB_ROLE_STOPPING)) {
         sb_conclude(&finding, SB_CAUSE_HYPERPARAMETER, "the rules for stopping early differ",

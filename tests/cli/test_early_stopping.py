@@ -88,7 +88,7 @@ def test_a_run_that_stopped_early_is_complete_whatever_its_placement_and_stretch
 def test_another_rule_is_the_cause_when_it_changes_the_outcome():
     def cited():
         (finding,) = diff("diverged")["findings"]
-        assert finding["cause"] == "hyperparameter"
+        assert (finding["cause"], finding["where"]) == ("hyperparameter", "validation")
         return [item["key"] for item in finding["evidence"]]
 
     train("a.db", *HELD, rule())
