@@ -1,8 +1,8 @@
 """--memory-limit. tests/c/test_memory.c has random graphs and small devices."""
 
-import os
 import re
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -82,9 +82,10 @@ def test_the_first_nan_is_blamed_on_the_same_op_under_a_limit():
 def test_resident_memory_falls_by_what_the_limit_saves():
     def peak(*changes):
         flags = as_flags(["--steps 1", "--threads 1", "--force", "data.size=64", "train.shards=1", *changes])
-        with subprocess.Popen([SAMEBITS, "train", DEEP, "-o", "a.db", *flags], stdout=subprocess.DEVNULL) as child:
-            _, status, usage = os.wait4(child.pid, 0)
-        assert status == 0
-        return usage.ru_maxrss * 1024
+        # A child's peak begins at its parent's size, so a small Python stands between this one and the command.
+        probe = "import os, sys; print(os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ), 0)[2].ru_maxrss)"
+        said = subprocess.check_output([sys.executable, "-c", probe, SAMEBITS, "train", DEEP, "-o", "a.db", *flags])
+        assert b"run digest" in said
+        return int(said.split()[-1]) * 1024
 
     assert peak() - peak("--memory-limit 50M") > 50e6  # of the 110 MB that it would take
