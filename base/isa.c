@@ -1,6 +1,7 @@
 #include "base/isa.h"
 
 #include <sched.h>
+#include <unistd.h>
 #include <stdlib.h>
 
 #include "base/files.h"
@@ -47,4 +48,8 @@ int sb_usable_cores(void) {
     cpu_set_t set;
     int cores = sched_getaffinity(0, sizeof set, &set) == 0 ? CPU_COUNT(&set) : 1;
     return (int)sb_min(cores, quota_cores());
+}
+
+int sb_host_cores(void) {
+    return (int)sb_min(sysconf(_SC_NPROCESSORS_ONLN), quota_cores());
 }

@@ -11,3 +11,5 @@ bool sb_isa_available(sb_isa isa);
 sb_isa sb_isa_best(void);
 // The cores that this process may use: its affinity mask, or its container's quota if that is less.
 int sb_usable_cores(void);
+// The same, whatever the mask.
+int sb_host_cores(void);

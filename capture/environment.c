@@ -103,10 +103,15 @@ void sb_describe_machine(sb_arena *arena, sb_entries *environment) {
     }
 }
 
-const char *sb_summarize_machine(sb_arena *arena, const sb_entries *environment) {
+static const char *summarize_process(sb_arena *arena, const sb_entries *environment) {
     const char *gpu = sb_entries_value(environment, "gpu"), *threads = sb_entries_value(environment, "threads");
     if (*gpu)
         return sb_arena_format(arena, "%s, %s", gpu, sb_entries_value(environment, "device"));
     return sb_arena_format(arena, "%s, %s, %s thread%s", sb_entries_value(environment, "cpu"),
                            sb_entries_value(environment, "isa"), threads, sb_equal(threads, "1") ? "" : "s");
+}
+
+const char *sb_summarize_machine(sb_arena *arena, const sb_entries *environment) {
+    const char *ranks = sb_entries_value(environment, SB_RANKS_KEY), *first = summarize_process(arena, environment);
+    return *ranks ? sb_arena_format(arena, "%s ranks, the first on %s", ranks, first) : first;
 }

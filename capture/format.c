@@ -11,9 +11,10 @@ const char sb_run_tables[] =
     "CREATE TABLE seeds (stream TEXT NOT NULL, seed TEXT NOT NULL, purpose TEXT NOT NULL);\n"
     "CREATE TABLE data (name TEXT NOT NULL, split TEXT NOT NULL, path TEXT NOT NULL, samples INTEGER NOT NULL,\n"
     "  file_sha256 TEXT NOT NULL, sha256 TEXT NOT NULL, unordered TEXT NOT NULL);\n"
-    "CREATE TABLE kernels (stretch INTEGER, phase TEXT, op TEXT, place TEXT, shape TEXT, primitive TEXT, kernel TEXT,\n"
-    "  settings TEXT, problem TEXT, output TEXT, samples INTEGER, workspace INTEGER,\n"
-    "  PRIMARY KEY (stretch, place, phase, op, shape, primitive, kernel, problem)) WITHOUT ROWID;\n"
+    // The key's columns come first: otherwise SQLite 3.40's quick_check may see NULLs in them.
+    "CREATE TABLE kernels (stretch INTEGER, shard INTEGER, place TEXT, phase TEXT, op TEXT, shape TEXT,\n"
+    "  primitive TEXT, kernel TEXT, problem TEXT, settings TEXT, output TEXT, samples INTEGER, workspace INTEGER,\n"
+    "  PRIMARY KEY (stretch, shard, place, phase, op, shape, primitive, kernel, problem)) WITHOUT ROWID;\n"
     "CREATE TABLE metrics (step INTEGER, name TEXT, value REAL, bits INTEGER NOT NULL, subject TEXT NOT NULL,\n"
     "  rounding REAL NOT NULL, PRIMARY KEY (step, name)) WITHOUT ROWID;\n"
     "CREATE TABLE step_records (step INTEGER PRIMARY KEY, epoch INTEGER NOT NULL, loss REAL,\n"

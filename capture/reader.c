@@ -113,7 +113,8 @@ static sb_status take_kernel(void *context, sqlite3_stmt *row) {
                                .problem = keep(run, row, 7),
                                .output = keep(run, row, 8),
                                .samples = sqlite3_column_int64(row, 9),
-                               .workspace = sqlite3_column_int64(row, 10)};
+                               .workspace = sqlite3_column_int64(row, 10),
+                               .shard = sqlite3_column_int64(row, 11)};
     return append(context, &kernel, sizeof kernel);
 }
 
@@ -165,8 +166,8 @@ static sb_status read_run(sb_run *run) {
     SB_TRY(read_metrics(run));
     SB_TRY(
         read_table(run,
-                   "SELECT phase, op, place, shape, primitive, kernel, settings, problem, output, samples, workspace "
-                   "FROM kernels ORDER BY stretch",
+                   "SELECT phase, op, place, shape, primitive, kernel, settings, problem, output, samples, workspace,"
+                   " shard FROM kernels ORDER BY stretch, shard",
                    take_kernel, &run->kernels, &run->kernel_count));
     return sb_run_read_stretches(run);
 }

@@ -170,6 +170,10 @@ typedef struct {
 // How the name of a kernel begins that follows the numerics of exact mode.
 #define SB_EXACT_KERNEL "exact "
 
+// The primitive of a sum over ranks that a library made, and the key of their number in the environment.
+#define SB_ALL_REDUCE "all_reduce"
+#define SB_RANKS_KEY "ranks"
+
 static inline bool sb_names_exact_kernel(const char *name) {
     return sb_starts_with(name, SB_EXACT_KERNEL);
 }
@@ -192,6 +196,7 @@ typedef struct {
     const char *output;   // the name of the tensor that it writes
     int64_t samples;      // in the shard
     int64_t workspace;    // bytes
+    int64_t shard;        // 0 for rank 0's choice, which stands for every shard that has no record of its own
 } sb_kernel_record;
 
 #define SB_SOURCE_PYTORCH "pytorch"

@@ -4,6 +4,7 @@
 #include "capture/detail.h"
 #include "capture/writer.h"
 #include "cli/command.h"
+#include "engine/ranks/ranks.h"
 
 #define CLI_MOST_STEPS 1000000000000
 
@@ -23,6 +24,7 @@ typedef struct {
     bool is_rerun;         // a command is of no use unrecorded, and asks after each step whether to go on
     sb_onlooker *onlooker; // may be NULL
     int64_t nudge;         // the way to nudge the starting weights in, or 0
+    sb_ranks *ranks;       // that the engine trains on, or NULL
 } cli_recording;
 
 // From --output, --force and --steps, and then as below.

@@ -9,6 +9,7 @@ static const cli_option options[] = {
     {"--steps", "N", "stop after N steps; the schedule stays that of train.steps"},
     CLI_DETAIL_OPTIONS,
     {"--resume", NULL, "go on from the last checkpoint of the run file, or start it if there is none"},
+    {"--rank-timeout", "SECONDS", "under mpirun, how long a rank may keep the others waiting (300)"},
     {"--no-record", NULL, "write no run file, and no checkpoints"},
     {"--force", NULL, "overwrite the run file, its checkpoints and the weights"},
     {0},
@@ -34,6 +35,15 @@ static sb_status read_options(cli_arguments *arguments, cli_recording *recording
     return SB_OK;
 }
 
+// Its host need not have the run file's folder, unless dumps of its shards are to go there.
+static sb_status read_options_of_other_rank(cli_arguments *arguments, cli_recording *recording) {
+    *recording = (cli_recording){.replace = cli_is_set(arguments, "--force")};
+    if (cli_is_set(arguments, "--dump"))
+        SB_TRY(cli_read_stem(arguments, cli_value(arguments, "--output", "run.db"), &recording->stem));
+    SB_TRY(cli_read_count(arguments, "--steps", CLI_MOST_STEPS, &recording->steps));
+    return cli_read_detail(arguments, "auto", recording);
+}
+
 static void describe_result(const cli_recording *recording, const sb_train_result *result, sb_text *out) {
     sb_text_format(out, "steps       %lld%s\n", (long long)result->steps,
                    result->stopped_early ? " (stopped early)" : "");
@@ -49,13 +59,17 @@ static void describe_result(const cli_recording *recording, const sb_train_resul
         sb_text_format(out, "weights     %s\n", result->weights_path);
 }
 
-static sb_status train(cli_arguments *arguments, sb_config *config, sb_text *out) {
+static sb_status train(cli_arguments *arguments, sb_ranks *ranks, sb_config *config, sb_text *out) {
     cli_recording recording;
     sb_train_result result;
     cli_values overrides = cli_all_values(arguments, "--set");
-    SB_TRY(read_options(arguments, &recording));
+    SB_TRY(cli_join_ranks(arguments, ranks));
+    SB_TRY(sb_leads(ranks) ? read_options(arguments, &recording) : read_options_of_other_rank(arguments, &recording));
+    recording.ranks = ranks->seat.size > 1 ? ranks : NULL;
     SB_TRY(sb_config_load(arguments->operands.items[0], overrides.items, overrides.count, config));
     SB_TRY(cli_run_engine(arguments, &recording, config, &result));
+    if (!sb_leads(ranks))
+        return SB_OK;
     if (result.state == SB_RUN_INTERRUPTED)
         return SB_FAIL(SB_INVALID, "interrupted after %lld steps%s; the weights so far are in %s",
                        (long long)result.steps, recording.path ? ", and --resume goes on" : "", result.weights_path);
@@ -66,7 +80,11 @@ static sb_status train(cli_arguments *arguments, sb_config *config, sb_text *out
 static int run(cli_arguments *arguments) {
     sb_config config = {0};
     sb_text out = {0};
-    int exit_status = cli_finish(train(arguments, &config, &out), &out, EXIT_SUCCESS);
+    sb_ranks ranks;
+    sb_status status = train(arguments, &ranks, &config, &out);
+    bool speaks = status == SB_OK || sb_ranks_hand_over_failure(&ranks);
+    int exit_status = speaks ? cli_finish(status, &out, EXIT_SUCCESS) : EXIT_TROUBLE;
+    sb_ranks_leave(&ranks);
     sb_config_release(&config);
     return exit_status;
 }

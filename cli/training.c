@@ -4,7 +4,10 @@
 
 #include "base/numbers.h"
 #include "cli/progress.h"
+#include "engine/kernels/gpu/driver.h"
 #include "engine/kernels/known_answers.h"
+
+enum { USUAL_RANK_TIMEOUT = 300, LONGEST_RANK_TIMEOUT = 1000000 };
 
 static volatile sig_atomic_t asked_to_stop;
 
@@ -13,9 +16,10 @@ static void ask_to_stop(int signal) {
     asked_to_stop = 1;
 }
 
-// The first signal ends the run in good order after this step. The handler is then gone, so a second one kills.
-static void catch_signals(void) {
-    struct sigaction action = {.sa_handler = ask_to_stop, .sa_flags = (int)SA_RESETHAND | SA_RESTART};
+// The first signal ends the run in good order after this step. The handler is then gone, so a second one kills. Not
+// so for a rank, which may hear from both a scheduler and the launcher, and which those will kill.
+static void catch_signals(bool is_rank) {
+    struct sigaction action = {.sa_handler = ask_to_stop, .sa_flags = (is_rank ? 0 : (int)SA_RESETHAND) | SA_RESTART};
     sigaction(SIGINT, &action, NULL);
     sigaction(SIGTERM, &action, NULL);
 }
@@ -50,10 +54,16 @@ static sb_status read_mode(const cli_arguments *arguments, sb_train_options *how
     return SB_OK;
 }
 
+// The ranks of a host take its GPUs in turn.
+static int usual_gpu(const sb_ranks *ranks) {
+    sb_driver driver;
+    return ranks && sb_probe_driver(&driver) == SB_OK ? ranks->seat.local_rank % driver.gpu_count : 0;
+}
+
 // -1 for the CPU.
-static sb_status read_gpu(const cli_arguments *arguments, int64_t *gpu) {
+static sb_status read_gpu(const cli_arguments *arguments, const sb_ranks *ranks, int64_t *gpu) {
     const char *device = cli_value(arguments, "--device", "cpu");
-    *gpu = sb_equal(device, "cuda") ? 0 : -1;
+    *gpu = sb_equal(device, "cuda") ? usual_gpu(ranks) : -1;
     if (sb_equal(device, "cpu") || sb_equal(device, "cuda") ||
         (sb_starts_with(device, "cuda:") && sb_parse_integer(device + strlen("cuda:"), gpu) && *gpu >= 0 &&
          *gpu <= INT_MAX))
@@ -74,18 +84,24 @@ static sb_status open_gpu(int gpu, sb_mode mode, sb_backend **backend) {
                    gpu, sb_last_error());
 }
 
+// The launcher may have bound a rank to cores of its own, to a socket, or to nothing.
+static int64_t own_cores(const sb_ranks *ranks) {
+    return ranks ? sb_max(sb_min(sb_usable_cores(), sb_host_cores() / ranks->seat.local_size), 1) : sb_usable_cores();
+}
+
 // OpenBLAS's threads are part of its choice.
-static int64_t usual_threads(const sb_run *pinned) {
+static int64_t usual_threads(const sb_train_options *how) {
+    const sb_run *pinned = how->pinned;
     int64_t threads;
     bool is_pinned =
         pinned && sb_parse_integer(sb_entries_value(&pinned->header.environment, "openblas.threads"), &threads);
-    return is_pinned && threads >= 1 && threads <= SB_MAX_THREADS ? threads : sb_usable_cores();
+    return is_pinned && threads >= 1 && threads <= SB_MAX_THREADS ? threads : own_cores(how->ranks);
 }
 
 sb_status cli_open_backend(const cli_arguments *arguments, const sb_train_options *how, sb_backend **backend) {
     int isa = (int)sb_isa_best();
-    int64_t gpu, threads = usual_threads(how->pinned);
-    SB_TRY(read_gpu(arguments, &gpu));
+    int64_t gpu, threads = usual_threads(how);
+    SB_TRY(read_gpu(arguments, how->ranks, &gpu));
     SB_TRY(read_word(arguments, "--isa", sb_isa_names, &isa));
     SB_TRY(cli_read_count(arguments, "--threads", SB_MAX_THREADS, &threads));
     if (gpu >= 0)
@@ -112,6 +128,15 @@ static sb_status read_dumps(cli_arguments *arguments, cli_values given, sb_train
     return SB_OK;
 }
 
+sb_status cli_join_ranks(const cli_arguments *arguments, sb_ranks *ranks) {
+    int64_t seconds = USUAL_RANK_TIMEOUT;
+    *ranks = (sb_ranks){.asked_to_stop = &asked_to_stop};
+    SB_TRY(sb_find_seat(&ranks->seat));
+    SB_TRY(cli_read_count(arguments, "--rank-timeout", LONGEST_RANK_TIMEOUT, &seconds));
+    ranks->timeout = (double)seconds;
+    return ranks->seat.size > 1 ? sb_ranks_join(ranks) : SB_OK;
+}
+
 static sb_status train(cli_arguments *arguments, const cli_recording *recording, sb_config *config, sb_run **pinned,
                        sb_backend **backend, sb_train_result *result) {
     if (cli_is_set(arguments, "--kernels-from"))
@@ -125,6 +150,7 @@ static sb_status train(cli_arguments *arguments, const cli_recording *recording,
                             .resume = recording->resume,
                             .stop_at = recording->steps,
                             .nudge = recording->nudge,
+                            .ranks = recording->ranks,
                             .onlooker = recording->onlooker,
                             .detail = recording->detail,
                             .on_progress = on_progress,
@@ -135,7 +161,7 @@ static sb_status train(cli_arguments *arguments, const cli_recording *recording,
     SB_TRY(read_mode(arguments, &how));
     SB_TRY(cli_open_backend(arguments, &how, backend));
 
-    catch_signals();
+    catch_signals(how.ranks);
     sb_status status = sb_train(config, *backend, &how, result);
     cli_progress_clear(&progress);
     return status;

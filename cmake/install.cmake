@@ -11,7 +11,7 @@ endfunction()
 
 samebits_install(samebits bin)
 samebits_install(samebits_library bin)
-foreach(module cuda ${SAMEBITS_VENDOR_LIBRARIES})
+foreach(module mpi cuda ${SAMEBITS_VENDOR_LIBRARIES})
     if(TARGET module_${module})
         samebits_install(module_${module} bin/modules)
     endif()

@@ -36,15 +36,24 @@ const sb_kernel_record *sb_kernel_behind(const sb_run *run, const sb_step_record
     int64_t batch = step->sample_count, shards = shard_count(run, step),
             shard = sb_min(sb_max(op->shard, 0), shards - 1);
     int64_t samples = sb_part_start(batch, shards, shard + 1) - sb_part_start(batch, shards, shard);
-    const sb_kernel_record *found = NULL;
+    const sb_kernel_record *chosen = NULL, *other = NULL;
+    // A shard's own records follow those that stand for all.
     for (const sb_kernel_record *kernel = run->kernels; kernel < run->kernels + run->kernel_count; kernel++) {
-        if (kernel->phase != op->phase || !sb_equal(kernel->place, op->place) || !sb_equal(kernel->op, op->op))
+        if (kernel->phase != op->phase || !sb_equal(kernel->place, op->place) || !sb_equal(kernel->op, op->op) ||
+            (kernel->shard != 0 && kernel->shard != shard))
             continue;
         if (kernel->samples == samples && sb_equal(kernel->output, output))
-            return kernel;
-        found = *kernel->problem ? found : kernel;
+            chosen = kernel;
+        other = *kernel->problem ? other : kernel;
     }
-    return found;
+    return chosen ? chosen : other;
+}
+
+const sb_kernel_record *sb_all_reduce_of(const sb_run *run) {
+    for (const sb_kernel_record *kernel = run->kernels; kernel < run->kernels + run->kernel_count; kernel++)
+        if (sb_equal(kernel->primitive, SB_ALL_REDUCE))
+            return kernel;
+    return NULL;
 }
 
 bool sb_kernel_ran_in(const sb_run *run, const sb_step_record *step, const sb_kernel_record *kernel) {

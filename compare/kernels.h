@@ -15,3 +15,5 @@ const sb_kernel_record *sb_kernel_behind(const sb_run *run, const sb_step_record
                                          const char *output);
 // Whether it is a product or a convolution of this step; or for NULL, of an evaluation.
 bool sb_kernel_ran_in(const sb_run *run, const sb_step_record *step, const sb_kernel_record *kernel);
+// NULL if the gradients were added in the tree over the shards.
+const sb_kernel_record *sb_all_reduce_of(const sb_run *run);

@@ -93,7 +93,11 @@ static void blame_exact(sb_verdict *verdict, const suspects *from, sb_finding *f
                 "faulty memory or a faulty processor; if each repeats, report the two files as a bug");
 }
 
-static const char *with_capability(sb_verdict *verdict, const sb_run *run) {
+static const char *with_capability(sb_verdict *verdict, const suspects *from, int side) {
+    const sb_run *run = &from->run[side];
+    if (from->kernel[side]->shard > 0) // the run's own entries are rank 0's
+        return sb_arena_format(&verdict->arena, "%s (on the rank of shard %lld)", run->path,
+                               (long long)from->kernel[side]->shard);
     const char *capability = sb_entries_value(&run->header.environment, "gpu.capability");
     return *capability ? sb_arena_format(&verdict->arena, "%s (%s mode, compute capability %s)", run->path,
                                          run->header.mode, capability)
@@ -108,9 +112,8 @@ static void blame_precision(sb_verdict *verdict, const suspects *from, sb_findin
     cite_settings(verdict, from, finding);
     sb_conclude(finding, SB_CAUSE_PRECISION,
                 sb_arena_format(&verdict->arena, "TF32 is in use%s%s in %s, not in %s", from->at_op ? "" : " for ",
-                                from->at_op ? "" : from->kernel[side]->place,
-                                with_capability(verdict, &from->run[side]),
-                                with_capability(verdict, &from->run[!side])),
+                                from->at_op ? "" : from->kernel[side]->place, with_capability(verdict, from, side),
+                                with_capability(verdict, from, !side)),
                 "run both with --mode exact for equal bits; --mode vendor turns TF32 off, which would shrink this gap "
                 "to rounding");
 }
@@ -158,9 +161,28 @@ static void blame(sb_verdict *verdict, const suspects *from, sb_finding *finding
     }
 }
 
+static const char *describe_sum(sb_verdict *verdict, const sb_kernel_record *all_reduce) {
+    return all_reduce ? sb_arena_format(&verdict->arena, "%s, %s", all_reduce->kernel, all_reduce->settings)
+                      : "the tree over the shards";
+}
+
+static bool blame_all_reduce(sb_verdict *verdict, const suspects *from, sb_finding *finding) {
+    const char *a = describe_sum(verdict, sb_all_reduce_of(&from->run[0])),
+               *b = describe_sum(verdict, sb_all_reduce_of(&from->run[1]));
+    if (sb_equal(a, b))
+        return false;
+    cite_machines(verdict, from, finding, SB_ROLE_MACHINE, SB_RANKS_KEY);
+    sb_cite_values(verdict, finding, "sum of gradients", a, b);
+    finding->confidence = from->at_op ? SB_HIGH : SB_MEDIUM;
+    return sb_conclude(finding, SB_CAUSE_DISTRIBUTION, "the shards' gradients were added in another order",
+                       "run both with --mode exact, in which the number of ranks changes no bit");
+}
+
 void sb_blame_machine_at_root(sb_verdict *verdict, const sb_scene *at, sb_finding *finding) {
     suspects from = suspects_of(verdict, finding);
     from.at_op = true;
+    if (finding->phase == SB_PHASE_REDUCE && blame_all_reduce(verdict, &from, finding))
+        return;
     for (int side = 0; side < 2; side++) {
         from.kernel[side] =
             sb_kernel_behind(&from.run[side], &at->record[side], at->root.op[side], at->root.output[side]->name);
@@ -193,7 +215,8 @@ void sb_blame_machine_in_phase(sb_verdict *verdict, const sb_scene *at, sb_findi
             from.kernel[1] = b;
         }
     }
-    blame(verdict, &from, finding);
+    if (most > 0 || finding->phase != SB_PHASE_BACKWARD || !blame_all_reduce(verdict, &from, finding))
+        blame(verdict, &from, finding);
 }
 
 // The other run's kernel for the same work. Where the shapes differ too, they may be why only one kernel has TF32, so

@@ -216,13 +216,14 @@ static json_t *kernels_json(const sb_run *run) {
     for (int64_t i = 0; i < run->kernel_count; i++) {
         const sb_kernel_record *kernel = &run->kernels[i];
         array = sb_json_append(
-            array,
-            json_pack("{s:s, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:I, s:I}", "phase", sb_phase_names[kernel->phase],
-                      "op", sb_json_text(kernel->op), "where", sb_json_text(kernel->place), "shape",
-                      sb_json_text(kernel->shape), "primitive", sb_json_text(kernel->primitive), "kernel",
-                      sb_json_text(kernel->kernel), "settings", text_or_null(kernel->settings), "problem",
-                      text_or_null(kernel->problem), "output", text_or_null(kernel->output), "samples",
-                      (json_int_t)kernel->samples, "workspace", (json_int_t)kernel->workspace));
+            array, json_pack("{s:s, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:I, s:I, s:o}", "phase",
+                             sb_phase_names[kernel->phase], "op", sb_json_text(kernel->op), "where",
+                             sb_json_text(kernel->place), "shape", sb_json_text(kernel->shape), "primitive",
+                             sb_json_text(kernel->primitive), "kernel", sb_json_text(kernel->kernel), "settings",
+                             text_or_null(kernel->settings), "problem", text_or_null(kernel->problem), "output",
+                             text_or_null(kernel->output), "samples", (json_int_t)kernel->samples, "workspace",
+                             (json_int_t)kernel->workspace, "shard",
+                             kernel->shard > 0 ? json_integer(kernel->shard) : json_null()));
     }
     return array;
 }

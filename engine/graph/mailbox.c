@@ -1,5 +1,7 @@
 #include "engine/graph/mailbox.h"
 
+#include <string.h>
+
 #include "engine/kernels/transfer.h"
 
 static sb_status take_slot(sb_mailbox *mailbox, sb_letter **slot, int64_t *ticket) {
@@ -22,6 +24,15 @@ sb_status sb_post_value(sb_mailbox *mailbox, const float *on_device, int64_t *ti
     sb_letter *slot;
     SB_TRY(take_slot(mailbox, &slot, ticket));
     return sb_device_copy(mailbox->backend, &slot->value, on_device, sizeof(float), SB_ON_DEVICE);
+}
+
+sb_status sb_mailbox_deliver(sb_mailbox *mailbox, const void *letters, int64_t count, int64_t *first_ticket) {
+    if (!sb_reserve(&mailbox->letters, &mailbox->capacity, mailbox->count + count, sizeof(sb_letter)))
+        return SB_NO_MEMORY;
+    memcpy(mailbox->letters + mailbox->count, letters, (size_t)count * sizeof(sb_letter));
+    *first_ticket = mailbox->count;
+    mailbox->count += count;
+    return SB_OK;
 }
 
 sb_status sb_mailbox_collect(sb_mailbox *mailbox) {

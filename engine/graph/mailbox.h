@@ -23,6 +23,9 @@ typedef struct {
 sb_status sb_post_fingerprint(sb_mailbox *mailbox, const sb_tensor *tensor, bool sketched, void *workspace,
                               int64_t *ticket) SB_MUST_USE;
 sb_status sb_post_value(sb_mailbox *mailbox, const float *on_device, int64_t *ticket) SB_MUST_USE;
+// Adds letters that another rank collected, from *first_ticket on. None may be waiting.
+sb_status sb_mailbox_deliver(sb_mailbox *mailbox, const void *letters, int64_t count, int64_t *first_ticket)
+    SB_MUST_USE;
 // Waits for all that was posted. With nothing waiting it does nothing.
 sb_status sb_mailbox_collect(sb_mailbox *mailbox) SB_MUST_USE;
 // Throws away what was collected, so that tickets start again.

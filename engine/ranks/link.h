@@ -32,7 +32,7 @@ struct sb_link {
 
     // The library's name, and "algorithm=A protocol=P" and more for the last all-reduce. It lives as long as the link.
     sb_choice (*all_reduce_choice)(sb_link *link);
-    // Adds the library's version and the variables that steer it.
+    // Adds the library's version and the variables that steer it. NULL if it has no library of its own.
     void (*describe)(const sb_link *link, sb_arena *arena, sb_entries *environment);
     // Never waits for another rank, and abandons any work that is under way.
     void (*close)(sb_link *link);

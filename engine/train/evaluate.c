@@ -1,8 +1,13 @@
 // Accuracy and loss on a split. In exact mode a sample's scores do not depend on the batch round it, and the
-// losses are added one by one in float64, so neither does the result.
+// losses are added one by one in float64, so neither does the result, nor on how ranks share the split.
 #include "base/integers.h"
 #include "engine/kernels/transfer.h"
-#include "engine/train/trainer.h"
+#include "engine/train/crew/crew.h"
+
+typedef struct {
+    float loss;
+    int32_t is_right;
+} mark;
 
 // The lowest class wins a tie, and a NaN is never right.
 static bool is_right(const float *scores, int64_t classes, int32_t label) {
@@ -33,7 +38,7 @@ sb_status sb_plan_evaluation(sb_trainer *trainer, const sb_sampler *sampler) {
     return plan_split(trainer, sampler, SB_VALIDATION_SPLIT);
 }
 
-static sb_status add_batch(sb_trainer *trainer, const sb_batch *batch, sb_arena *arena, sb_evaluation *sums) {
+static sb_status mark_batch(sb_trainer *trainer, const sb_batch *batch, sb_arena *arena, sb_text *marks) {
     sb_pass *pass;
     SB_TRY(sb_trainer_take_batch(trainer, batch));
     SB_TRY(sb_trainer_pass(trainer, (sb_pass_kind){.samples = batch->count}, &pass));
@@ -43,24 +48,58 @@ static sb_status add_batch(sb_trainer *trainer, const sb_batch *batch, sb_arena 
     SB_TRY(sb_fetch_tensor(trainer->runner.backend, arena, &scores));
     SB_TRY(sb_fetch_tensor(trainer->runner.backend, arena, &losses));
     for (int64_t i = 0; i < batch->count; i++) {
-        sums->accuracy +=
-            is_right((const float *)scores.data + i * scores.stride[0], scores.shape.size[1], batch->labels[i]);
-        sums->loss += ((const float *)losses.data)[i];
+        const float *row = (const float *)scores.data + i * scores.stride[0];
+        mark sample = {((const float *)losses.data)[i], is_right(row, scores.shape.size[1], batch->labels[i])};
+        sb_text_append(marks, &sample, sizeof sample);
+    }
+    return sb_text_status(marks);
+}
+
+// This rank's run of the batches that a single process would make.
+static sb_status mark_share(sb_trainer *trainer, const sb_sampler *sampler, sb_data_split split, sb_batch *batch,
+                            sb_text *marks) {
+    sb_seat seat = trainer->crew ? trainer->crew->ranks->seat : (sb_seat){.size = 1};
+    int64_t size = samples_from(trainer, sampler, split, 0);
+    int64_t batches = sb_divide_up(sampler->dataset->split[split].count, size);
+    int64_t end = sb_part_start(batches, seat.size, seat.rank + 1);
+    sb_text_clear(marks);
+    for (int64_t i = sb_part_start(batches, seat.size, seat.rank); i < end; i++) {
+        sb_make_test_batch(sampler, split, i * size, samples_from(trainer, sampler, split, i * size), batch);
+        sb_arena arena = {0};
+        sb_status status = mark_batch(trainer, batch, &arena, marks);
+        sb_arena_release(&arena);
+        SB_TRY(status);
     }
     return SB_OK;
 }
 
+static sb_evaluation average(const sb_text *shares, int count, int64_t samples) {
+    sb_evaluation sums = {0};
+    for (const sb_text *share = shares; share < shares + count; share++) {
+        for (int64_t at = 0; at < share->length; at += sizeof(mark)) {
+            mark sample;
+            memcpy(&sample, share->bytes + at, sizeof sample);
+            sums.accuracy += sample.is_right;
+            sums.loss += sample.loss;
+        }
+    }
+    return (sb_evaluation){sums.accuracy / (double)samples, sums.loss / (double)samples};
+}
+
 sb_status sb_evaluate(sb_trainer *trainer, const sb_sampler *sampler, sb_data_split split, sb_batch *batch,
                       sb_evaluation *result) {
-    int64_t total = sampler->dataset->split[split].count;
-    sb_evaluation sums = {0};
-    for (int64_t first = 0; first < total; first += batch->count) {
-        sb_make_test_batch(sampler, split, first, samples_from(trainer, sampler, split, first), batch);
-        sb_arena arena = {0};
-        sb_status status = add_batch(trainer, batch, &arena, &sums);
-        sb_arena_release(&arena);
-        SB_TRY(status);
+    int64_t samples = sampler->dataset->split[split].count;
+    sb_crew *crew = trainer->crew;
+    if (crew) {
+        SB_TRY(sb_order_evaluation(trainer, split));
+        SB_TRY(mark_share(trainer, sampler, split, batch, &crew->texts[crew->ranks->seat.rank]));
+        SB_TRY(sb_ranks_gather(crew->ranks, crew->texts));
+        *result = average(crew->texts, crew->ranks->seat.size, samples);
+        return SB_OK;
     }
-    *result = (sb_evaluation){sums.accuracy / (double)total, sums.loss / (double)total};
-    return SB_OK;
+    sb_text marks = {0};
+    sb_status status = mark_share(trainer, sampler, split, batch, &marks);
+    *result = average(&marks, 1, samples);
+    sb_text_release(&marks);
+    return status;
 }

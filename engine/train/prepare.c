@@ -87,10 +87,19 @@ static sb_status name_checkpoints(sb_training *self) {
     return SB_OK;
 }
 
+static sb_status meet_ranks(sb_training *self) {
+    self->crew = (sb_crew){self->options->ranks, self->options->mode, self->steps};
+    self->trainer.crew = &self->crew;
+    self->witness.reports = !sb_leads(self->options->ranks);
+    return sb_crew_meet(&self->crew, self->config, &self->dataset, self->backend);
+}
+
 sb_status sb_prepare_training(sb_training *self) {
     sb_config *config = self->config;
     const sb_train_options *options = self->options;
     self->steps = options->stop_at > 0 ? sb_min(options->stop_at, config->steps) : config->steps;
+    if (options->ranks)
+        SB_TRY(sb_check_rank_count(config, options->ranks));
     SB_TRY(sb_dataset_load(&config->data, &self->dataset));
     SB_TRY(sb_dataset_hold_out(&config->data, (uint64_t)config->seed, &self->dataset));
     SB_TRY(sb_sampler_start(&self->sampler, &config->data, &self->dataset, config->batch_size, (uint64_t)config->seed));
@@ -105,7 +114,7 @@ sb_status sb_prepare_training(sb_training *self) {
                        (long long)options->detail.first, (long long)self->steps - 1);
 
     SB_TRY(name_subjects(self));
-    if (config->stopping.patience > 0 && !options->inspector)
+    if (config->stopping.patience > 0 && !options->inspector && sb_leads(options->ranks))
         SB_TRY(sb_best_allocate(&self->best, &config->graph));
     SB_TRY(sb_batch_allocate(&self->sampler, &self->test_batch));
 
@@ -116,7 +125,8 @@ sb_status sb_prepare_training(sb_training *self) {
                                  .dump_stem = options->stem ? options->stem : "run",
                                  .replaces_files = options->replace,
                                  .names_shards = config->shards > 1};
-    return name_checkpoints(self);
+    SB_TRY(name_checkpoints(self));
+    return options->ranks ? meet_ranks(self) : SB_OK;
 }
 
 sb_status sb_plan_training(sb_training *self) {

@@ -4,6 +4,7 @@
 
 #include "base/integers.h"
 #include "engine/kernels/transfer.h"
+#include "engine/train/crew/crew.h"
 #include "engine/train/nudge.h"
 
 static void enter(sb_trainer *trainer, sb_stage stage, int64_t shard) {
@@ -19,13 +20,8 @@ static float read_value(const sb_trainer *trainer, int64_t ticket) {
     return trainer->witness->mailbox.letters[ticket].value;
 }
 
-// A short batch may have fewer samples than there are shards; then it has as many shards as samples.
-static int64_t shard_count(const sb_trainer *trainer, int64_t batch_samples) {
-    return sb_min(trainer->config->shards, batch_samples);
-}
-
 static int64_t shard_start(const sb_trainer *trainer, int64_t batch_samples, int64_t shard) {
-    return sb_part_start(batch_samples, shard_count(trainer, batch_samples), shard);
+    return sb_part_start(batch_samples, sb_shard_count(trainer, batch_samples), shard);
 }
 
 sb_pass_kind sb_shard_kind(const sb_trainer *trainer, int64_t batch_samples, int64_t shard) {
@@ -35,24 +31,22 @@ sb_pass_kind sb_shard_kind(const sb_trainer *trainer, int64_t batch_samples, int
 
 sb_status sb_plan_step(sb_trainer *trainer, int64_t batch_samples) {
     sb_pass *pass;
-    for (int64_t shard = 0; shard < shard_count(trainer, batch_samples); shard++)
+    int64_t shards = sb_shard_count(trainer, batch_samples);
+    for (int64_t shard = 0; shard < shards; shard++)
         SB_TRY(sb_trainer_pass(trainer, sb_shard_kind(trainer, batch_samples, shard), &pass));
+    if (trainer->crew)
+        SB_TRY(sb_plan_exchange(trainer, shards));
+    else
+        trainer->slot_count = sb_max(trainer->slot_count, sb_tree_depth(shards));
     return sb_trainer_pass(trainer, (sb_pass_kind){.batch_samples = batch_samples}, &pass);
 }
 
-int64_t sb_left_subtree(int64_t count) {
-    int64_t left = 1;
-    while (2 * left < count)
-        left *= 2;
-    return left;
-}
-
-// Leaves the shard's gradient in gradients[slot], weighted by its share of the samples, and posts its loss.
+// Leaves the shard's gradient in that slot, weighted by its share of the samples, and posts its loss.
 static sb_status run_shard(sb_trainer *trainer, const sb_batch *batch, int64_t shard, int slot) {
     sb_pass *pass;
     SB_TRY(sb_trainer_pass(trainer, sb_shard_kind(trainer, batch->count, shard), &pass));
     enter(trainer, SB_STAGE_SHARD, shard);
-    trainer->runner.region[SB_REGION_GRADIENTS] = trainer->gradients[slot];
+    trainer->runner.region[SB_REGION_GRADIENTS] = sb_gradient_slot(trainer, slot);
     SB_TRY(sb_trainer_run_pass(trainer, pass, shard_start(trainer, batch->count, shard)));
     return post_value(trainer, &pass->program, pass->loss, &trainer->shard_losses[shard]);
 }
@@ -64,8 +58,8 @@ static sb_status run_shards(sb_trainer *trainer, const sb_batch *batch, int64_t 
     int64_t left = sb_left_subtree(count);
     SB_TRY(run_shards(trainer, batch, first, left, slot));
     SB_TRY(run_shards(trainer, batch, first + left, count - left, slot + 1));
-    trainer->runner.region[SB_REGION_GRADIENTS] = trainer->gradients[slot];
-    trainer->runner.region[SB_REGION_OTHER_GRADIENTS] = trainer->gradients[slot + 1];
+    trainer->runner.region[SB_REGION_GRADIENTS] = sb_gradient_slot(trainer, slot);
+    trainer->runner.region[SB_REGION_OTHER_GRADIENTS] = sb_gradient_slot(trainer, slot + 1);
     return sb_runner_run(&trainer->runner, &trainer->add_gradients);
 }
 
@@ -77,10 +71,28 @@ static float add_losses(const sb_trainer *trainer, const sb_batch *batch, int64_
     return add_losses(trainer, batch, first, left) + add_losses(trainer, batch, first + left, count - left);
 }
 
+static sb_status run_shards_in_crew(sb_trainer *trainer, const sb_batch *batch, int64_t shards) {
+    const sb_mailbox *mailbox = &trainer->witness->mailbox;
+    int64_t first_ticket = mailbox->count + mailbox->waiting;
+    sb_shards sums[SB_MOST_SUBTREES];
+    for (int slot = 0, count = sb_list_own_sums(trainer->crew, shards, sums); slot < count; slot++)
+        SB_TRY(run_shards(trainer, batch, sums[slot].first, sums[slot].count, slot));
+    SB_TRY(sb_report_shards(trainer, batch, first_ticket));
+    return sb_exchange_gradients(trainer, shards);
+}
+
 static sb_status take_gradient(sb_trainer *trainer, const sb_batch *batch) {
-    SB_TRY(run_shards(trainer, batch, 0, shard_count(trainer, batch->count), 0));
+    int64_t shards = sb_shard_count(trainer, batch->count);
+    SB_TRY(trainer->crew ? run_shards_in_crew(trainer, batch, shards) : run_shards(trainer, batch, 0, shards, 0));
     enter(trainer, SB_STAGE_UPDATE, 0);
-    return sb_runner_run(&trainer->runner, &trainer->total_gradient);
+    return trainer->witness->reports ? SB_OK : sb_runner_run(&trainer->runner, &trainer->total_gradient);
+}
+
+sb_status sb_search_gradient(sb_trainer *trainer, const sb_batch *batch) {
+    SB_TRY(sb_order_search(trainer));
+    sb_witness_begin_search(trainer->witness);
+    SB_TRY(take_gradient(trainer, batch));
+    return sb_witness_settle(trainer->witness, trainer->witness->sighting_count);
 }
 
 static sb_status update_weights(sb_trainer *trainer, const sb_step_record *record, int64_t *clip_factor) {
@@ -110,7 +122,7 @@ static sb_status finish_step(sb_trainer *trainer, const sb_batch *batch, bool *u
         SB_TRY(update_weights(trainer, record, &clip_factor));
     }
     SB_TRY(sb_witness_settle(witness, before_update));
-    record->loss = add_losses(trainer, batch, 0, shard_count(trainer, batch->count));
+    record->loss = add_losses(trainer, batch, 0, sb_shard_count(trainer, batch->count));
     *updated = isfinite(record->loss) && witness->state_is_finite;
     if (*updated) {
         if (!goes_ahead)
@@ -119,7 +131,17 @@ static sb_status finish_step(sb_trainer *trainer, const sb_batch *batch, bool *u
         if (clip_factor >= 0 && read_value(trainer, clip_factor) != 1)
             record->settings = trainer->settings[0];
     }
+    if (trainer->crew)
+        SB_TRY(sb_report_weights(trainer, *updated));
     return sb_witness_end_step(witness);
+}
+
+// Rank 0 alone has all the losses, and judges whether the step was finite.
+static sb_status finish_step_for_rank_0(sb_trainer *trainer) {
+    sb_witness *witness = trainer->witness;
+    SB_TRY(update_weights(trainer, &witness->record, &(int64_t){0}));
+    SB_TRY(sb_witness_settle(witness, witness->sighting_count));
+    return sb_report_weights(trainer, true);
 }
 
 // Unless every op was looked at, the gradient is taken again to find the first.
@@ -127,9 +149,7 @@ static sb_status report_non_finite(sb_trainer *trainer, const sb_batch *batch, b
     sb_witness *witness = trainer->witness;
     if (!updated && witness->keep == SB_KEEP_STEP) {
         SB_TRY(copy_weights(trainer, trainer->runner.region[SB_REGION_WEIGHTS], trainer->old_weights));
-        sb_witness_begin_search(witness);
-        SB_TRY(take_gradient(trainer, batch));
-        SB_TRY(sb_witness_settle(witness, witness->sighting_count));
+        SB_TRY(sb_search_gradient(trainer, batch));
     }
     const char *what = updated ? "a weight" : isfinite(witness->record.loss) ? "the gradient" : "the loss";
     const sb_program_op *op = witness->non_finite.op;
@@ -156,6 +176,24 @@ static sb_status show_batch(sb_trainer *trainer, const sb_batch *batch) {
     return sb_trainer_run_pass(trainer, pass, 0);
 }
 
+static sb_status copy_buffers(const sb_trainer *trainer, void *to, const void *from) {
+    int64_t bytes = trainer->config->graph.buffer_floats * SB_ELEMENT_BYTES;
+    return trainer->crew && bytes > 0 ? sb_device_copy(trainer->runner.backend, to, from, bytes, SB_ON_DEVICE) : SB_OK;
+}
+
+// If a rank is lost before the update, the running statistics are all that has changed. With those put back, the state
+// is that after the last step, and good for a checkpoint.
+static sb_status prepare_update(sb_trainer *trainer, const sb_batch *batch) {
+    void *buffers = trainer->runner.region[SB_REGION_BUFFERS];
+    SB_TRY(copy_buffers(trainer, trainer->old_buffers, buffers));
+    sb_status status = show_batch(trainer, batch);
+    if (status == SB_OK)
+        status = take_gradient(trainer, batch);
+    if (status != SB_OK && trainer->crew)
+        trainer->is_between_steps = copy_buffers(trainer, buffers, trainer->old_buffers) == SB_OK;
+    return status;
+}
+
 sb_status sb_train_step(sb_trainer *trainer, const sb_batch *batch) {
     const sb_config *config = trainer->config;
     sb_witness *witness = trainer->witness;
@@ -167,15 +205,19 @@ sb_status sb_train_step(sb_trainer *trainer, const sb_batch *batch) {
     record->lr = sb_learning_rate(&config->schedule, config->optimizer.lr, batch->step, config->steps);
     record->settings = trainer->settings[1];
 
+    SB_TRY(sb_order_step(trainer));
+    trainer->is_between_steps = false;
     if (batch->step == 0) {
         enter(trainer, SB_STAGE_SETUP, 0);
         SB_TRY(sb_runner_run(&trainer->runner, &trainer->setup));
         if (trainer->nudge > 0)
             SB_TRY(sb_nudge_weights(trainer));
     }
-    SB_TRY(show_batch(trainer, batch));
-    SB_TRY(take_gradient(trainer, batch));
+    SB_TRY(prepare_update(trainer, batch));
+    if (witness->reports)
+        return finish_step_for_rank_0(trainer);
     bool updated;
     SB_TRY(finish_step(trainer, batch, &updated));
-    return updated && witness->state_is_finite ? SB_OK : report_non_finite(trainer, batch, updated);
+    trainer->is_between_steps = updated && witness->state_is_finite;
+    return trainer->is_between_steps ? SB_OK : report_non_finite(trainer, batch, updated);
 }

@@ -59,15 +59,21 @@ static sb_status find_start(sb_training *self, sb_run **past) {
 }
 
 // Only once nothing can be refused any more.
-static sb_status announce(const sb_training *self) {
+static sb_status announce(sb_training *self) {
     const sb_train_options *options = self->options;
     if (!options->on_notice || options->inspector)
         return SB_OK;
     if (options->resume)
         sb_announce_resume(self);
+    if (options->ranks)
+        sb_report_crew(&self->crew, options->on_notice, options->context);
     SB_TRY(sb_report_choices(&self->trainer, options->on_notice, options->context));
     sb_report_memory(&self->trainer, options->on_notice, options->context);
     return SB_OK;
+}
+
+static bool has_lost_a_rank(const sb_training *self) {
+    return self->options->ranks && *self->options->ranks->failure;
 }
 
 static sb_status run_to_end(sb_training *self) {
@@ -75,8 +81,12 @@ static sb_status run_to_end(sb_training *self) {
     sb_digest_text weights = {""};
     sb_run_ending ending = {.reason = "", .weights_sha256 = weights.text};
     sb_status status = take_steps(self, &ending.state);
-    if (status == SB_OK)
+    if (status == SB_OK && ending.state == SB_RUN_INTERRUPTED && has_lost_a_rank(self)) // hence the signal
+        status = SB_FAIL(SB_SYSTEM, "%s", self->options->ranks->failure);
+    if (status == SB_OK) {
+        sb_order_end(&self->trainer);
         status = sb_save_final_weights(self, &weights);
+    }
 
     char failure[SB_ERROR_CAPACITY];
     if (status == SB_OK) {
@@ -86,6 +96,8 @@ static sb_status run_to_end(sb_training *self) {
         snprintf(failure, sizeof failure, "%s", sb_last_error());
         ending.state = SB_RUN_FAILED;
         ending.reason = sb_anonymous_path(&self->config->arena, failure);
+        if (has_lost_a_rank(self) && self->trainer.is_between_steps)
+            sb_take_checkpoint(self, true);
     }
     sb_status closed = self->witness.writer ? sb_writer_finish(self->witness.writer, &ending) : SB_OK;
     if (closed == SB_OK)
@@ -93,13 +105,33 @@ static sb_status run_to_end(sb_training *self) {
     return status == SB_OK ? closed : SB_FAIL(status, "%s", failure); // the first failure is the one to tell
 }
 
+static void notify_as_rank(void *context, const char *notice) {
+    const sb_training *self = context;
+    SB_NOTIFY(self, "rank %d: %s", self->options->ranks->seat.rank, notice);
+}
+
+// Another rank speaks only of what is out of the ordinary there.
+static sb_status follow(sb_training *self) {
+    sb_trainer *trainer = &self->trainer;
+    SB_TRY(sb_plan_training(self));
+    SB_TRY(sb_report_choices(trainer, notify_as_rank, self));
+    if (trainer->need.state + trainer->runner.memory_bytes < trainer->need.unconstrained)
+        sb_report_memory(trainer, notify_as_rank, self);
+    return sb_follow_orders(trainer, &self->sampler, &self->test_batch);
+}
+
 static sb_status train(sb_training *self) {
     SB_TRY(sb_prepare_training(self));
+    if (!sb_leads(self->options->ranks))
+        return follow(self);
     sb_run *past = NULL;
     sb_status status = find_start(self, &past);
     sb_run_close(past); // a reader would keep the writer out
-    if (status != SB_OK || self->result->state == SB_RUN_COMPLETE)
-        return status;
+    SB_TRY(status);
+    if (self->result->state == SB_RUN_COMPLETE) {
+        sb_order_end(&self->trainer);
+        return SB_OK;
+    }
     if (self->options->run_path)
         SB_TRY(sb_open_run_file(self));
     SB_TRY(announce(self));
@@ -121,6 +153,7 @@ sb_status sb_train(sb_config *config, const sb_backend *backend, const sb_train_
     sb_status status = train(self);
     sb_fpu_leave(found);
 
+    sb_crew_release(&self->crew);
     sb_loader_destroy(self->loader);
     sb_writer_destroy(self->witness.writer);
     sb_trainer_release(&self->trainer);

@@ -3,6 +3,7 @@
 
 #include <limits.h>
 
+#include "engine/ranks/ranks.h"
 #include "engine/train/choices.h"
 
 typedef struct {
@@ -27,6 +28,7 @@ typedef struct {
     int64_t stop_at;               // if above 0, take no more steps than this; the schedule stays as it is
     int64_t nudge;                 // if above 0, the starting weights are nudged in that way; see nudge.h
     int64_t memory_limit;          // in bytes of the backend's memory, or 0
+    sb_ranks *ranks;               // NULL for a single process; only rank 0 writes files, and gets a result
     sb_onlooker *onlooker;         // for the run file's writer; may be NULL
     const sb_inspector *inspector; // may be NULL; a training that has one evaluates nothing
     sb_detail detail;

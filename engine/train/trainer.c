@@ -5,14 +5,17 @@
 #include "base/safetensors.h"
 #include "engine/kernels/transfer.h"
 
+void sb_write_gradient_addition(sb_program *program, int64_t floats) {
+    sb_value sum = sb_in_region(SB_REGION_GRADIENTS, 0, SB_F32, SB_SHAPE(floats), NULL), other = sum;
+    other.buffer = SB_REGION_OTHER_GRADIENTS;
+    sb_begin_op(program, SB_PHASE_REDUCE, "sum_shards", "gradient", "");
+    sb_map_into(program, SB_FORMULA_add, SB_LIST(sum, other), NULL, SB_LIST(sum));
+}
+
 // The sum over shards is on record once, when it is complete, so its partial sums have no names.
 static void write_gradient_sum(sb_trainer *trainer) {
     const sb_graph *graph = &trainer->config->graph;
-    sb_value sum = sb_in_region(SB_REGION_GRADIENTS, 0, SB_F32, SB_SHAPE(graph->weight_floats), NULL), other = sum;
-    other.buffer = SB_REGION_OTHER_GRADIENTS;
-    sb_begin_op(&trainer->add_gradients, SB_PHASE_REDUCE, "sum_shards", "gradient", "");
-    sb_map_into(&trainer->add_gradients, SB_FORMULA_add, SB_LIST(sum, other), NULL, SB_LIST(sum));
-
+    sb_write_gradient_addition(&trainer->add_gradients, graph->weight_floats);
     sb_program *program = &trainer->total_gradient;
     for (int64_t i = 0; i < graph->parameter_count; i++) {
         const sb_parameter *weight = graph->parameters[i];
@@ -43,6 +46,7 @@ sb_status sb_trainer_start(sb_trainer *trainer, const sb_config *config, const s
                            const sb_run *pinned, sb_witness *witness) {
     trainer->config = config;
     trainer->witness = witness;
+    trainer->slot_floats = sb_round_up(config->graph.weight_floats, SB_ALIGNMENT / SB_ELEMENT_BYTES);
     trainer->runner = (sb_runner){.backend = backend,
                                   .pinned = pinned,
                                   .preview = sb_witness_preview,
@@ -66,6 +70,7 @@ void sb_trainer_release(sb_trainer *trainer) {
         sb_program_release(&trainer->passes[i].pass.program);
     sb_program_release(&trainer->setup);
     sb_program_release(&trainer->add_gradients);
+    sb_program_release(&trainer->add_slices);
     sb_program_release(&trainer->total_gradient);
     sb_program_release(&trainer->update.program);
     sb_device_free(trainer->runner.backend, trainer->memory);

@@ -1,12 +1,14 @@
 // The state of a model in training, and the programs that work on it. step.c has the step itself.
 #pragma once
 
+#include "base/integers.h"
 #include "engine/data/batch.h"
 #include "engine/graph/pass.h"
 #include "engine/train/config.h"
+#include "engine/train/shard_tree.h"
 #include "engine/train/witness.h"
 
-enum { SB_CACHED_PASSES = 16, SB_MAX_TREE_DEPTH = 14 /* enough for the most shards that a config allows */ };
+enum { SB_CACHED_PASSES = 16 };
 
 // What one shape of batch needs.
 typedef struct {
@@ -22,8 +24,11 @@ typedef struct {
     bool is_short;         // the device, and not the limit, is what forced any recomputation
 } sb_memory_need;
 
+typedef struct sb_crew sb_crew;
+
 typedef struct {
     const sb_config *config;
+    sb_crew *crew; // NULL for a single process; set before any planning
     sb_witness *witness;
     sb_runner runner;
     int64_t nudge;        // the way in which the starting weights are nudged, or 0
@@ -34,14 +39,19 @@ typedef struct {
     sb_memory_need need;
     float *images; // of the batch; on the CPU, the batch's own
     int32_t *labels;
-    float *old_weights;                  // on a GPU, to undo an update
-    float *gradients[SB_MAX_TREE_DEPTH]; // sums over subtrees of shards; the first ends up with the whole
+    float *old_weights; // on a GPU, to undo an update
+    float *old_buffers; // in a crew, to undo a step that lost a rank
+    float *slots;       // for sums of gradients over subtrees of shards
+    float *inbox;       // for those of other ranks
+    int64_t slot_count, slot_floats, inbox_floats;
 
     sb_program setup, add_gradients, total_gradient;
+    sb_program add_slices; // in a crew
     sb_update update;
     int64_t *shard_losses; // tickets
     sb_cached_pass passes[SB_CACHED_PASSES];
     int64_t uses;
+    bool is_between_steps;   // the state is that after the last step that succeeded
     const char *settings[2]; // for the record: when the gradient was clipped, and when not
     sb_arena arena;
 } sb_trainer;
@@ -67,8 +77,18 @@ static inline int64_t sb_sample_floats(const sb_trainer *trainer) {
     return sb_shape_count(&trainer->config->graph.nodes[SB_INPUT_NODE].shape);
 }
 
-// Of the tree over that many shards: the largest power of two that leaves some.
-int64_t sb_left_subtree(int64_t count);
+static inline float *sb_gradient_slot(const sb_trainer *trainer, int slot) {
+    return trainer->slots + slot * trainer->slot_floats;
+}
+
+// Adds that much of SB_REGION_OTHER_GRADIENTS to SB_REGION_GRADIENTS, off the record.
+void sb_write_gradient_addition(sb_program *program, int64_t floats);
+
+// A short batch may have fewer samples than there are shards; then it has as many shards as samples.
+static inline int64_t sb_shard_count(const sb_trainer *trainer, int64_t batch_samples) {
+    return sb_min(trainer->config->shards, batch_samples);
+}
+
 sb_pass_kind sb_shard_kind(const sb_trainer *trainer, int64_t batch_samples, int64_t shard);
 // Written and planned on first use, and kept. A step's passes stay until it is over.
 sb_status sb_trainer_pass(sb_trainer *trainer, sb_pass_kind kind, sb_pass **pass) SB_MUST_USE;
@@ -83,12 +103,14 @@ sb_status sb_trainer_count_letters(sb_trainer *trainer, int64_t batch_samples, i
 
 // One attempted update, which the witness has begun. SB_NOT_FINITE names the op; the step is on record even then.
 sb_status sb_train_step(sb_trainer *trainer, const sb_batch *batch) SB_MUST_USE;
+// Takes the step's gradient again, while the witness looks for the first NaN.
+sb_status sb_search_gradient(sb_trainer *trainer, const sb_batch *batch) SB_MUST_USE;
 
 typedef struct {
     double accuracy, loss;
 } sb_evaluation;
 
-// Over the test or the validation split. `batch` is scratch.
+// Over the test or the validation split. `batch` is scratch. In a crew, only rank 0 gets the result.
 sb_status sb_evaluate(sb_trainer *trainer, const sb_sampler *sampler, sb_data_split split, sb_batch *batch,
                       sb_evaluation *result) SB_MUST_USE;
 

@@ -5,12 +5,12 @@
 #include "base/numbers.h"
 #include "engine/graph/recompute.h"
 #include "engine/kernels/transfer.h"
-#include "engine/train/trainer.h"
+#include "engine/train/crew/crew.h"
 
 // Of a device's free memory, a share is left if possible, for what libraries and the loader take later.
 enum { SPARE_SHARE = 16, MOST_SPARE_BYTES = 512 << 20 };
 enum { BLIND_SPARE_BYTES = 64 << 20 }; // where the device does not say how much is free
-enum { PROGRAM_COUNT = SB_CACHED_PASSES + 4 };
+enum { PROGRAM_COUNT = SB_CACHED_PASSES + 5 };
 
 // Without a block it only counts.
 typedef struct {
@@ -31,8 +31,11 @@ static void place_state(sb_trainer *trainer, layout *self, int64_t batch_samples
     region[SB_REGION_WEIGHTS] = place(self, floats, sizeof(float));
     region[SB_REGION_BUFFERS] = place(self, config->graph.buffer_floats, sizeof(float));
     region[SB_REGION_OPTIMIZER] = place(self, floats * sb_optimizer_state_count(&config->optimizer), sizeof(float));
-    for (int depth = 0; config->shards >> depth > 0; depth++)
-        trainer->gradients[depth] = place(self, floats, sizeof(float));
+    trainer->slots = place(self, trainer->slot_count * trainer->slot_floats, sizeof(float));
+    if (trainer->crew) {
+        trainer->inbox = place(self, trainer->inbox_floats, sizeof(float));
+        trainer->old_buffers = place(self, config->graph.buffer_floats, sizeof(float));
+    }
     trainer->witness->mailbox.slots = place(self, trainer->witness->mailbox.slot_count, sizeof(sb_letter));
     if (!trainer->runner.backend->memory)
         return;
@@ -43,7 +46,7 @@ static void place_state(sb_trainer *trainer, layout *self, int64_t batch_samples
 
 // Passes that were never written are empty.
 static sb_program *program_at(sb_trainer *trainer, int index) {
-    sb_program *others[] = {&trainer->setup, &trainer->add_gradients, &trainer->total_gradient,
+    sb_program *others[] = {&trainer->setup, &trainer->add_gradients, &trainer->add_slices, &trainer->total_gradient,
                             &trainer->update.program};
     return index < SB_CACHED_PASSES ? &trainer->passes[index].pass.program : others[index - SB_CACHED_PASSES];
 }
@@ -175,6 +178,8 @@ sb_status sb_trainer_allocate(sb_trainer *trainer, int64_t batch_samples) {
 
     SB_TRY(sb_device_free_bytes(runner->backend, &free_bytes));
     int64_t usable = free_bytes - sb_min(free_bytes / SPARE_SHARE, MOST_SPARE_BYTES);
+    if (trainer->crew && !runner->backend->memory) // the ranks of a host all see the same memory as free
+        usable /= trainer->crew->ranks->seat.local_size;
     bool is_short = trainer->memory_limit == 0 || usable < trainer->memory_limit;
     trainer->need = (sb_memory_need){state.bytes, state.bytes + runner->memory_bytes, .is_short = is_short};
     SB_TRY(take_block(trainer, (is_short ? usable : trainer->memory_limit) - state.bytes, free_bytes));
@@ -191,7 +196,7 @@ void sb_report_memory(const sb_trainer *trainer, sb_notice_callback *notify, voi
     for (int i = 0; i < SB_CACHED_PASSES; i++)
         if (trainer->passes[i].pass.program.repeated_work > repeated)
             repeated = trainer->passes[i].pass.program.repeated_work;
-    char line[256], recomputed[128] = "nothing is recomputed";
+    char line[320], recomputed[128] = "nothing is recomputed";
     if (repeated > 0)
         snprintf(recomputed, sizeof recomputed, "recomputing about %lld%% of the work, as %s would exceed the %s",
                  (long long)sb_max((int64_t)(100 * repeated + 0.5), 1), need_text(need->unconstrained).text,

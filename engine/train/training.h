@@ -3,6 +3,7 @@
 
 #include "engine/data/loader.h"
 #include "engine/train/checkpoint_folder.h"
+#include "engine/train/crew/crew.h"
 #include "engine/train/train.h"
 
 // What a resumed run had on record.
@@ -32,6 +33,7 @@ typedef struct {
     sb_loader *loader;
     sb_witness witness;
     sb_trainer trainer;
+    sb_crew crew;
     sb_best best;
 
     sb_entries environment;
@@ -47,7 +49,7 @@ static inline void sb_notify(const sb_training *self, const char *notice) {
 
 #define SB_NOTIFY(self, ...) sb_notify(self, sb_arena_format(&(self)->config->arena, __VA_ARGS__))
 
-// prepare.c. Loads the data, builds the graph, and checks the options against both.
+// prepare.c. Loads the data, builds the graph, and checks the options against both and the other ranks.
 sb_status sb_prepare_training(sb_training *self) SB_MUST_USE;
 // Chooses every kernel, and takes all memory.
 sb_status sb_plan_training(sb_training *self) SB_MUST_USE;

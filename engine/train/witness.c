@@ -12,7 +12,7 @@ const char *sb_safetensors_path(sb_arena *arena, const char *stem, bool replace)
 void sb_witness_begin_step(sb_witness *witness, int64_t step, sb_keep keep) {
     // The trace's arrays are kept, so that a step like the last allocates nothing.
     witness->trace.op_count = witness->trace.output_count = 0;
-    witness->keep = witness->writer ? keep : SB_KEEP_STEP;
+    witness->keep = witness->writer || witness->reports ? keep : SB_KEEP_STEP;
     if (witness->inspector && witness->keep == SB_KEEP_STEP)
         witness->keep = SB_KEEP_HASHES;
     witness->record = (sb_step_record){.step = step, .chain = witness->record.chain};
@@ -29,25 +29,32 @@ static const char *name_written_by(const sb_program_op *op, const sb_instruction
     return "";
 }
 
+sb_kernel_record sb_describe_kernel(const sb_program_op *op, const sb_instruction *instruction, int64_t samples) {
+    const sb_kernel *kernel = &instruction->kernel;
+    bool chosen = sb_is_contraction(&instruction->launch);
+    return (sb_kernel_record){.phase = op->phase,
+                              .op = op->op,
+                              .place = op->place,
+                              .shape = op->outputs[0].shape,
+                              .primitive = sb_primitive_names[instruction->launch.primitive],
+                              .kernel = kernel->choice.name,
+                              .settings = kernel->choice.settings ? kernel->choice.settings : "",
+                              .problem = instruction->problem,
+                              .output = chosen ? name_written_by(op, instruction) : "",
+                              .samples = chosen ? samples : 0,
+                              .workspace = chosen ? kernel->workspace_bytes : 0};
+}
+
 static sb_status record_kernels(const sb_witness *witness, const sb_program_op *op) {
     for (int64_t i = 0; i < op->instruction_count; i++) {
-        const sb_instruction *instruction = &op->instructions[i];
-        const sb_kernel *kernel = &instruction->kernel;
-        bool chosen = sb_is_contraction(&instruction->launch);
-        sb_kernel_record record = {.phase = op->phase,
-                                   .op = op->op,
-                                   .place = op->place,
-                                   .shape = op->outputs[0].shape,
-                                   .primitive = sb_primitive_names[instruction->launch.primitive],
-                                   .kernel = kernel->choice.name,
-                                   .settings = kernel->choice.settings ? kernel->choice.settings : "",
-                                   .problem = instruction->problem,
-                                   .output = chosen ? name_written_by(op, instruction) : "",
-                                   .samples = chosen ? witness->samples : 0,
-                                   .workspace = chosen ? kernel->workspace_bytes : 0};
+        sb_kernel_record record = sb_describe_kernel(op, &op->instructions[i], witness->samples);
         SB_TRY(sb_writer_add_kernel(witness->writer, &record));
     }
     return SB_OK;
+}
+
+static bool is_left_to_rank_0(const sb_witness *witness) {
+    return witness->reports && witness->stage != SB_STAGE_SHARD;
 }
 
 static sb_status dump(sb_witness *witness, const sb_program_op *op) {
@@ -64,7 +71,7 @@ static sb_status dump(sb_witness *witness, const sb_program_op *op) {
 
 // A layer's gradient may be accumulated several times; its own backward op reads the result, and has it in its dump.
 static bool is_dumped(const sb_witness *witness, const sb_program_op *op) {
-    if (witness->searching || op->phase == SB_PHASE_EVALUATION || op->output_count == 0)
+    if (witness->searching || op->phase == SB_PHASE_EVALUATION || op->output_count == 0 || is_left_to_rank_0(witness))
         return false;
     for (int i = 0; i < witness->dump_count; i++)
         if (witness->dumps[i].step == witness->record.step && sb_equal(witness->dumps[i].place, op->place))
@@ -72,20 +79,38 @@ static bool is_dumped(const sb_witness *witness, const sb_program_op *op) {
     return false;
 }
 
+static bool is_looked_at(const sb_witness *witness, sb_keep keep, const sb_op_output *output) {
+    return keep != SB_KEEP_STEP || witness->searching || output->part != SB_PART_NONE;
+}
+
+static sb_status add_sighting(sb_witness *witness, sb_sighting seen) {
+    if (!sb_reserve(&witness->sightings, &witness->sighting_capacity, witness->sighting_count + 1, sizeof seen))
+        return SB_NO_MEMORY;
+    witness->sightings[witness->sighting_count++] = seen;
+    return SB_OK;
+}
+
 static sb_status post_fingerprints(sb_witness *witness, const sb_program_op *op, void *workspace) {
     // The starting weights are always on record: they are few, and nothing else tells a seed from a model.
-    sb_keep keep = op->phase == SB_PHASE_SETUP && witness->writer ? SB_KEEP_SKETCHES : witness->keep;
+    sb_keep keep = op->phase == SB_PHASE_SETUP && witness->writer ? SB_KEEP_SKETCHES
+                   : is_left_to_rank_0(witness)                   ? SB_KEEP_STEP
+                                                                  : witness->keep;
     for (const sb_op_output *output = op->outputs; output < op->outputs + op->output_count; output++) {
-        if (keep == SB_KEEP_STEP && !witness->searching && output->part == SB_PART_NONE)
+        if (!is_looked_at(witness, keep, output))
             continue;
-        if (!sb_reserve(&witness->sightings, &witness->sighting_capacity, witness->sighting_count + 1,
-                        sizeof(sb_sighting)))
-            return SB_NO_MEMORY;
-        sb_sighting *seen = &witness->sightings[witness->sighting_count++];
-        *seen = (sb_sighting){op, output, witness->stage, witness->shard, keep};
+        sb_sighting seen = {op, output, witness->stage, witness->shard, keep};
         SB_TRY(sb_post_fingerprint(&witness->mailbox, &output->value.tensor, keep == SB_KEEP_SKETCHES, workspace,
-                                   &seen->ticket));
+                                   &seen.ticket));
+        SB_TRY(add_sighting(witness, seen));
     }
+    return SB_OK;
+}
+
+sb_status sb_witness_adopt(sb_witness *witness, const sb_program *program, int shard, int64_t *ticket) {
+    for (const sb_program_op *op = program->ops; op < program->ops + program->op_count; op++)
+        for (const sb_op_output *output = op->outputs; output < op->outputs + op->output_count; output++)
+            if (is_looked_at(witness, witness->keep, output))
+                SB_TRY(add_sighting(witness, (sb_sighting){op, output, SB_STAGE_SHARD, shard, witness->keep, (*ticket)++}));
     return SB_OK;
 }
 
@@ -148,7 +173,7 @@ sb_status sb_witness_settle(sb_witness *witness, int64_t end) {
         sb_part part = seen->output->part;
         if (part != SB_PART_NONE)
             witness->record.hash[part] = sb_hash_append(witness->record.hash[part], fingerprint.hash);
-        if (seen->keep != SB_KEEP_STEP)
+        if (seen->keep != SB_KEEP_STEP && !witness->reports)
             SB_TRY(add_to_trace(witness, seen, fingerprint));
     }
     return SB_OK;

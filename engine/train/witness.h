@@ -45,6 +45,7 @@ struct sb_witness {
     const char *dump_stem; // dumps are named STEM.step3.conv1.forward.safetensors
     bool replaces_files;
     bool names_shards;
+    bool reports; // to rank 0, which has the writer, and sees for itself all that is no shard's
     sb_op_tensors dumped; // of the op that is running
 
     // Where the run is; the trainer keeps these up to date.
@@ -69,6 +70,8 @@ struct sb_witness {
 void sb_witness_begin_step(sb_witness *witness, int64_t step, sb_keep keep);
 sb_previewer sb_witness_preview;
 sb_observer sb_witness_observe;
+// Takes in a shard that another rank ran, whose letters are in the mailbox from *ticket on.
+sb_status sb_witness_adopt(sb_witness *witness, const sb_program *program, int shard, int64_t *ticket) SB_MUST_USE;
 // Collects the mail, and takes the sightings before `end` into the step. Any others stay off the record until asked
 // for.
 sb_status sb_witness_settle(sb_witness *witness, int64_t end) SB_MUST_USE;
@@ -77,6 +80,8 @@ void sb_witness_begin_search(sb_witness *witness);
 // Extends the chain, and writes the step.
 sb_status sb_witness_end_step(sb_witness *witness) SB_MUST_USE;
 void sb_witness_release(sb_witness *witness);
+
+sb_kernel_record sb_describe_kernel(const sb_program_op *op, const sb_instruction *instruction, int64_t samples);
 
 // "STEM.safetensors", or without `replace` the first of "STEM.2.safetensors" and so on that is not taken.
 const char *sb_safetensors_path(sb_arena *arena, const char *stem, bool replace);

@@ -9,11 +9,12 @@ import signal
 import sqlite3
 import subprocess
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
 import pytest
+from launcher import MPIRUN, SETTINGS, has_mpi
 from support import (
     SAMEBITS,
     SMALL,
@@ -50,6 +51,10 @@ PLACEMENTS = [
     ([], ["--threads 3", "data.workers=3"]),
     ([], ["--threads 1", "--isa scalar"]),
 ]
+# A killed launcher cannot remove its own files, so they go in the test's folder.
+LITTER = ["OMPI_MCA_orte_tmpdir_base=litter", "OMPI_MCA_btl_vader_backing_directory=litter"]
+LAUNCHER = ["env", *LITTER, *(f"{name}={value}" for name, value in SETTINGS.items()), *MPIRUN]
+PLACEMENTS += [([*LAUNCHER, "-n", ranks], ["--threads 1"]) for ranks in "234" if has_mpi]
 
 
 def checkpoints(stem="a"):
@@ -94,6 +99,16 @@ def expect_the_same_run():
     assert sorted(path.name for path in Path().glob("a.*")) == ["a.checkpoints", "a.db", "a.safetensors"]
 
 
+def kill_job(process):
+    """The launcher gives each rank a process group of its own, but they stay in its POSIX session."""
+    os.killpg(process.pid, signal.SIGKILL)
+    process.wait()
+    for pid in [int(name) for name in os.listdir("/proc") if name.isdigit()]:
+        with suppress(ProcessLookupError):
+            if os.getsid(pid) == process.pid:
+                os.kill(pid, signal.SIGKILL)
+
+
 @contextmanager
 def running(*changes, launcher=()):
     """Ends by killing all of the job."""
@@ -105,7 +120,7 @@ def running(*changes, launcher=()):
             yield process
         finally:
             if process.poll() is None:
-                os.killpg(process.pid, signal.SIGKILL)
+                kill_job(process)
             process.said = process.stderr.read()  # which ends when the last of the job is gone
 
 
@@ -126,7 +141,8 @@ def test_fifty_kills_at_random_moments_change_no_bit():
     seed = random.randrange(2**32)
     print("the moments were drawn with seed", seed)
     dice = random.Random(seed)
-    kills, steps, start_up, placement = 0, 0, 0.02, None
+    kills, steps, start_ups, placement = 0, 0, {}, None
+    Path("litter").mkdir()
     while kills < 50:
         placement = dice.choice([each for each in PLACEMENTS if each != placement])
         # Some die while they start, some while they end, and most in between.
@@ -136,7 +152,8 @@ def test_fifty_kills_at_random_moments_change_no_bit():
         with running(*STATEFUL, *placement[1], *stop, launcher=placement[0]) as process:
             if when != "start":
                 said = wait_for_a_step(process)
-                start_up = time.monotonic() - started
+                start_ups[bool(placement[0])] = time.monotonic() - started
+            start_up = start_ups.get(bool(placement[0]), 0.02)
             time.sleep(dice.uniform(0, {"start": start_up, "middle": 0.05, "end": 0.02}[when]))
         assert process.returncode in (0, -signal.SIGKILL), said + process.said
         assert "warning" not in said + process.said
@@ -150,6 +167,7 @@ def test_fifty_kills_at_random_moments_change_no_bit():
     assert query("a.db", "SELECT step FROM steps") == [(step,) for step in range(steps + 10)]
     assert show("a.db")["run_digest"] == show("b.db")["run_digest"]
     assert len({each["environment"]["threads"] for each in show("a.db")["stretches"]}) > 1
+    assert any("ranks" in each["environment"] for each in show("a.db")["stretches"]) == has_mpi
     assert len(os.listdir("a.checkpoints")) == 2
 
 
