@@ -6,7 +6,7 @@
 #include "base/clock.h"
 #include "engine/ranks/ranks.h"
 
-static const double spin_seconds = 0.002, longest_nap = 0.001;
+static const double spin_seconds = 0.02, longest_nap = 0.001;
 static const double answer_seconds = 2, parting_seconds = 0.05;
 // Open MPI's launcher kills a second after it signals. Two of these leave half of that for a checkpoint.
 static const double hurried_seconds = 0.25;
