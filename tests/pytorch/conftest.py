@@ -1,8 +1,13 @@
+import signal
+
 import pytest
 
 pytest.register_assert_rewrite("harness")
 
 import harness  # noqa: E402
+
+# A shell's background job ignores SIGINT, and the programs that the tests interrupt would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_report_header():
