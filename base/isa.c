@@ -1,8 +1,8 @@
 #include "base/isa.h"
 
 #include <sched.h>
-#include <unistd.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "base/files.h"
 #include "base/integers.h"

@@ -110,7 +110,8 @@ sb_status sb_witness_adopt(sb_witness *witness, const sb_program *program, int s
     for (const sb_program_op *op = program->ops; op < program->ops + program->op_count; op++)
         for (const sb_op_output *output = op->outputs; output < op->outputs + op->output_count; output++)
             if (is_looked_at(witness, witness->keep, output))
-                SB_TRY(add_sighting(witness, (sb_sighting){op, output, SB_STAGE_SHARD, shard, witness->keep, (*ticket)++}));
+                SB_TRY(add_sighting(witness,
+                                    (sb_sighting){op, output, SB_STAGE_SHARD, shard, witness->keep, (*ticket)++}));
     return SB_OK;
 }
 

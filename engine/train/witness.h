@@ -45,7 +45,7 @@ struct sb_witness {
     const char *dump_stem; // dumps are named STEM.step3.conv1.forward.safetensors
     bool replaces_files;
     bool names_shards;
-    bool reports; // to rank 0, which has the writer, and sees for itself all that is no shard's
+    bool reports;         // to rank 0, which has the writer, and sees for itself all that is no shard's
     sb_op_tensors dumped; // of the op that is running
 
     // Where the run is; the trainer keeps these up to date.

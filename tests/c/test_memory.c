@@ -80,8 +80,8 @@ TEST(temporaries_that_are_alive_together_never_overlap) {
         for (const sb_temporary *a = all; a < all + count; a++) {
             assert_in_range(a->offset, 0, bytes - a->bytes);
             for (const sb_temporary *b = all; b < a; b++)
-                assert_true(a->last_op < b->first_op || b->last_op < a->first_op ||
-                            a->offset + a->bytes <= b->offset || b->offset + b->bytes <= a->offset);
+                assert_true(a->last_op < b->first_op || b->last_op < a->first_op || a->offset + a->bytes <= b->offset ||
+                            b->offset + b->bytes <= a->offset);
         }
     }
 }
@@ -94,9 +94,7 @@ TEST(a_large_temporary_is_not_pushed_past_the_gap_that_a_small_one_left) {
 }
 
 // The CPU's kernels, on a device that says how much it has free, may give less, and keeps count.
-static struct {
-    int64_t claimed, capacity, taken;
-} device;
+static struct { int64_t claimed, capacity, taken; } device;
 
 static sb_status device_allocate(const sb_backend *backend, int64_t bytes, void **memory) {
     (void)backend;
