@@ -67,13 +67,24 @@ sb_rank_name sb_name_rank(const sb_ranks *ranks, int rank) {
     return name;
 }
 
+const char *sb_without_hosts(sb_arena *arena, const sb_ranks *ranks, const char *message) {
+    for (int rank = 0; ranks && rank < ranks->seat.size; rank++) {
+        sb_rank_name name = sb_name_rank(ranks, rank);
+        for (const char *at; *ranks->cards[rank].host && (at = strstr(message, name.text));)
+            message =
+                sb_arena_format(arena, "%.*srank %d%s", (int)(at - message), message, rank, at + strlen(name.text));
+    }
+    return message;
+}
+
 // The first `count` of the scratch parcels.
 static sb_status move_parcels(sb_ranks *ranks, int count, bool are_outgoing) {
     if (*ranks->failure)
         return SB_FAIL(SB_SYSTEM, "%s", ranks->failure);
     sb_link *link = ranks->link;
     sb_parcels parcels = {ranks->parcels, count}, none = {0};
-    return sb_ranks_wait(ranks, link, link->exchange(link, are_outgoing ? parcels : none, are_outgoing ? none : parcels));
+    return sb_ranks_wait(ranks, link,
+                         link->exchange(link, are_outgoing ? parcels : none, are_outgoing ? none : parcels));
 }
 
 static sb_status move_parcel(sb_ranks *ranks, sb_parcel parcel, bool is_outgoing) {

@@ -33,7 +33,7 @@ typedef struct {
     bool *has_answered;
     char failure[SB_ERROR_CAPACITY]; // "" until a wait fails
     bool has_met_silence;            // a rank did not answer
-    sb_note_kind last_word; // by which rank 0 has ended the run, if it has
+    sb_note_kind last_word;          // by which rank 0 has ended the run, if it has
     bool has_ended;                  // every rank knows that no more work will come
     sb_arena arena;
 } sb_ranks;
@@ -54,6 +54,8 @@ typedef struct {
     char text[112];
 } sb_rank_name;
 sb_rank_name sb_name_rank(const sb_ranks *ranks, int rank); // "rank 2 on gpu-box"
+// Cuts each such name in a message down to "rank 2", for a run file, which people share.
+const char *sb_without_hosts(sb_arena *arena, const sb_ranks *ranks, const char *message);
 
 // For work on a link; `started` is what the call that began it returned.
 sb_status sb_ranks_wait(sb_ranks *ranks, sb_link *link, sb_status started) SB_MUST_USE;

@@ -95,7 +95,8 @@ static sb_status run_to_end(sb_training *self) {
     } else {
         snprintf(failure, sizeof failure, "%s", sb_last_error());
         ending.state = SB_RUN_FAILED;
-        ending.reason = sb_anonymous_path(&self->config->arena, failure);
+        sb_arena *arena = &self->config->arena;
+        ending.reason = sb_anonymous_path(arena, sb_without_hosts(arena, self->options->ranks, failure));
         if (has_lost_a_rank(self) && self->trainer.is_between_steps)
             sb_take_checkpoint(self, true);
     }

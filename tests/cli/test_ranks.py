@@ -206,6 +206,7 @@ def test_a_rank_whose_weights_differ_is_named_and_the_step_is_not_recorded(odd):
     (step,) = re.findall(f"step (\\d+): rank {odd} on {HOST} has other weights than 2 of the 3 ranks", line)
     run = show("b.db")
     assert (run["status"], run["steps"]) == ("failed", int(step))
+    assert f"rank {odd} has other weights" in run["failure"]  # without its host
     train("a.db", *FOUR, "--detail steps")
     diff("incomplete")
     train("b.db", *FOUR, "--detail steps", "--resume")
