@@ -1,0 +1,37 @@
+// Photos: decoding JPEG and PNG, and resizing, with the same bits on every machine (docs/numerics.md has the rules).
+// Every function may run on several threads at once. Errors do not name the file, which the caller knows.
+#pragma once
+
+#include <stdint.h>
+
+#include "base/error.h"
+
+typedef struct {
+    uint8_t *pixels; // dense [row, column, channel]
+    int64_t rows, columns, channels;
+} sb_image;
+
+typedef struct {
+    int64_t top, left, rows, columns;
+} sb_rectangle;
+
+// A larger image is refused by its header, before anything is allocated.
+enum { SB_MOST_IMAGE_SIDE = 65500, SB_MOST_IMAGE_PIXELS = 1 << 28 };
+
+typedef enum { SB_NOT_AN_IMAGE, SB_JPEG, SB_PNG } sb_image_format;
+
+// By the first bytes, since extensions lie.
+enum { SB_IMAGE_SIGNATURE_BYTES = 12 };
+sb_image_format sb_image_format_of(const void *bytes, int64_t length);
+
+// The size that decoding the same whole file gives, from its header and EXIF orientation alone.
+sb_status sb_image_measure(const void *bytes, int64_t length, int64_t *rows, int64_t *columns) SB_MUST_USE;
+
+// To 1 channel (grey) or 3 (RGB), turned upright by its EXIF orientation. A damaged or truncated file is SB_INVALID.
+// On success the image must be released; on failure it is empty.
+sb_status sb_image_decode(const void *bytes, int64_t length, int64_t channels, sb_image *image) SB_MUST_USE;
+void sb_image_release(sb_image *image);
+
+// Fills `target`, whose pixels and size are the caller's and whose channels are the source's, with that part of the
+// source, resized bilinearly with antialiasing. Pixels outside the part play no role, as if it were cropped first.
+sb_status sb_image_resize(const sb_image *source, sb_rectangle part, const sb_image *target) SB_MUST_USE;
