@@ -2,6 +2,7 @@
 
 #include <signal.h>
 
+#include "base/clock.h"
 #include "base/numbers.h"
 #include "cli/progress.h"
 #include "engine/kernels/gpu/driver.h"
@@ -11,17 +12,34 @@ enum { USUAL_RANK_TIMEOUT = 300, LONGEST_RANK_TIMEOUT = 1000000 };
 
 static volatile sig_atomic_t asked_to_stop;
 
-static void ask_to_stop(int signal) {
-    (void)signal;
+static void ask_to_stop(int number) {
+    (void)number;
     asked_to_stop = 1;
 }
 
-// The first signal ends the run in good order after this step. The handler is then gone, so a second one kills. Not
-// so for a rank, which may hear from both a scheduler and the launcher, and which those will kill.
+// One request may come as two signals: timeout(1) sends one to the process, and one to its group.
+static void ask_or_insist(int number) {
+    static const double echo_seconds = 0.5;
+    static _Atomic double first_asked;
+    if (!asked_to_stop) {
+        first_asked = sb_now();
+        asked_to_stop = 1;
+    } else if (number != SIGHUP && sb_now() - first_asked > echo_seconds) {
+        signal(number, SIG_DFL);
+        raise(number);
+    }
+}
+
+// The first signal ends the run in good order after this step, and a later one kills. Not so for a rank, which may hear
+// from both a scheduler and the launcher, and which those will kill.
 static void catch_signals(bool is_rank) {
-    struct sigaction action = {.sa_handler = ask_to_stop, .sa_flags = (is_rank ? 0 : (int)SA_RESETHAND) | SA_RESTART};
+    struct sigaction action = {.sa_handler = is_rank ? ask_to_stop : ask_or_insist, .sa_flags = SA_RESTART}, hang_up;
     sigaction(SIGINT, &action, NULL);
     sigaction(SIGTERM, &action, NULL);
+    if (sigaction(SIGHUP, NULL, &hang_up) == 0 && hang_up.sa_handler != SIG_IGN) // as it is under nohup
+        sigaction(SIGHUP, &action, NULL);
+    // Ctrl-C also ends a `tee` that reads the progress, and that must not cost the checkpoint.
+    signal(SIGPIPE, SIG_IGN);
 }
 
 static bool on_progress(void *context, const sb_progress *progress) {

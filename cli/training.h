@@ -22,6 +22,6 @@ sb_status cli_open_backend(const cli_arguments *arguments, const sb_train_option
 // Joins them if a launcher started more than one. On failure too, they must be left.
 sb_status cli_join_ranks(const cli_arguments *arguments, sb_ranks *ranks) SB_MUST_USE;
 
-// SIGINT and SIGTERM end the run after its step, as interrupted. Without a path in `recording`, nothing is recorded.
+// A signal to stop ends the run after its step, as interrupted. Without a path in `recording`, nothing is recorded.
 sb_status cli_run_engine(cli_arguments *arguments, const cli_recording *recording, sb_config *config,
                          sb_train_result *result) SB_MUST_USE;

@@ -9,7 +9,7 @@ import signal
 import sqlite3
 import subprocess
 import time
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
@@ -114,7 +114,12 @@ def running(*changes, launcher=()):
     """Ends by killing all of the job."""
     words = [*launcher, SAMEBITS, "train", SMALL, "-o", "a.db", "--resume", *as_flags(changes)]
     with subprocess.Popen(
-        words, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True, start_new_session=True
+        words,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
+        preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_DFL),  # the tests may run under nohup
     ) as process:
         try:
             yield process
@@ -171,7 +176,7 @@ def test_fifty_kills_at_random_moments_change_no_bit():
     assert len(os.listdir("a.checkpoints")) == 2
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_a_signal_leaves_a_checkpoint_of_the_last_step(number):
     endless = [*STATEFUL, "train.checkpoint_every=0"]
     with running(*endless) as process:
@@ -186,6 +191,27 @@ def test_a_signal_leaves_a_checkpoint_of_the_last_step(number):
     assert stretches() == [(0, steps, "interrupted"), (steps, 3, "complete")]
     train("b.db", *endless, f"--steps {steps + 3}")
     expect_the_same_run()
+
+
+@pytest.mark.parametrize(("pause", "status"), [(0.02, 2), (1, -signal.SIGTERM)])
+def test_a_second_signal_kills_unless_it_comes_with_the_first(pause, status):
+    with running("train.steps=1e6") as process:
+        wait_for_a_step(process)
+        with closing(sqlite3.connect("a.db")) as reader:  # for which the last checkpoint waits
+            reader.executescript("BEGIN; SELECT * FROM run")
+            process.terminate()
+            time.sleep(pause)
+            process.terminate()
+        assert process.wait() == status
+    assert show("a.db")["status"] == ("interrupted" if status == 2 else "unfinished")
+
+
+def test_a_run_outlives_the_reader_of_its_progress():
+    reading, writing = os.pipe()
+    os.close(reading)
+    subprocess.run([SAMEBITS, "train", SMALL, "-o", "a.db"], stdout=subprocess.DEVNULL, stderr=writing, check=True)
+    os.close(writing)
+    assert list(checkpoints()) == [12]
 
 
 def test_a_checkpoint_holds_the_weights_by_their_names_and_is_sealed():
