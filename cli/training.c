@@ -10,6 +10,11 @@
 
 enum { USUAL_RANK_TIMEOUT = 300, LONGEST_RANK_TIMEOUT = 1000000 };
 
+typedef struct {
+    cli_progress progress;
+    bool is_rank;
+} listener;
+
 static volatile sig_atomic_t asked_to_stop;
 
 static void ask_to_stop(int number) {
@@ -30,9 +35,11 @@ static void ask_or_insist(int number) {
     }
 }
 
-// The first signal ends the run in good order after this step, and a later one kills. Not so for a rank, which may hear
-// from both a scheduler and the launcher, and which those will kill.
-static void catch_signals(bool is_rank) {
+// Until now a signal has killed, and left every file as it was. From here on the first ends the run in good order after
+// its step, and a later one kills. Not so for a rank, which may hear from both a scheduler and the launcher, and which
+// those will kill.
+static void catch_signals(void *context) {
+    bool is_rank = ((const listener *)context)->is_rank;
     struct sigaction action = {.sa_handler = is_rank ? ask_to_stop : ask_or_insist, .sa_flags = SA_RESTART}, hang_up;
     sigaction(SIGINT, &action, NULL);
     sigaction(SIGTERM, &action, NULL);
@@ -43,12 +50,12 @@ static void catch_signals(bool is_rank) {
 }
 
 static bool on_progress(void *context, const sb_progress *progress) {
-    cli_progress_update(context, progress);
+    cli_progress_update(&((listener *)context)->progress, progress);
     return !asked_to_stop;
 }
 
 static void on_notice(void *context, const char *notice) {
-    cli_progress_clear(context);
+    cli_progress_clear(&((listener *)context)->progress);
     cli_notice("", notice);
 }
 
@@ -159,7 +166,7 @@ static sb_status train(cli_arguments *arguments, const cli_recording *recording,
                        sb_backend **backend, sb_train_result *result) {
     if (cli_is_set(arguments, "--kernels-from"))
         SB_TRY(sb_run_open(cli_value(arguments, "--kernels-from", NULL), pinned));
-    cli_progress progress = cli_progress_start();
+    listener listening = {cli_progress_start(), recording->ranks};
     sb_train_options how = {.pinned = *pinned,
                             .run_path = recording->path,
                             .stem = recording->stem,
@@ -173,15 +180,15 @@ static sb_status train(cli_arguments *arguments, const cli_recording *recording,
                             .detail = recording->detail,
                             .on_progress = on_progress,
                             .on_notice = on_notice,
-                            .context = &progress};
+                            .on_start = catch_signals,
+                            .context = &listening};
     SB_TRY(read_dumps(arguments, recording->dumps, &how));
     SB_TRY(read_memory_limit(arguments, &how.memory_limit));
     SB_TRY(read_mode(arguments, &how));
     SB_TRY(cli_open_backend(arguments, &how, backend));
 
-    catch_signals(how.ranks);
     sb_status status = sb_train(config, *backend, &how, result);
-    cli_progress_clear(&progress);
+    cli_progress_clear(&listening.progress);
     return status;
 }
 

@@ -58,6 +58,11 @@ static sb_status find_start(sb_training *self, sb_run **past) {
     return options->resume ? sb_take_up(self, *past) : SB_OK;
 }
 
+static void start(const sb_training *self) {
+    if (self->options->on_start)
+        self->options->on_start(self->options->context);
+}
+
 // Only once nothing can be refused any more.
 static sb_status announce(sb_training *self) {
     const sb_train_options *options = self->options;
@@ -118,6 +123,7 @@ static sb_status follow(sb_training *self) {
     SB_TRY(sb_report_choices(trainer, notify_as_rank, self));
     if (trainer->need.state + trainer->runner.memory_bytes < trainer->need.unconstrained)
         sb_report_memory(trainer, notify_as_rank, self);
+    start(self);
     return sb_follow_orders(trainer, &self->sampler, &self->test_batch);
 }
 
@@ -133,6 +139,7 @@ static sb_status train(sb_training *self) {
         sb_order_end(&self->trainer);
         return SB_OK;
     }
+    start(self);
     if (self->options->run_path)
         SB_TRY(sb_open_run_file(self));
     SB_TRY(announce(self));

@@ -36,6 +36,7 @@ typedef struct {
     int dump_count;
     sb_progress_callback *on_progress; // may be NULL
     sb_notice_callback *on_notice;     // may be NULL
+    void (*on_start)(void *context);   // may be NULL; all is checked and planned, and no file is touched yet
     void *context;
 } sb_train_options;
 

@@ -206,6 +206,16 @@ def test_a_second_signal_kills_unless_it_comes_with_the_first(pause, status):
     assert show("a.db")["status"] == ("interrupted" if status == 2 else "unfinished")
 
 
+def test_a_signal_while_the_data_loads_leaves_the_old_run_alone():
+    train("a.db")
+    before = contents()
+    with subprocess.Popen([SAMEBITS, "train", SMALL, "-o", "a.db", "--force", "--set", "data.samples=2e6"]) as process:
+        time.sleep(0.15)
+        process.terminate()
+    assert process.returncode == -signal.SIGTERM
+    assert contents() == before
+
+
 def test_a_run_outlives_the_reader_of_its_progress():
     reading, writing = os.pipe()
     os.close(reading)
