@@ -41,6 +41,11 @@ static sb_status open_link(sb_ranks *ranks) {
                    ranks->seat.size, size);
 }
 
+// Each shows its card to all.
+sb_status sb_ranks_muster(sb_ranks *ranks) {
+    return sb_ranks_wait(ranks, ranks->link, ranks->link->all_gather(ranks->link, ranks->cards, sizeof *ranks->cards));
+}
+
 sb_status sb_ranks_join(sb_ranks *ranks) {
     int size = ranks->seat.size;
     ranks->cards = sb_arena_allocate(&ranks->arena, size, sizeof *ranks->cards);
@@ -52,7 +57,7 @@ sb_status sb_ranks_join(sb_ranks *ranks) {
     sb_rank_card *own = &ranks->cards[ranks->seat.rank];
     snprintf(own->version, sizeof own->version, "%s", SB_VERSION);
     gethostname(own->host, sizeof own->host - 1);
-    SB_TRY(sb_ranks_wait(ranks, ranks->link, ranks->link->all_gather(ranks->link, ranks->cards, sizeof *own)));
+    SB_TRY(sb_ranks_muster(ranks));
     for (int rank = 1; rank < size; rank++) // the messages that follow may differ between versions
         if (!sb_equal(ranks->cards[rank].version, ranks->cards[0].version))
             return SB_FAIL(SB_INVALID, "%s runs samebits %s, and %s runs %s", sb_name_rank(ranks, rank).text,

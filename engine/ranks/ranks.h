@@ -60,7 +60,9 @@ const char *sb_without_hosts(sb_arena *arena, const sb_ranks *ranks, const char 
 // For work on a link; `started` is what the call that began it returned.
 sb_status sb_ranks_wait(sb_ranks *ranks, sb_link *link, sb_status started) SB_MUST_USE;
 
-// Every rank calls these. The first copies rank 0's bytes to all.
+// Every rank calls these. The first returns once all have.
+sb_status sb_ranks_muster(sb_ranks *ranks) SB_MUST_USE;
+// Copies rank 0's bytes to all.
 sb_status sb_ranks_broadcast(sb_ranks *ranks, void *data, int64_t bytes) SB_MUST_USE;
 // Rank 0 gets each other rank's text in its place among `texts`; each other rank sends the one in its own place.
 sb_status sb_ranks_gather(sb_ranks *ranks, sb_text *texts) SB_MUST_USE;

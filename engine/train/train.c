@@ -88,10 +88,8 @@ static sb_status run_to_end(sb_training *self) {
     sb_status status = take_steps(self, &ending.state);
     if (status == SB_OK && ending.state == SB_RUN_INTERRUPTED && has_lost_a_rank(self)) // hence the signal
         status = SB_FAIL(SB_SYSTEM, "%s", self->options->ranks->failure);
-    if (status == SB_OK) {
-        sb_order_end(&self->trainer);
+    if (status == SB_OK)
         status = sb_save_final_weights(self, &weights);
-    }
 
     char failure[SB_ERROR_CAPACITY];
     if (status == SB_OK) {
@@ -124,26 +122,34 @@ static sb_status follow(sb_training *self) {
     if (trainer->need.state + trainer->runner.memory_bytes < trainer->need.unconstrained)
         sb_report_memory(trainer, notify_as_rank, self);
     start(self);
+    SB_TRY(sb_ranks_muster(self->options->ranks));
     return sb_follow_orders(trainer, &self->sampler, &self->test_batch);
+}
+
+static sb_status lead(sb_training *self) {
+    sb_run *past = NULL;
+    sb_status status = find_start(self, &past);
+    sb_run_close(past); // a reader would keep the writer out
+    SB_TRY(status);
+    if (self->options->ranks) // another may yet find that it does not fit
+        SB_TRY(sb_ranks_muster(self->options->ranks));
+    if (self->result->state == SB_RUN_COMPLETE)
+        return SB_OK;
+    start(self);
+    if (self->options->run_path)
+        SB_TRY(sb_open_run_file(self));
+    SB_TRY(announce(self));
+    return run_to_end(self);
 }
 
 static sb_status train(sb_training *self) {
     SB_TRY(sb_prepare_training(self));
     if (!sb_leads(self->options->ranks))
         return follow(self);
-    sb_run *past = NULL;
-    sb_status status = find_start(self, &past);
-    sb_run_close(past); // a reader would keep the writer out
-    SB_TRY(status);
-    if (self->result->state == SB_RUN_COMPLETE) {
-        sb_order_end(&self->trainer);
-        return SB_OK;
-    }
-    start(self);
-    if (self->options->run_path)
-        SB_TRY(sb_open_run_file(self));
-    SB_TRY(announce(self));
-    return run_to_end(self);
+    SB_TRY(lead(self));
+    if (sb_order_end(&self->trainer) != SB_OK)
+        SB_NOTIFY(self, "warning: the files are in order, but %s", sb_last_error());
+    return SB_OK;
 }
 
 sb_status sb_train(sb_config *config, const sb_backend *backend, const sb_train_options *options,

@@ -71,6 +71,11 @@ def diff(expected, *arguments):
     return verdict
 
 
+def contents():
+    """Of the working folder, to show that nothing in it has changed."""
+    return {path: path.is_file() and path.read_bytes() for path in Path().rglob("*")}
+
+
 def query(path, sql, *values):
     with closing(sqlite3.connect(path)) as database, database:
         return database.execute(sql, values).fetchall()

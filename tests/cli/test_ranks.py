@@ -7,13 +7,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 from launcher import needs_mpi, spy, train_on, two_hosts
-from support import ROOT, diff, query, random_dataset, read_safetensors, samebits, show, train, write_idx
+from support import ROOT, contents, diff, query, random_dataset, read_safetensors, samebits, show, train, write_idx
 
 pytestmark = needs_mpi
 
 # Each epoch ends with a batch of 2, which leaves some ranks without a shard.
 FOUR = ["train.shards=4", "data.samples=98", "train.clip_norm=2"]
 HOST = socket.gethostname()
+NO_GRACE = {"OMPI_MCA_odls_base_sigkill_timeout": "0"}  # or the launcher waits a second or two after a failure
 
 
 def assert_same_record(a="a.db", b="b.db"):
@@ -180,6 +181,15 @@ def test_a_rank_with_another_experiment_or_other_data_is_named(change, words):
     assert not list(Path().glob("a.*"))
 
 
+@pytest.mark.parametrize("flag", ["--force", "--resume"])
+def test_a_rank_that_does_not_fit_ends_the_job_before_any_file_is_touched(flag):
+    train("a.db", *FOUR)
+    before = contents()
+    done = train_on([[], ["--memory-limit 1K"]], "a.db", *FOUR, flag, status=2, env=NO_GRACE)
+    assert f"rank 1 on {HOST}: --memory-limit is 1.00 kB" in done.stderr
+    assert contents() == before
+
+
 def test_ranks_need_the_module_and_the_right_launcher():
     launched = {"OMPI_COMM_WORLD_SIZE": "2", "SAMEBITS_MODULES": "."}
     assert "libopenmpi-dev" in train("a.db", *FOUR, env=launched, status=2).stderr
@@ -201,7 +211,7 @@ def resumes_to_the_right_end(*changes):
 
 @pytest.mark.parametrize("odd", [0, 2])
 def test_a_rank_whose_weights_differ_is_named_and_the_step_is_not_recorded(odd):
-    ranks = [[spy(fault="flip:20")] if rank == odd else [] for rank in range(3)]
+    ranks = [[spy(fault="flip:21")] if rank == odd else [] for rank in range(3)]
     line = complaint(train_on(ranks, "b.db", *FOUR, "--detail steps", status=2))
     (step,) = re.findall(f"step (\\d+): rank {odd} on {HOST} has other weights than 2 of the 3 ranks", line)
     run = show("b.db")
@@ -213,14 +223,14 @@ def test_a_rank_whose_weights_differ_is_named_and_the_step_is_not_recorded(odd):
     assert_same_record()
 
 
-# Rank 2's transfers: 4 to meet, then in each step an order, 2 of a report, 2 of the exchange and 2 of another report.
+# Rank 2's transfers: 5 to meet, then in each step an order, 2 of a report, 2 of the exchange and 2 of another report.
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "transfers",
     [
-        pytest.param(26, id="in its shards"),
-        pytest.param(30, id="before the digests"),
-        pytest.param(47, id="evaluating"),
+        pytest.param(27, id="in its shards"),
+        pytest.param(31, id="before the digests"),
+        pytest.param(48, id="evaluating"),
     ],
 )
 def test_a_killed_rank_ends_the_job_and_leaves_a_file_and_a_checkpoint(transfers):
@@ -233,7 +243,7 @@ def test_a_killed_rank_ends_the_job_and_leaves_a_file_and_a_checkpoint(transfers
 @pytest.mark.slow
 def test_a_rank_that_hangs_on_another_host_is_named_at_the_deadline():
     with two_hosts(slots=(2, 1)) as (hosts, _):
-        done = train_on([[], [], [spy(fault="stop:29")]], "b.db", *FOUR, "--rank-timeout 3", status=None, **hosts)
+        done = train_on([[], [], [spy(fault="stop:30")]], "b.db", *FOUR, "--rank-timeout 3", status=None, **hosts)
     assert "rank 2 on far does not answer after 3 s" in complaint(done)
     resumes_to_the_right_end()
 
@@ -241,7 +251,7 @@ def test_a_rank_that_hangs_on_another_host_is_named_at_the_deadline():
 @pytest.mark.slow
 def test_the_others_end_the_job_if_rank_0_hangs():
     changes = [*FOUR, "train.checkpoint_every=2", "--rank-timeout 2"]
-    done = train_on([[spy(fault="stop:30")], []], "b.db", *changes, status=None)
+    done = train_on([[spy(fault="stop:31")], []], "b.db", *changes, status=None)
     assert f"rank 1 on {HOST}: rank 0 on {HOST} does not answer after 2 s" in done.stderr
     train("b.db", *FOUR, "--resume")
     train("a.db", *FOUR)
@@ -249,7 +259,7 @@ def test_the_others_end_the_job_if_rank_0_hangs():
 
 
 def test_a_signal_to_any_rank_ends_the_run_in_good_order():
-    done = train_on([[], [spy(fault="term:26")]], "b.db", *FOUR, status=2)
+    done = train_on([[], [spy(fault="term:27")]], "b.db", *FOUR, status=2)
     assert "interrupted after" in complaint(done)
     assert show("b.db")["status"] == "interrupted"
     resumes_to_the_right_end()

@@ -19,6 +19,7 @@ from support import (
     SAMEBITS,
     SMALL,
     as_flags,
+    contents,
     diff,
     python,
     query,
@@ -59,10 +60,6 @@ PLACEMENTS += [([*LAUNCHER, "-n", ranks], ["--threads 1"]) for ranks in "234" if
 
 def checkpoints(stem="a"):
     return {int(path.name.split("-")[0]): path for path in Path(f"{stem}.checkpoints").glob("*-*.safetensors")}
-
-
-def contents():
-    return {path: path.is_file() and path.read_bytes() for path in Path().rglob("*")}
 
 
 def resume(*changes, **how):

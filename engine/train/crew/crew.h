@@ -51,8 +51,7 @@ sb_status sb_crew_wait(sb_crew *crew, sb_status started) SB_MUST_USE;
 sb_status sb_order_step(sb_trainer *trainer) SB_MUST_USE;
 sb_status sb_order_search(sb_trainer *trainer) SB_MUST_USE;
 sb_status sb_order_evaluation(sb_trainer *trainer, sb_data_split split) SB_MUST_USE;
-// The work is done by then, so a rank that does not hear this is no failure.
-void sb_order_end(sb_trainer *trainer);
+sb_status sb_order_end(sb_trainer *trainer) SB_MUST_USE;
 // What the other ranks do instead of the loop. `batch` is scratch.
 sb_status sb_follow_orders(sb_trainer *trainer, const sb_sampler *sampler, sb_batch *batch) SB_MUST_USE;
 

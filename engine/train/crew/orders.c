@@ -45,7 +45,11 @@ static sb_status share_order(sb_trainer *trainer, order *given) {
                             config->graph.weight_floats * sb_optimizer_state_count(&config->optimizer)));
     if (given->state & BUFFERS)
         SB_TRY(share_region(trainer, SB_REGION_BUFFERS, config->graph.buffer_floats));
-    trainer->crew->ranks->has_ended = given->kind == END;
+    if (given->kind != END)
+        return SB_OK;
+    // MPI's own farewell has no deadline, so it is said only once all are known to be there.
+    SB_TRY(sb_ranks_muster(trainer->crew->ranks));
+    trainer->crew->ranks->has_ended = true;
     return SB_OK;
 }
 
@@ -74,8 +78,8 @@ sb_status sb_order_evaluation(sb_trainer *trainer, sb_data_split split) {
     return give(trainer, (order){EVALUATE, .split = split, .state = WEIGHTS | BUFFERS});
 }
 
-void sb_order_end(sb_trainer *trainer) {
-    give(trainer, (order){END});
+sb_status sb_order_end(sb_trainer *trainer) {
+    return give(trainer, (order){END});
 }
 
 static sb_status follow(sb_trainer *trainer, const sb_sampler *sampler, sb_batch *scratch, sb_loader **loader) {
