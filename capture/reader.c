@@ -144,6 +144,7 @@ static sb_status read_facts(sb_run *run) {
     if (!sb_parse_integer(sb_entries_value(&facts, "best_steps"), &run->ending.best_steps))
         run->ending.best_steps = 0;
     run->saved_weights_sha256 = sb_entries_value(&facts, "saved_weights_sha256");
+    run->has_checkpoints = sb_entries_find(&facts, "has_checkpoints");
 
     // The chain cannot tell that its own end is gone.
     if (state != SB_RUN_UNFINISHED &&

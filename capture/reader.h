@@ -20,6 +20,7 @@ typedef struct {
     sb_run_ending ending;
     const char *started, *ended, *config_sha256;
     const char *saved_weights_sha256; // of the file that it last saved or set out to, in any stretch; or ""
+    bool has_checkpoints;             // it has written one
     int64_t steps;                    // recorded, from 0 with no gap
     sb_digest digest;                 // the chain at the last of them
     double last_loss;

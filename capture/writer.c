@@ -136,8 +136,9 @@ static sb_status cut_file(sb_store *store, const char *path, sb_writer_options o
         return SB_FAIL(SB_INVALID, "another run has just written %s; try again", path);
     for (int i = 0; i < SB_COUNT(cuts); i++)
         SB_TRY(sb_database_run(database, cuts[i], SB_VALUES(SB_INTEGER(restart->first_step))));
-    return sb_database_script(database, "DELETE FROM run WHERE key NOT IN ('started', 'saved_weights_sha256');"
-                                        "DELETE FROM config; DELETE FROM seeds; DELETE FROM data;");
+    return sb_database_script(database,
+                              "DELETE FROM run WHERE key NOT IN ('started', 'saved_weights_sha256', 'has_checkpoints');"
+                              "DELETE FROM config; DELETE FROM seeds; DELETE FROM data;");
 }
 
 static sb_status open_writer(const char *path, sb_writer_options options, const sb_run_header *header,

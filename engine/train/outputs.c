@@ -83,6 +83,8 @@ void sb_take_checkpoint(sb_training *self, bool is_last) {
     sb_status status = sb_writer_sync(self->witness.writer, is_last);
     if (status == SB_OK)
         status = sb_add_checkpoint(&self->checkpoints, result->steps, result->digest, &self->trainer, &self->best);
+    if (status == SB_OK)
+        status = sb_writer_set_entry(self->witness.writer, SB_LIST_RUN, &(sb_entry){"has_checkpoints", "1", ""});
     if (status == SB_OK || is_last)
         self->checkpointed = result->steps;
     if (status != SB_OK)

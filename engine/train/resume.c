@@ -148,6 +148,12 @@ sb_status sb_take_up(sb_training *self, sb_run *run) {
                       "%s lacks the checkpoint of its end, and in %s mode steps that are taken again may replace "
                       "those of the finished run with others",
                       self->checkpoints.path, run->header.mode);
+    // Starting again would drop the steps from the record, without which the checkpoints are of no use.
+    if (run->has_checkpoints && !sb_is_folder(self->checkpoints.path))
+        return REFUSE(run,
+                      "its checkpoints are missing. Move their folder to %s, or make an empty one of that name to take "
+                      "all %lld steps again",
+                      self->checkpoints.path, (long long)run->steps);
     self->past = (sb_past){true, run->steps, sb_arena_copy(&self->config->arena, run->saved_weights_sha256)};
     return is_exact ? remember_retaken(self, run) : SB_OK;
 }

@@ -254,6 +254,19 @@ def test_a_run_goes_on_in_another_folder_and_show_lists_its_stretches():
     samebits("check", "a.db")
 
 
+def test_a_run_file_that_was_moved_without_its_checkpoints_keeps_its_steps():
+    train("x.db", "--steps 5")
+    Path("x.db").rename("a.db")
+    assert "Move their folder to a.checkpoints, or make an empty one" in refused()
+    Path("a.checkpoints").mkdir()
+    assert "5 steps on record are taken again" in resume().stderr
+
+    Path("a.db").unlink()
+    shutil.rmtree("a.checkpoints")
+    train("a.db", "train.optimizer.lr=1e30", status=2)  # which ends before its first
+    assert "starts from step 0" in resume("train.optimizer.lr=1e30", status=2).stderr
+
+
 def test_a_finished_run_is_left_as_it_is():
     printed = train("a.db").stdout
     before = contents()
