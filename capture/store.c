@@ -17,6 +17,21 @@ enum {
     PATIENT_WAIT_MS = 60000, // at the end
 };
 
+static sb_status lock(int descriptor, int kind, const char *path) {
+    if (flock(descriptor, kind | LOCK_NB) != 0 && errno == EWOULDBLOCK)
+        return SB_FAIL(SB_INVALID, "another run is writing %s", path);
+    return SB_OK;
+}
+
+sb_status sb_store_check_unclaimed(const char *path) {
+    int descriptor = sb_is_regular_file(path) ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+    if (descriptor < 0)
+        return SB_OK;
+    sb_status status = lock(descriptor, LOCK_SH, path);
+    close(descriptor);
+    return status;
+}
+
 // Takes the name, locked.
 static sb_status claim(sb_store *store, const char *path, int flags) {
     *store = (sb_store){.claim = -1};
@@ -32,9 +47,7 @@ static sb_status claim(sb_store *store, const char *path, int flags) {
         return SB_FAIL_ERRNO("cannot %s %s", flags & O_CREAT ? "create" : "write", path);
     if (!S_ISREG(status.st_mode))
         return SB_FAIL(SB_INVALID, "%s is not a regular file", path);
-    if (flock(store->claim, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
-        return SB_FAIL(SB_INVALID, "another run is writing %s", path);
-    return SB_OK;
+    return lock(store->claim, LOCK_EX, path);
 }
 
 static const char *journal_of(sb_store *store) {

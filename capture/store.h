@@ -13,6 +13,7 @@ typedef struct {
     double next_commit, next_copy;
 } sb_store;
 
+sb_status sb_store_check_unclaimed(const char *path) SB_MUST_USE;
 // Opens an empty database with a transaction begun. On failure too, the store must be closed.
 sb_status sb_store_open(sb_store *store, const char *path, bool replace, bool by_copy, int page_size) SB_MUST_USE;
 // The same for the database that is there.

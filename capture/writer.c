@@ -163,6 +163,10 @@ static sb_status open_writer(const char *path, sb_writer_options options, const 
     return status;
 }
 
+sb_status sb_check_no_writer(const char *path) {
+    return sb_store_check_unclaimed(path);
+}
+
 sb_status sb_writer_create(const char *path, sb_writer_options options, const sb_run_header *header,
                            sb_writer **writer) {
     return open_writer(path, options, header, NULL, writer);

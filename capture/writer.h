@@ -22,6 +22,10 @@ typedef struct {
     sb_onlooker *onlooker; // may be NULL
 } sb_writer_options;
 
+// Fails if another run is writing the file just now. Creating and resuming find that too, but only when they are
+// called.
+sb_status sb_check_no_writer(const char *path) SB_MUST_USE;
+
 sb_status sb_writer_create(const char *path, sb_writer_options options, const sb_run_header *header, sb_writer **writer)
     SB_MUST_USE;
 

@@ -37,7 +37,7 @@ static sb_status make_path(sb_checkpoint_folder *folder, int64_t steps, const sb
 // From the first `length` bytes of a name; 0 if they are not a checkpoint's.
 static int64_t steps_in(const char *name, size_t length) {
     size_t digits = strspn(name, "0123456789"), end = digits + 1 + TAG_DIGITS;
-    bool fits = digits <= MOST_STEP_DIGITS && length == end + strlen(SUFFIX) && name[digits] == '-' &&
+    bool fits = digits > 0 && digits <= MOST_STEP_DIGITS && length == end + strlen(SUFFIX) && name[digits] == '-' &&
                 strspn(name + digits + 1, "0123456789abcdef") == TAG_DIGITS && sb_starts_with(name + end, SUFFIX);
     return fits ? strtoll(name, NULL, 10) : 0;
 }

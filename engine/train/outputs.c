@@ -25,6 +25,8 @@ static sb_status open_writer(sb_training *self, const sb_run_header *header) {
     sb_writer_options how = {.replace = options->replace || (options->resume && sb_run_is_blank(options->run_path)),
                              .small = options->detail.level == SB_DETAIL_STEPS,
                              .onlooker = options->onlooker};
+    if (options->resume && !self->past.is_found && !how.replace && sb_path_exists(options->run_path))
+        return SB_FAIL(SB_INVALID, "another run has just started %s; try again", options->run_path);
     if (!self->past.is_found)
         return sb_writer_create(options->run_path, how, header, &self->witness.writer);
     sb_restart restart = {self->past.steps, self->result->steps, self->result->digest};

@@ -100,6 +100,8 @@ sb_status sb_prepare_training(sb_training *self) {
     self->steps = options->stop_at > 0 ? sb_min(options->stop_at, config->steps) : config->steps;
     if (options->ranks)
         SB_TRY(sb_check_rank_count(config, options->ranks));
+    if (options->run_path) // before this run competes with that one for memory, or holds up its commits by reading
+        SB_TRY(sb_check_no_writer(options->run_path));
     SB_TRY(sb_dataset_load(&config->data, &self->dataset));
     SB_TRY(sb_dataset_hold_out(&config->data, (uint64_t)config->seed, &self->dataset));
     SB_TRY(sb_sampler_start(&self->sampler, &config->data, &self->dataset, config->batch_size, (uint64_t)config->seed));

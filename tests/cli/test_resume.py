@@ -1,5 +1,6 @@
 """Checkpoints and --resume: however a run is cut off, it ends as one that was not."""
 
+import fcntl
 import hashlib
 import json
 import os
@@ -104,6 +105,8 @@ def kill_job(process):
         with suppress(ProcessLookupError):
             if os.getsid(pid) == process.pid:
                 os.kill(pid, signal.SIGKILL)
+    with suppress(FileNotFoundError), open("a.db") as run:
+        fcntl.flock(run, fcntl.LOCK_SH)  # which waits until rank 0 is gone
 
 
 @contextmanager
@@ -178,7 +181,9 @@ def test_a_signal_leaves_a_checkpoint_of_the_last_step(number):
     endless = [*STATEFUL, "train.checkpoint_every=0"]
     with running(*endless) as process:
         wait_for_a_step(process)
-        assert "another run is writing" in refusal("train", SMALL, "-o", "a.db", "--resume", *as_flags(endless))
+        second_job = ["train", SMALL, "-o", "a.db", "--resume", *as_flags(endless)]
+        assert "another run is writing" in refusal(*second_job)
+        assert "another run is writing" in refusal(*second_job, "--memory-limit", "1K")  # as on a GPU that is taken
         process.send_signal(number)
         assert process.wait() == 2
     assert "--resume goes on" in process.said
@@ -404,7 +409,8 @@ def test_only_a_runs_own_checkpoints_are_used_or_pruned_and_force_leaves_none():
     train("a.db", *EVERY_4, "seed=6")
     Path("a.db").rename("old.db")
     Path("a.safetensors").unlink()
-    Path("a.checkpoints/notes.safetensors").touch()
+    for name in ("notes", "-12345678"):
+        Path(f"a.checkpoints/{name}.safetensors").touch()
     theirs = set(os.listdir("a.checkpoints"))
     assert "they are left alone" in resume("train.checkpoint_every=1", "--steps 7").stderr
     assert "after 7 steps" in resume("train.checkpoint_every=1").stderr
@@ -413,7 +419,7 @@ def test_only_a_runs_own_checkpoints_are_used_or_pruned_and_force_leaves_none():
     expect_the_same_run()
 
     train("a.db", "--force", "train.optimizer.lr=1e30", status=2)
-    assert os.listdir("a.checkpoints") == ["notes.safetensors"]
+    assert sorted(os.listdir("a.checkpoints")) == ["-12345678.safetensors", "notes.safetensors"]
     assert "the loss is not finite" in resume("train.optimizer.lr=1e30", status=2).stderr
     train("c.db", "--no-record")
     assert not Path("c.checkpoints").exists()
