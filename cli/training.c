@@ -164,8 +164,10 @@ sb_status cli_join_ranks(const cli_arguments *arguments, sb_ranks *ranks) {
 
 static sb_status train(cli_arguments *arguments, const cli_recording *recording, sb_config *config, sb_run **pinned,
                        sb_backend **backend, sb_train_result *result) {
-    if (cli_is_set(arguments, "--kernels-from"))
+    if (cli_is_set(arguments, "--kernels-from")) {
         SB_TRY(sb_run_open(cli_value(arguments, "--kernels-from", NULL), pinned));
+        (*pinned)->header.environment = (*pinned)->stretches[0].environment; // whose kernels come first
+    }
     listener listening = {cli_progress_start(), recording->ranks};
     sb_train_options how = {.pinned = *pinned,
                             .run_path = recording->path,

@@ -434,6 +434,14 @@ def test_a_checkpoint_that_cannot_be_written_does_not_end_the_run():
     assert show("a.db")["status"] == "complete"
 
 
+def test_the_kernels_of_a_resumed_run_are_taken_with_the_threads_of_its_first_stretch():
+    train("a.db", "--mode vendor", "--threads 3", "--steps 7")  # an epoch, so it meets every shape
+    resume("--mode vendor", "--threads 1")
+    assert "22 of 22 products" in train("b.db", "--kernels-from a.db").stderr
+    assert show("b.db")["environment"]["openblas.threads"] == "3"
+    diff("identical", "--steps", "0:7")
+
+
 def test_replay_starts_from_the_nearest_sound_checkpoint():
     def replay(step, *flags):
         done = samebits("replay", "a.db", "--step", step, "--op", "conv2.weight", "--json", "--force", *flags)
