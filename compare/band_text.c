@@ -41,7 +41,7 @@ static void write_row(sb_page *page, int64_t step, const char *name, double valu
     const char *width = share == 0      ? "0"
                         : share < 0.001 ? SB_PIECE(page, "%.0e", share)
                                         : SB_PIECE(page, "%.1f%%", 100 * share);
-    sb_page_line(page, SB_PIECE(page, "  %8lld  %-14s %-14.8g %-14.8g %-14.8g %s", (long long)step, name, value,
+    sb_page_line(page, SB_PIECE(page, "  %8lld  %-19s %-14.8g %-14.8g %-14.8g %s", (long long)step, name, value,
                                 interval.low, interval.high, width));
 }
 
@@ -54,7 +54,7 @@ sb_status sb_band_text(sb_run *run, sb_text *out) {
                                  sb_count_steps(&page.arena, run), (long long)band.twins, band.twins == 1 ? "" : "s"));
     sb_page_line(&page, wide < 0 ? "  Their losses stay within 1%."
                                  : SB_PIECE(&page, "  Their losses are first 1%% apart at step %lld.", wide));
-    sb_page_line(&page, SB_PIECE(&page, "  %8s  %-14s %-14s %-14s %-14s %s", "step", "", "unchanged", "least",
+    sb_page_line(&page, SB_PIECE(&page, "  %8s  %-19s %-14s %-14s %-14s %s", "step", "", "unchanged", "least",
                                  "greatest", "width"));
     for (int64_t step = 0; step < run->steps; step = next_shown(step, run->steps))
         write_row(&page, step, SB_LOSS_NAME, band.own_losses[step], band.losses[step]);

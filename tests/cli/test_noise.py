@@ -53,6 +53,18 @@ def test_rounding_is_inside_the_band_and_passes_a_check():
     samebits("check", "a.db", "--mode", "vendor", status=1)
 
 
+@pytest.mark.parametrize(("name", "samples"), [("accuracy", 30), ("best_accuracy", 30), ("validation_accuracy", 20)])
+def test_every_accuracy_has_a_band_of_at_least_one_sample(name, samples):
+    stopping = ["data.validation=0.2", "train.early_stopping.patience=9", "train.steps=2"]
+    noise(*stopping, twins=1)
+    train("a.db", *stopping)
+    train("b.db", *stopping, "--mode vendor")
+    value = np.float64(show("b.db")["metrics"][name] + 1 / samples)
+    query("b.db", "UPDATE metrics SET value = ?, bits = ? WHERE name = ?", value, int(value.view(np.int64)), name)
+    found = weighed()
+    assert (found["result"], found["allowed"]) == ("inside", pytest.approx(2 / samples, rel=1e-3))
+
+
 def test_a_change_leaves_the_band_in_the_step_after_it_and_ends_a_check():
     noise()
     train("a.db")
