@@ -174,6 +174,7 @@ static bool blame_all_reduce(sb_verdict *verdict, const suspects *from, sb_findi
     cite_machines(verdict, from, finding, SB_ROLE_MACHINE, SB_RANKS_KEY);
     sb_cite_values(verdict, finding, "sum of gradients", a, b);
     finding->confidence = from->at_op ? SB_HIGH : SB_MEDIUM;
+    finding->only_reorders = true;
     return sb_conclude(finding, SB_CAUSE_DISTRIBUTION, "the shards' gradients were added in another order",
                        "run both with --mode exact, in which the number of ranks changes no bit");
 }

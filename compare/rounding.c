@@ -28,6 +28,7 @@ static bool is_rounding(const sb_finding *finding, bool is_elsewhere, bool may_r
     case SB_CAUSE_KERNEL:
     case SB_CAUSE_PRECISION:
     case SB_CAUSE_RACE: return true;
+    case SB_CAUSE_DISTRIBUTION: return finding->only_reorders;
     case SB_CAUSE_DATA_CONTENT:
     case SB_CAUSE_WEIGHTS: return is_rounded_value(finding, is_elsewhere);
     case SB_CAUSE_UNKNOWN:

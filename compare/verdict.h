@@ -81,6 +81,7 @@ typedef struct {
     sb_differences evidence;
     sb_confidence confidence;
     bool should_repeat; // the op gave two results, and nothing on record allows it that
+    bool only_reorders; // a `distribution` whose terms are the same bits, added in another order
     const char *advice;
     const char *capture; // the command that records what was missing, or NULL
     struct {

@@ -110,6 +110,12 @@ static void compare_kernels(inquiry *self, int64_t step) {
             break;
         }
     }
+    const char *ranks = sb_entries_value(&run->header.environment, SB_RANKS_KEY);
+    if (*ranks && !is_exact(run))
+        give_reason(self, sb_arena_format(&self->arena,
+                                          "its %.20s ranks added their gradients in an all-reduce, which one process "
+                                          "cannot repeat",
+                                          ranks));
     sb_entries here = {0};
     self->of->backend->describe(self->of->backend, &self->arena, &here);
     const sb_entries *there = &run->header.environment;

@@ -7,7 +7,20 @@ from pathlib import Path
 import numpy as np
 import pytest
 from launcher import needs_mpi, spy, train_on, two_hosts
-from support import ROOT, contents, diff, query, random_dataset, read_safetensors, samebits, show, train, write_idx
+from support import (
+    ROOT,
+    SMALL,
+    as_flags,
+    contents,
+    diff,
+    query,
+    random_dataset,
+    read_safetensors,
+    samebits,
+    show,
+    train,
+    write_idx,
+)
 
 pytestmark = needs_mpi
 
@@ -138,6 +151,18 @@ def test_vendor_mode_records_its_all_reduce_and_diff_blames_the_ranks():
         assert [evidence["key"] for evidence in finding["evidence"]] == ["ranks", "sum of gradients"]
     a, b = read_safetensors("a.safetensors"), read_safetensors("b.safetensors")
     assert all(np.allclose(a[name], b[name], atol=1e-4) for name in a)
+
+
+def test_one_process_cannot_replay_an_all_reduce_but_passes_within_the_noise():
+    vendor = ["train.shards=3", "--mode vendor", "--threads 1", "train.steps=3"]
+    train_on(3, "a.db", *vendor, env={"OMPI_MCA_coll_libnbc_iallreduce_algorithm": "ring"})
+    assert (
+        "its 3 ranks added their gradients in an all-reduce" in samebits("replay", "a.db", "--step", 1, status=2).stderr
+    )
+    samebits("noise", SMALL, "--twins", 2, *as_flags(vendor))
+    said = samebits("check", "a.db", "--noise", "band.db", "--threads", 1).stdout
+    assert said.startswith("PASSED")
+    assert "Cause    distribution" in said
 
 
 def test_a_rank_with_other_vendor_kernels_is_blamed_at_its_own_shard():
