@@ -46,6 +46,10 @@ sb_status cli_job_start(cli_job *job) {
         return SB_FAIL(SB_INVALID, "give a config, or a command after --");
     else if (job->config && sb_ends_with(job->config, ".py"))
         return SB_FAIL(SB_INVALID, "%s is no config; write: -- python %s", job->config, job->config);
+    sb_seat seat;
+    if (job->arguments->command.count == 0 && sb_find_seat(&seat) == SB_OK && seat.size > 1)
+        cli_notice("samebits: warning: ", "only 'samebits train' uses ranks, so this process trains alone. To check "
+                                          "ranks, train on them and give the run file to 'samebits diff'.");
     SB_TRY(sb_make_scratch_folder(arena, &job->folder));
     char whole[PATH_MAX]; // the command may change its folder
     job->folder = realpath(job->folder, whole) ? sb_arena_copy(arena, whole) : job->folder;

@@ -222,6 +222,12 @@ def test_ranks_need_the_module_and_the_right_launcher():
     train("a.db", *FOUR, env={"SAMEBITS_MODULES": "."})
 
 
+def test_a_check_under_the_launcher_says_that_it_checks_no_ranks():
+    train("a.db", "--steps 1")
+    assert "trains alone" in samebits("check", "a.db", env={"OMPI_COMM_WORLD_SIZE": "2"}).stderr
+    assert "trains alone" not in samebits("check", "a.db").stderr
+
+
 # Faults
 
 
