@@ -67,7 +67,10 @@ static sb_status train(cli_arguments *arguments, sb_ranks *ranks, sb_config *con
     SB_TRY(sb_leads(ranks) ? read_options(arguments, &recording) : read_options_of_other_rank(arguments, &recording));
     recording.ranks = ranks->seat.size > 1 ? ranks : NULL;
     SB_TRY(sb_config_load(arguments->operands.items[0], overrides.items, overrides.count, config));
-    SB_TRY(cli_run_engine(arguments, &recording, config, &result));
+    sb_status status = cli_run_engine(arguments, &recording, config, &result);
+    if (status != SB_OK && result.state == SB_RUN_FAILED && *ranks->failure && recording.path)
+        return SB_FAIL(status, "%s. --resume goes on, on any ranks", sb_last_error());
+    SB_TRY(status);
     if (!sb_leads(ranks))
         return SB_OK;
     if (result.state == SB_RUN_INTERRUPTED)

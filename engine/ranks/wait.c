@@ -98,7 +98,8 @@ static sb_status wait_for(sb_ranks *ranks, sb_link *link) {
             continue;
         SB_TRY(read_notes(ranks));
         if (sb_leads(ranks) && *ranks->asked_to_stop && now > next_hurried_call) {
-            SB_TRY(call_roll(ranks, hurried_seconds, "in the moment that is left after a signal to stop"));
+            SB_TRY(call_roll(ranks, hurried_seconds,
+                             "in the moment that is left after a signal to stop; it is dead, or busy"));
             next_hurried_call = sb_now() + hurried_seconds;
         }
         if (now < deadline)

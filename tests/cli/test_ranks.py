@@ -266,7 +266,7 @@ def test_a_rank_whose_weights_differ_is_named_and_the_step_is_not_recorded(odd):
 )
 def test_a_killed_rank_ends_the_job_and_leaves_a_file_and_a_checkpoint(transfers):
     done = train_on([[], [], [spy(fault=f"kill:{transfers}")]], "b.db", *FOUR, status=None)
-    assert f"rank 2 on {HOST} does not answer" in complaint(done)
+    assert re.search(f"rank 2 on {HOST} does not answer.* --resume goes on", complaint(done))
     assert show("b.db")["status"] == "failed"
     resumes_to_the_right_end()
 
