@@ -69,6 +69,16 @@ sb_status sb_open_past(sb_training *self, sb_run **run) {
     return status == SB_OK ? check_run(self, *run) : SB_FAIL(status, "cannot resume: %s", sb_last_error());
 }
 
+// No refusal, since the command line of a restarted job still asks for what its first stretch gave.
+static void warn_of_passed_steps(const sb_training *self) {
+    const sb_train_options *options = self->options;
+    for (int i = 0; i < options->dump_count; i++)
+        if (options->dumps[i].step < self->result->steps)
+            SB_NOTIFY(self,
+                      "warning: --dump %lld:%s: that step is not taken again; 'samebits replay' saves its tensors",
+                      (long long)options->dumps[i].step, options->dumps[i].place);
+}
+
 bool sb_is_done(sb_training *self, const sb_run *run) {
     if (run->ending.state != SB_RUN_COMPLETE || (run->steps < self->steps && !run->ending.stopped_early))
         return false;
@@ -84,6 +94,7 @@ bool sb_is_done(sb_training *self, const sb_run *run) {
     const char *weights = self->options->stem ? sb_find_weights(self, run->ending.weights_sha256) : NULL;
     snprintf(result->weights_path, sizeof result->weights_path, "%s", weights ? weights : "");
     SB_NOTIFY(self, "%s is complete, so there is nothing to resume", run->path);
+    warn_of_passed_steps(self);
     return true;
 }
 
@@ -174,6 +185,7 @@ void sb_announce_resume(const sb_training *self) {
                   tail);
     else
         SB_NOTIFY(self, "%s has no sound checkpoint in %s, so it starts from step 0%s", path, folder, tail);
+    warn_of_passed_steps(self);
 }
 
 sb_status sb_check_retaken(sb_training *self) {

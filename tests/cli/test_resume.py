@@ -272,6 +272,14 @@ def test_a_run_file_that_was_moved_without_its_checkpoints_keeps_its_steps():
     assert "starts from step 0" in resume("train.optimizer.lr=1e30", status=2).stderr
 
 
+def test_a_dump_of_a_step_that_is_behind_is_warned_of():
+    train("a.db", "--steps 5")
+    said = resume("--dump 4:loss", "--dump 5:loss").stderr
+    assert (said.count("--dump"), said.count("--dump 4:loss: that step is not taken again")) == (1, 1)
+    assert {path.name.split(".")[1] for path in Path().glob("a.step*")} == {"step5"}
+    assert "--dump 11:loss: that step is not taken again" in resume("--dump 11:loss").stderr
+
+
 def test_a_finished_run_is_left_as_it_is():
     printed = train("a.db").stdout
     before = contents()
