@@ -47,6 +47,7 @@ static void catch_signals(void *context) {
         sigaction(SIGHUP, &action, NULL);
     // Ctrl-C also ends a `tee` that reads the progress, and that must not cost the checkpoint.
     signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN); // a file beyond ulimit -f is then like any other that cannot be written
 }
 
 static bool on_progress(void *context, const sb_progress *progress) {

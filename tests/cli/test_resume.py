@@ -5,6 +5,7 @@ import hashlib
 import json
 import os
 import random
+import resource
 import shutil
 import signal
 import sqlite3
@@ -440,6 +441,19 @@ def test_a_checkpoint_that_cannot_be_written_does_not_end_the_run():
     (blocked / "x").mkdir(parents=True)
     assert "warning: no checkpoint after 8 steps: cannot write" in train("a.db", *EVERY_4, "--force").stderr
     assert show("a.db")["status"] == "complete"
+
+
+def test_a_checkpoint_beyond_the_limit_on_file_sizes_does_not_end_the_run():
+    wide = ["model.layers.4.conv.channels=512", "train.optimizer=adam", "--detail steps", "--steps 2"]
+    done = subprocess.run(
+        [SAMEBITS, "train", SMALL, "-o", "a.db", *as_flags(wide)],
+        capture_output=True,
+        text=True,
+        check=True,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (600_000,) * 2),
+    )
+    assert "warning: no checkpoint after 2 steps" in done.stderr
+    assert os.listdir("a.checkpoints") == []
 
 
 def test_the_kernels_of_a_resumed_run_are_taken_with_the_threads_of_its_first_stretch():
