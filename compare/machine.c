@@ -95,7 +95,7 @@ static void blame_exact(sb_verdict *verdict, const suspects *from, sb_finding *f
 
 static const char *with_capability(sb_verdict *verdict, const suspects *from, int side) {
     const sb_run *run = &from->run[side];
-    if (from->kernel[side]->shard > 0) // the run's own entries are rank 0's
+    if (from->kernel[side] && from->kernel[side]->shard > 0) // the run's own entries are rank 0's
         return sb_arena_format(&verdict->arena, "%s (on the rank of shard %lld)", run->path,
                                (long long)from->kernel[side]->shard);
     const char *capability = sb_entries_value(&run->header.environment, "gpu.capability");

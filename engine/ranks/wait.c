@@ -59,8 +59,8 @@ static sb_status call_roll(sb_ranks *ranks, double patience, const char *occasio
     }
     int first = 0;
     double start = sb_now();
-    for (double waited = 0; count_silent(ranks, &first) > 0 && waited < patience; waited = sb_now() - start) {
-        pause_after(waited);
+    while (count_silent(ranks, &first) > 0 && sb_now() - start < patience) {
+        pause_after(sb_now() - start);
         SB_TRY(read_notes(ranks));
     }
     int silent = count_silent(ranks, &first);
