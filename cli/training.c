@@ -2,6 +2,7 @@
 
 #include <signal.h>
 
+#include "base/clock.h"
 #include "base/numbers.h"
 #include "cli/progress.h"
 #include "engine/kernels/gpu/driver.h"
@@ -9,28 +10,53 @@
 
 enum { USUAL_RANK_TIMEOUT = 300, LONGEST_RANK_TIMEOUT = 1000000 };
 
+typedef struct {
+    cli_progress progress;
+    bool is_rank;
+} listener;
+
 static volatile sig_atomic_t asked_to_stop;
 
-static void ask_to_stop(int signal) {
-    (void)signal;
+static void ask_to_stop(int number) {
+    (void)number;
     asked_to_stop = 1;
 }
 
-// The first signal ends the run in good order after this step. The handler is then gone, so a second one kills. Not
-// so for a rank, which may hear from both a scheduler and the launcher, and which those will kill.
-static void catch_signals(bool is_rank) {
-    struct sigaction action = {.sa_handler = ask_to_stop, .sa_flags = (is_rank ? 0 : (int)SA_RESETHAND) | SA_RESTART};
+// One request may come as two signals: timeout(1) sends one to the process, and one to its group.
+static void ask_or_insist(int number) {
+    static const double echo_seconds = 0.5;
+    static _Atomic double first_asked;
+    if (!asked_to_stop) {
+        first_asked = sb_now();
+        asked_to_stop = 1;
+    } else if (number != SIGHUP && sb_now() - first_asked > echo_seconds) {
+        signal(number, SIG_DFL);
+        raise(number);
+    }
+}
+
+// Until now a signal has killed, and left every file as it was. From here on the first ends the run in good order after
+// its step, and a later one kills. Not so for a rank, which may hear from both a scheduler and the launcher, and which
+// those will kill.
+static void catch_signals(void *context) {
+    bool is_rank = ((const listener *)context)->is_rank;
+    struct sigaction action = {.sa_handler = is_rank ? ask_to_stop : ask_or_insist, .sa_flags = SA_RESTART}, hang_up;
     sigaction(SIGINT, &action, NULL);
     sigaction(SIGTERM, &action, NULL);
+    if (sigaction(SIGHUP, NULL, &hang_up) == 0 && hang_up.sa_handler != SIG_IGN) // as it is under nohup
+        sigaction(SIGHUP, &action, NULL);
+    // Ctrl-C also ends a `tee` that reads the progress, and that must not cost the checkpoint.
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN); // a file beyond ulimit -f is then like any other that cannot be written
 }
 
 static bool on_progress(void *context, const sb_progress *progress) {
-    cli_progress_update(context, progress);
+    cli_progress_update(&((listener *)context)->progress, progress);
     return !asked_to_stop;
 }
 
 static void on_notice(void *context, const char *notice) {
-    cli_progress_clear(context);
+    cli_progress_clear(&((listener *)context)->progress);
     cli_notice("", notice);
 }
 
@@ -139,9 +165,11 @@ sb_status cli_join_ranks(const cli_arguments *arguments, sb_ranks *ranks) {
 
 static sb_status train(cli_arguments *arguments, const cli_recording *recording, sb_config *config, sb_run **pinned,
                        sb_backend **backend, sb_train_result *result) {
-    if (cli_is_set(arguments, "--kernels-from"))
+    if (cli_is_set(arguments, "--kernels-from")) {
         SB_TRY(sb_run_open(cli_value(arguments, "--kernels-from", NULL), pinned));
-    cli_progress progress = cli_progress_start();
+        (*pinned)->header.environment = (*pinned)->stretches[0].environment; // whose kernels come first
+    }
+    listener listening = {cli_progress_start(), recording->ranks};
     sb_train_options how = {.pinned = *pinned,
                             .run_path = recording->path,
                             .stem = recording->stem,
@@ -155,15 +183,15 @@ static sb_status train(cli_arguments *arguments, const cli_recording *recording,
                             .detail = recording->detail,
                             .on_progress = on_progress,
                             .on_notice = on_notice,
-                            .context = &progress};
+                            .on_start = catch_signals,
+                            .context = &listening};
     SB_TRY(read_dumps(arguments, recording->dumps, &how));
     SB_TRY(read_memory_limit(arguments, &how.memory_limit));
     SB_TRY(read_mode(arguments, &how));
     SB_TRY(cli_open_backend(arguments, &how, backend));
 
-    catch_signals(how.ranks);
     sb_status status = sb_train(config, *backend, &how, result);
-    cli_progress_clear(&progress);
+    cli_progress_clear(&listening.progress);
     return status;
 }
 

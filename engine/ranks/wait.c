@@ -59,8 +59,8 @@ static sb_status call_roll(sb_ranks *ranks, double patience, const char *occasio
     }
     int first = 0;
     double start = sb_now();
-    for (double waited = 0; count_silent(ranks, &first) > 0 && waited < patience; waited = sb_now() - start) {
-        pause_after(waited);
+    while (count_silent(ranks, &first) > 0 && sb_now() - start < patience) {
+        pause_after(sb_now() - start);
         SB_TRY(read_notes(ranks));
     }
     int silent = count_silent(ranks, &first);
@@ -98,7 +98,8 @@ static sb_status wait_for(sb_ranks *ranks, sb_link *link) {
             continue;
         SB_TRY(read_notes(ranks));
         if (sb_leads(ranks) && *ranks->asked_to_stop && now > next_hurried_call) {
-            SB_TRY(call_roll(ranks, hurried_seconds, "in the moment that is left after a signal to stop"));
+            SB_TRY(call_roll(ranks, hurried_seconds,
+                             "in the moment that is left after a signal to stop; it is dead, or busy"));
             next_hurried_call = sb_now() + hurried_seconds;
         }
         if (now < deadline)

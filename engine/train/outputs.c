@@ -25,6 +25,8 @@ static sb_status open_writer(sb_training *self, const sb_run_header *header) {
     sb_writer_options how = {.replace = options->replace || (options->resume && sb_run_is_blank(options->run_path)),
                              .small = options->detail.level == SB_DETAIL_STEPS,
                              .onlooker = options->onlooker};
+    if (options->resume && !self->past.is_found && !how.replace && sb_path_exists(options->run_path))
+        return SB_FAIL(SB_INVALID, "another run has just started %s; try again", options->run_path);
     if (!self->past.is_found)
         return sb_writer_create(options->run_path, how, header, &self->witness.writer);
     sb_restart restart = {self->past.steps, self->result->steps, self->result->digest};
@@ -83,6 +85,8 @@ void sb_take_checkpoint(sb_training *self, bool is_last) {
     sb_status status = sb_writer_sync(self->witness.writer, is_last);
     if (status == SB_OK)
         status = sb_add_checkpoint(&self->checkpoints, result->steps, result->digest, &self->trainer, &self->best);
+    if (status == SB_OK)
+        status = sb_writer_set_entry(self->witness.writer, SB_LIST_RUN, &(sb_entry){"has_checkpoints", "1", ""});
     if (status == SB_OK || is_last)
         self->checkpointed = result->steps;
     if (status != SB_OK)

@@ -1,15 +1,17 @@
 """Checkpoints and --resume: however a run is cut off, it ends as one that was not."""
 
+import fcntl
 import hashlib
 import json
 import os
 import random
+import resource
 import shutil
 import signal
 import sqlite3
 import subprocess
 import time
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +21,7 @@ from support import (
     SAMEBITS,
     SMALL,
     as_flags,
+    contents,
     diff,
     python,
     query,
@@ -59,10 +62,6 @@ PLACEMENTS += [([*LAUNCHER, "-n", ranks], ["--threads 1"]) for ranks in "234" if
 
 def checkpoints(stem="a"):
     return {int(path.name.split("-")[0]): path for path in Path(f"{stem}.checkpoints").glob("*-*.safetensors")}
-
-
-def contents():
-    return {path: path.is_file() and path.read_bytes() for path in Path().rglob("*")}
 
 
 def resume(*changes, **how):
@@ -107,6 +106,8 @@ def kill_job(process):
         with suppress(ProcessLookupError):
             if os.getsid(pid) == process.pid:
                 os.kill(pid, signal.SIGKILL)
+    with suppress(FileNotFoundError), open("a.db") as run:
+        fcntl.flock(run, fcntl.LOCK_SH)  # which waits until rank 0 is gone
 
 
 @contextmanager
@@ -114,7 +115,12 @@ def running(*changes, launcher=()):
     """Ends by killing all of the job."""
     words = [*launcher, SAMEBITS, "train", SMALL, "-o", "a.db", "--resume", *as_flags(changes)]
     with subprocess.Popen(
-        words, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True, start_new_session=True
+        words,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
+        preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_DFL),  # the tests may run under nohup
     ) as process:
         try:
             yield process
@@ -171,12 +177,14 @@ def test_fifty_kills_at_random_moments_change_no_bit():
     assert len(os.listdir("a.checkpoints")) == 2
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_a_signal_leaves_a_checkpoint_of_the_last_step(number):
     endless = [*STATEFUL, "train.checkpoint_every=0"]
     with running(*endless) as process:
         wait_for_a_step(process)
-        assert "another run is writing" in refusal("train", SMALL, "-o", "a.db", "--resume", *as_flags(endless))
+        second_job = ["train", SMALL, "-o", "a.db", "--resume", *as_flags(endless)]
+        assert "another run is writing" in refusal(*second_job)
+        assert "another run is writing" in refusal(*second_job, "--memory-limit", "1K")  # as on a GPU that is taken
         process.send_signal(number)
         assert process.wait() == 2
     assert "--resume goes on" in process.said
@@ -186,6 +194,37 @@ def test_a_signal_leaves_a_checkpoint_of_the_last_step(number):
     assert stretches() == [(0, steps, "interrupted"), (steps, 3, "complete")]
     train("b.db", *endless, f"--steps {steps + 3}")
     expect_the_same_run()
+
+
+@pytest.mark.parametrize(("pause", "status"), [(0.02, 2), (1, -signal.SIGTERM)])
+def test_a_second_signal_kills_unless_it_comes_with_the_first(pause, status):
+    with running("train.steps=1e6") as process:
+        wait_for_a_step(process)
+        with closing(sqlite3.connect("a.db")) as reader:  # for which the last checkpoint waits
+            reader.executescript("BEGIN; SELECT * FROM run")
+            process.terminate()
+            time.sleep(pause)
+            process.terminate()
+        assert process.wait() == status
+    assert show("a.db")["status"] == ("interrupted" if status == 2 else "unfinished")
+
+
+def test_a_signal_while_the_data_loads_leaves_the_old_run_alone():
+    train("a.db")
+    before = contents()
+    with subprocess.Popen([SAMEBITS, "train", SMALL, "-o", "a.db", "--force", "--set", "data.samples=2e6"]) as process:
+        time.sleep(0.15)
+        process.terminate()
+    assert process.returncode == -signal.SIGTERM
+    assert contents() == before
+
+
+def test_a_run_outlives_the_reader_of_its_progress():
+    reading, writing = os.pipe()
+    os.close(reading)
+    subprocess.run([SAMEBITS, "train", SMALL, "-o", "a.db"], stdout=subprocess.DEVNULL, stderr=writing, check=True)
+    os.close(writing)
+    assert list(checkpoints()) == [12]
 
 
 def test_a_checkpoint_holds_the_weights_by_their_names_and_is_sealed():
@@ -219,6 +258,27 @@ def test_a_run_goes_on_in_another_folder_and_show_lists_its_stretches():
     threads = {"key": "threads", "a": "1, then 3 from step 5", "b": "1", "section": "environment"}
     assert threads in diff("identical")["differences"]
     samebits("check", "a.db")
+
+
+def test_a_run_file_that_was_moved_without_its_checkpoints_keeps_its_steps():
+    train("x.db", "--steps 5")
+    Path("x.db").rename("a.db")
+    assert "Move their folder to a.checkpoints, or make an empty one" in refused()
+    Path("a.checkpoints").mkdir()
+    assert "5 steps on record are taken again" in resume().stderr
+
+    Path("a.db").unlink()
+    shutil.rmtree("a.checkpoints")
+    train("a.db", "train.optimizer.lr=1e30", status=2)  # which ends before its first
+    assert "starts from step 0" in resume("train.optimizer.lr=1e30", status=2).stderr
+
+
+def test_a_dump_of_a_step_that_is_behind_is_warned_of():
+    train("a.db", "--steps 5")
+    said = resume("--dump 4:loss", "--dump 5:loss").stderr
+    assert (said.count("--dump"), said.count("--dump 4:loss: that step is not taken again")) == (1, 1)
+    assert {path.name.split(".")[1] for path in Path().glob("a.step*")} == {"step5"}
+    assert "--dump 11:loss: that step is not taken again" in resume("--dump 11:loss").stderr
 
 
 def test_a_finished_run_is_left_as_it_is():
@@ -358,7 +418,8 @@ def test_only_a_runs_own_checkpoints_are_used_or_pruned_and_force_leaves_none():
     train("a.db", *EVERY_4, "seed=6")
     Path("a.db").rename("old.db")
     Path("a.safetensors").unlink()
-    Path("a.checkpoints/notes.safetensors").touch()
+    for name in ("notes", "-12345678"):
+        Path(f"a.checkpoints/{name}.safetensors").touch()
     theirs = set(os.listdir("a.checkpoints"))
     assert "they are left alone" in resume("train.checkpoint_every=1", "--steps 7").stderr
     assert "after 7 steps" in resume("train.checkpoint_every=1").stderr
@@ -367,7 +428,7 @@ def test_only_a_runs_own_checkpoints_are_used_or_pruned_and_force_leaves_none():
     expect_the_same_run()
 
     train("a.db", "--force", "train.optimizer.lr=1e30", status=2)
-    assert os.listdir("a.checkpoints") == ["notes.safetensors"]
+    assert sorted(os.listdir("a.checkpoints")) == ["-12345678.safetensors", "notes.safetensors"]
     assert "the loss is not finite" in resume("train.optimizer.lr=1e30", status=2).stderr
     train("c.db", "--no-record")
     assert not Path("c.checkpoints").exists()
@@ -380,6 +441,27 @@ def test_a_checkpoint_that_cannot_be_written_does_not_end_the_run():
     (blocked / "x").mkdir(parents=True)
     assert "warning: no checkpoint after 8 steps: cannot write" in train("a.db", *EVERY_4, "--force").stderr
     assert show("a.db")["status"] == "complete"
+
+
+def test_a_checkpoint_beyond_the_limit_on_file_sizes_does_not_end_the_run():
+    wide = ["model.layers.4.conv.channels=512", "train.optimizer=adam", "--detail steps", "--steps 2"]
+    done = subprocess.run(
+        [SAMEBITS, "train", SMALL, "-o", "a.db", *as_flags(wide)],
+        capture_output=True,
+        text=True,
+        check=True,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (600_000,) * 2),
+    )
+    assert "warning: no checkpoint after 2 steps" in done.stderr
+    assert os.listdir("a.checkpoints") == []
+
+
+def test_the_kernels_of_a_resumed_run_are_taken_with_the_threads_of_its_first_stretch():
+    train("a.db", "--mode vendor", "--threads 3", "--steps 7")  # an epoch, so it meets every shape
+    resume("--mode vendor", "--threads 1")
+    assert "22 of 22 products" in train("b.db", "--kernels-from a.db").stderr
+    assert show("b.db")["environment"]["openblas.threads"] == "3"
+    diff("identical", "--steps", "0:7")
 
 
 def test_replay_starts_from_the_nearest_sound_checkpoint():
