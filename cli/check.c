@@ -184,7 +184,7 @@ static int run(cli_arguments *arguments) {
     sb_status status = start(&self, &out);
     int exit_status = cli_finish(status, &out, self.passed ? EXIT_SUCCESS : cli_exit_status(self.verdict.outcome));
     const sb_finding *root = self.verdict.findings;
-    if (exit_status == EXIT_DIVERGED && root->site.place && keep_tensors(&self, root) != SB_OK)
+    if (exit_status == EXIT_DIVERGED && root && root->site.place && keep_tensors(&self, root) != SB_OK)
         cli_notice("samebits: warning: the op's tensors were not saved: ", sb_last_error());
     sb_verdict_release(&self.verdict);
     sb_run_close(self.plan.reference);

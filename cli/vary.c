@@ -44,9 +44,10 @@ static sb_status prepare_folder(study *self) {
         return SB_FAIL_ERRNO("cannot make the folder %s", self->folder);
     if (!sb_is_folder(self->folder))
         return SB_FAIL(SB_INVALID, "%s is no folder; vary makes several run files", self->folder);
+    SB_TRY(cli_check_output(self->job.arguments, SAY(self, "%s.db", file_name(self, BASE_NAME))));
     for (const cli_change_kind *kind = cli_change_kinds; kind->name; kind++)
         SB_TRY(cli_check_output(self->job.arguments, SAY(self, "%s.db", file_name(self, kind->name))));
-    return cli_check_output(self->job.arguments, SAY(self, "%s.db", file_name(self, BASE_NAME)));
+    return SB_OK;
 }
 
 static sb_status read_options(cli_arguments *arguments, study *self) {

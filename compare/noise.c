@@ -52,7 +52,7 @@ static void weigh_all(weighing *self) {
         if (step < self->first || step >= self->end)
             continue;
         double allowed = b ? sb_allowed_metric_gap(&self->tolerance, step, a) : NAN;
-        if (isnan(allowed))
+        if (!b || isnan(allowed))
             self->unmatched += *a->subject != '\0';
         else
             weigh(self, step, a->name, a->value, b->value, allowed);
