@@ -16,6 +16,7 @@
 #define SB_ROLE_MODEL "model"           // an argument of a layer
 #define SB_ROLE_NAME "name"             // a layer's, which selects its random stream
 #define SB_ROLE_CONNECTION "connection" // the name of a layer that another reads
+#define SB_ROLE_FROZEN "frozen"         // picks weights that do not learn
 #define SB_ROLE_SHARDS "shards"
 #define SB_ROLE_OPTIMIZER "optimizer"
 #define SB_ROLE_RATE "rate" // the learning rate, before the schedule

@@ -1,3 +1,4 @@
+#include <math.h>
 #include <stdlib.h>
 
 #include "base/files.h"
@@ -52,6 +53,8 @@ static void describe_result(const cli_recording *recording, const sb_train_resul
                        (long long)result->best_steps);
     sb_text_format(out, "loss        %.6g\n", result->loss);
     sb_text_format(out, "accuracy    %.4f\n", result->evaluation.accuracy);
+    if (!isnan(result->evaluation.top5))
+        sb_text_format(out, "top-5       %.4f\n", result->evaluation.top5);
     sb_text_format(out, "run digest  %s\n", sb_digest_hex(&result->digest).text);
     if (recording->path)
         sb_text_format(out, "run file    %s\n", recording->path);

@@ -47,7 +47,7 @@ static double grain_of(const sb_run *run, const sb_metric_record *metric) {
     if (sb_is_pytorch(&run->header))
         return *metric->subject && is_count;
     double share = 1;
-    bool is_held_out = sb_equal(metric->name, "validation_accuracy") &&
+    bool is_held_out = sb_starts_with(metric->name, "validation_") &&
                        sb_parse_real(sb_entries_value(&run->header.config, "data.validation"), &share);
     for (const sb_data_record *data = run->header.data; data < run->header.data + run->header.data_count; data++)
         if (sb_ends_with(metric->name, "accuracy") && sb_equal(data->split, is_held_out ? "train" : "test") &&

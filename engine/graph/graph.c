@@ -38,6 +38,22 @@ static sb_status check_size(const sb_node *node, const char *what, const sb_shap
                       sb_shape_format(shape).text);
 }
 
+static sb_status place_parameter(sb_arena *arena, sb_graph *graph, sb_node *node, int index) {
+    sb_parameter *parameter = &node->parameters[index];
+    SB_TRY(check_size(node, parameter->name, &parameter->shape));
+    parameter->name = sb_arena_format(arena, "%s.%s", node->name, parameter->name);
+    if (node->start[index].kind != SB_START_UNSET)
+        parameter->start = node->start[index];
+    if (!parameter->is_buffer && (node->is_frozen || sb_patterns_pick(&graph->frozen, parameter->name)))
+        parameter->is_buffer = parameter->is_frozen = true;
+    int64_t *floats = parameter->is_buffer ? &graph->buffer_floats : &graph->weight_floats;
+    parameter->offset = *floats;
+    *floats += sb_round_up(sb_shape_count(&parameter->shape), SB_ALIGNMENT / SB_ELEMENT_BYTES);
+    node->has_gradient |= !parameter->is_buffer;
+    graph->parameters[graph->parameter_count++] = parameter;
+    return sb_arena_status(arena);
+}
+
 static sb_status build_node(sb_arena *arena, sb_graph *graph, sb_node *node) {
     const sb_node *inputs[2] = {0};
     for (int i = 0; i < node->input_count; i++) {
@@ -50,18 +66,31 @@ static sb_status build_node(sb_arena *arena, sb_graph *graph, sb_node *node) {
     SB_TRY(check_size(node, "output for one sample", &node->shape));
     if (node->op->draws)
         SB_TRY(sb_stream_open(graph->seed, node->name, &node->stream));
+    for (int i = 0; i < node->parameter_count; i++)
+        SB_TRY(place_parameter(arena, graph, node, i));
+    return SB_OK;
+}
 
-    for (int i = 0; i < node->parameter_count; i++) {
-        sb_parameter *parameter = &node->parameters[i];
-        SB_TRY(check_size(node, parameter->name, &parameter->shape));
-        int64_t *floats = parameter->is_buffer ? &graph->buffer_floats : &graph->weight_floats;
-        parameter->name = sb_arena_format(arena, "%s.%s", node->name, parameter->name);
-        parameter->offset = *floats;
-        *floats += sb_round_up(sb_shape_count(&parameter->shape), SB_ALIGNMENT / SB_ELEMENT_BYTES);
-        node->has_gradient |= !parameter->is_buffer;
-        graph->parameters[graph->parameter_count++] = parameter;
-    }
-    return sb_arena_status(arena);
+sb_status sb_graph_weight_names(sb_arena *arena, const sb_graph *graph, bool frozen_too, const char ***names) {
+    *names = sb_arena_allocate(arena, graph->parameter_count + 1, sizeof(char *));
+    if (!*names)
+        return SB_NO_MEMORY;
+    for (int64_t i = 0, count = 0; i < graph->parameter_count; i++)
+        if (!graph->parameters[i]->is_buffer || (frozen_too && graph->parameters[i]->is_frozen))
+            (*names)[count++] = graph->parameters[i]->name;
+    return SB_OK;
+}
+
+static sb_status check_weights(sb_arena *arena, const sb_graph *graph) {
+    const sb_node *loss = &graph->nodes[graph->node_count - 1];
+    const char **names;
+    SB_TRY(sb_graph_weight_names(arena, graph, true, &names));
+    if (!names[0] || (graph->weight_floats == 0 && graph->frozen.count == 0))
+        return SB_FAIL_AT(loss->origin, loss->path, "the model has no weights to train; end it with 'linear'");
+    SB_TRY(sb_check_patterns(&graph->frozen, names, "weight"));
+    if (graph->weight_floats == 0)
+        return SB_FAIL_AT(graph->frozen.items[0], graph->frozen.path, "this leaves no weight to train");
+    return SB_OK;
 }
 
 sb_status sb_graph_build(sb_arena *arena, sb_graph *graph, sb_shape sample, uint64_t seed) {
@@ -72,7 +101,7 @@ sb_status sb_graph_build(sb_arena *arena, sb_graph *graph, sb_shape sample, uint
         return SB_NO_MEMORY;
     for (int64_t i = SB_FIRST_LAYER; i < graph->node_count; i++)
         SB_TRY(build_node(arena, graph, &graph->nodes[i]));
-    return SB_OK;
+    return check_weights(arena, graph);
 }
 
 sb_value sb_parameter_value(const sb_parameter *parameter) {
@@ -84,24 +113,48 @@ sb_value sb_parameter_gradient(const sb_parameter *parameter) {
     return sb_in_region(SB_REGION_GRADIENTS, parameter->offset, SB_F32, parameter->shape, NULL);
 }
 
+static bool is_drawn(const sb_parameter *parameter) {
+    return parameter->start.kind == SB_START_UNIFORM || parameter->start.kind == SB_START_NORMAL;
+}
+
+static void begin_setup(sb_program *program, const sb_parameter *parameter, const char *op, const char *key) {
+    sb_begin_op(program, SB_PHASE_SETUP, op, parameter->name,
+                key ? sb_arena_format(&program->arena, "%s=%s", key, sb_format_real(parameter->start.value).text) : "");
+}
+
+static void write_start(sb_program *program, const sb_parameter *parameter, sb_stream stream) {
+    sb_value value = sb_parameter_value(parameter);
+    float number = (float)parameter->start.value;
+    switch (parameter->start.kind) {
+    case SB_START_LOADED: begin_setup(program, parameter, "load", NULL); break;
+    case SB_START_UNIFORM:
+        begin_setup(program, parameter, "uniform", "bound");
+        sb_map_into(program, SB_FORMULA_stretch, SB_LIST(sb_draw(program, stream, parameter->shape, false)),
+                    SB_CONSTANTS(-number, 2 * number), SB_LIST(value));
+        break;
+    case SB_START_NORMAL: {
+        begin_setup(program, parameter, "normal", "deviation");
+        int64_t count = sb_shape_count(&parameter->shape);
+        sb_value first = sb_reshaped(sb_draw(program, stream, SB_SHAPE(2 * count), false), parameter->shape);
+        sb_value second = first;
+        second.offset += count;
+        sb_map_into(program, SB_FORMULA_normal, SB_LIST(first, second), SB_CONSTANTS(number), SB_LIST(value));
+        break;
+    }
+    default:
+        begin_setup(program, parameter, "fill", "value");
+        sb_map_into(program, SB_FORMULA_fill, SB_NO_VALUES, SB_CONSTANTS(number), SB_LIST(value));
+    }
+    // No update will bring a frozen parameter into the run digest, so this does.
+    sb_name_output(program, value, parameter->name, parameter->is_frozen ? SB_PART_BUFFERS : SB_PART_NONE);
+}
+
 sb_status sb_write_setup(const sb_graph *graph, sb_program *program) {
     for (int64_t i = 0; i < graph->parameter_count; i++) {
-        const sb_parameter *parameter = graph->parameters[i];
-        sb_value value = sb_parameter_value(parameter);
-        bool drawn = parameter->bound > 0;
-        const char *arguments = sb_arena_format(&program->arena, "%s=%s", drawn ? "bound" : "value",
-                                                sb_format_real(drawn ? parameter->bound : parameter->start).text);
-        sb_begin_op(program, SB_PHASE_SETUP, drawn ? "uniform" : "fill", parameter->name, arguments);
-        if (drawn) {
-            sb_stream stream;
-            SB_TRY(sb_stream_open(graph->seed, parameter->name, &stream));
-            float bound = (float)parameter->bound;
-            sb_map_into(program, SB_FORMULA_stretch, SB_LIST(sb_draw(program, stream, parameter->shape, false)),
-                        SB_CONSTANTS(-bound, 2 * bound), SB_LIST(value));
-        } else {
-            sb_map_into(program, SB_FORMULA_fill, SB_NO_VALUES, SB_CONSTANTS((float)parameter->start), SB_LIST(value));
-        }
-        sb_name_output(program, value, parameter->name, SB_PART_NONE);
+        sb_stream stream = {0};
+        if (is_drawn(graph->parameters[i]))
+            SB_TRY(sb_stream_open(graph->seed, graph->parameters[i]->name, &stream));
+        write_start(program, graph->parameters[i], stream);
     }
     return SB_OK;
 }
@@ -109,7 +162,7 @@ sb_status sb_write_setup(const sb_graph *graph, sb_program *program) {
 void sb_graph_list_streams(const sb_graph *graph, sb_arena *arena, sb_entries *seeds) {
     const char *seed = sb_arena_format(arena, "%llu", (unsigned long long)graph->seed);
     for (int64_t i = 0; i < graph->parameter_count; i++)
-        if (graph->parameters[i]->bound > 0)
+        if (is_drawn(graph->parameters[i]))
             sb_entries_add(arena, seeds, (sb_entry){graph->parameters[i]->name, seed, "initial weights", NULL});
     for (int64_t i = SB_FIRST_LAYER; i < graph->node_count; i++)
         if (graph->nodes[i].op->draws)

@@ -1,18 +1,30 @@
 // A model: layers in the order in which they run, and their parameters. It holds no values, and no batch size.
 #pragma once
 
-#include "base/schema.h"
+#include "engine/graph/patterns.h"
 #include "engine/graph/program.h"
 
 enum { SB_MAX_PARAMETERS = 4, SB_MAX_SAVED = 4 };
 enum { SB_INPUT_NODE, SB_LABEL_NODE, SB_FIRST_LAYER };
 
+// A parameter's first values. Those that are drawn have its name as their stream.
+typedef struct {
+    enum {
+        SB_START_UNSET,    // a parameter's is zero, and a node's leaves it to the op
+        SB_START_CONSTANT, // `value` everywhere
+        SB_START_UNIFORM,  // from [-value, value)
+        SB_START_NORMAL,   // round 0, with `value` as the standard deviation
+        SB_START_LOADED,   // from a file, before the set-up runs
+    } kind;
+    double value;
+} sb_start;
+
 typedef struct {
     const char *name; // "conv1.weight"
     sb_shape shape;
-    bool is_buffer; // state that no gradient reaches, such as running statistics
-    double start;   // every element's first value, unless there is a bound
-    double bound;   // if above 0, they are drawn from [-bound, bound), with the name as the stream
+    bool is_buffer; // no gradient reaches it, and it lives in SB_REGION_BUFFERS: running statistics, frozen weights
+    bool is_frozen; // a buffer that keeps its first values
+    sb_start start;
     int64_t offset; // in its region; a weight's gradient has the same one
 } sb_parameter;
 
@@ -27,6 +39,8 @@ typedef struct {
     int64_t input[2];      // earlier nodes
     const sb_yaml *origin; // for errors
     const char *path;
+    sb_start start[SB_MAX_PARAMETERS]; // in place of the op's own
+    bool is_frozen;                    // none of its weights learns
 
     // Filled in by sb_graph_build.
     sb_shape shape; // of one sample's output
@@ -40,10 +54,11 @@ typedef struct {
 typedef struct {
     sb_node *nodes; // the loss comes last
     int64_t node_count, node_capacity;
+    sb_patterns frozen; // further weights that do not learn
 
     // Filled in by sb_graph_build.
     uint64_t seed;
-    const sb_parameter **parameters;
+    sb_parameter **parameters;
     int64_t parameter_count;
     int64_t weight_floats, buffer_floats; // the sizes of the regions
 } sb_graph;
@@ -54,6 +69,10 @@ sb_status sb_graph_add(sb_arena *arena, sb_graph *graph, sb_node node) SB_MUST_U
 int64_t sb_graph_find(const sb_graph *graph, const char *name); // -1 if there is none
 // Works out every shape and parameter from the shape of one sample. What does not fit is blamed on its layer.
 sb_status sb_graph_build(sb_arena *arena, sb_graph *graph, sb_shape sample, uint64_t seed) SB_MUST_USE;
+
+// The names of the weights that learn, and with `frozen_too` of all that is frozen. They end with NULL.
+sb_status sb_graph_weight_names(sb_arena *arena, const sb_graph *graph, bool frozen_too, const char ***names)
+    SB_MUST_USE;
 
 sb_value sb_parameter_value(const sb_parameter *parameter);
 // Of a weight; it has no name.

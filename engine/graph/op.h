@@ -24,7 +24,7 @@ typedef struct {
     sb_value out_gradient;
     bool wants_gradient[2];
     sb_value in_gradient[2];                        // backward sets those that are wanted, by sb_layer_gradient
-    sb_value parameter_gradient[SB_MAX_PARAMETERS]; // and writes into these
+    sb_value parameter_gradient[SB_MAX_PARAMETERS]; // and writes into these, where sb_learns
 } sb_layer;
 
 struct sb_op {
@@ -43,6 +43,11 @@ struct sb_op {
 
 static inline void sb_declare(sb_node *node, sb_parameter parameter) {
     node->parameters[node->parameter_count++] = parameter;
+}
+
+// Whether the node has that parameter, and backward is to write its gradient.
+static inline bool sb_learns(const sb_layer *layer, int parameter) {
+    return parameter < layer->node->parameter_count && !layer->node->parameters[parameter].is_buffer;
 }
 
 // A new value of the node's output shape, or of its first input's.

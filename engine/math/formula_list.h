@@ -11,6 +11,7 @@
     X(square, 1, 1)                                                                                                    \
     X(divide_by, 1, 1)                                                                                                 \
     X(stretch, 1, 1)                                                                                                   \
+    X(normal, 2, 1)                                                                                                    \
     X(relu, 1, 1)                                                                                                      \
     X(relu_gradient, 2, 1)                                                                                             \
     X(dropout, 2, 2)                                                                                                   \

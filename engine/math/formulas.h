@@ -48,6 +48,16 @@ SB_FORMULA(stretch) {
     out[0] = sb_fma(in[0], width, start);
 }
 
+// Box and Muller's transform of two unit draws. Half a turn gives the cosine all its values, and Taylor's series to the
+// 13th power covers that much. The angles lie evenly round 0.
+SB_FORMULA(normal) {
+    sb_floats deviation = c[0], radius = sb_sqrt(-2.0F * sb_log(1.0F - in[0]));
+    sb_floats angle = ((0.5F - 0x1p-25F) - in[1]) * 0x1.921fb6p1F, square = angle * angle, series = sb_splat(1);
+    for (int n = 13; n > 1; n -= 2)
+        series = sb_fma(square / (float)(-n * (n - 1)), series, sb_splat(1));
+    out[0] = radius * (angle * series) * deviation;
+}
+
 // A NaN passes, and -0 becomes +0.
 SB_FORMULA(relu) {
     out[0] = sb_select(in[0] <= 0.0F, sb_splat(0), in[0]);

@@ -2,7 +2,7 @@
 
 #include "base/integers.h"
 #include "base/text.h"
-#include "engine/ops/ops.h"
+#include "engine/models/builder.h"
 
 enum { MAX_OPS = 32, MAX_LAYERS = 4096, LONGEST_NAME = 100 };
 
@@ -56,14 +56,9 @@ static sb_status connect(const reader *self, sb_node *node, const char *key, con
 
 // Marks the entries from `first` as the node's, and gathers its arguments from them.
 static void claim_entries(sb_schema *schema, sb_node *node, int64_t first) {
-    node->arguments = "";
-    for (int64_t i = first; i < schema->resolved.count; i++) {
-        sb_entry *entry = &schema->resolved.items[i];
-        entry->owner = node->name;
-        if (sb_equal(entry->role, SB_ROLE_MODEL))
-            node->arguments = sb_arena_format(schema->arena, "%s%s%s=%s", node->arguments, i > first ? " " : "",
-                                              strrchr(entry->key, '.') + 1, entry->value);
-    }
+    node->arguments = sb_layer_arguments(schema, first);
+    for (int64_t i = first; i < schema->resolved.count; i++)
+        schema->resolved.items[i].owner = node->name;
 }
 
 static sb_status read_layer(reader *self, const sb_yaml *list, const char *path, int64_t index) {

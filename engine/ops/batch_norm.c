@@ -1,4 +1,5 @@
-// Batch norm over every axis but the channels, with the statistics of the shard.
+// Batch norm over every axis but the channels, with the statistics of the shard; and its frozen form, whose
+// statistics, weight and bias never change.
 #include "engine/ops/ops.h"
 
 enum { WEIGHT, BIAS, RUNNING_MEAN, RUNNING_VAR };
@@ -14,14 +15,24 @@ static const sb_field fields[] = {
     {0},
 };
 
+static const sb_field frozen_fields[] = {
+    {"eps", SB_FIELD_REAL, offsetof(settings, eps), "1e-5", .least = 0, .most = FLT_MAX, .above_least = true},
+    {0},
+};
+
 static sb_status build(sb_node *node, const sb_node *const *inputs) {
+    static const char *const names[] = {"weight", "bias", "running_mean", "running_var"};
     (void)inputs;
+    bool is_frozen = node->op == &sb_frozen_batch_norm_op;
     sb_shape channels = SB_SHAPE(node->shape.size[node->shape.rank - 1]);
-    sb_declare(node, (sb_parameter){.name = "weight", .shape = channels, .start = 1});
-    sb_declare(node, (sb_parameter){.name = "bias", .shape = channels});
-    sb_declare(node, (sb_parameter){.name = "running_mean", .shape = channels, .is_buffer = true});
-    sb_declare(node, (sb_parameter){.name = "running_var", .shape = channels, .is_buffer = true, .start = 1});
-    node->fewest_samples = sb_shape_count(&node->shape) == channels.size[0] ? 2 : 1; // one value has no variance
+    for (int i = WEIGHT; i <= RUNNING_VAR; i++)
+        sb_declare(node, (sb_parameter){names[i],
+                                        channels,
+                                        is_frozen || i >= RUNNING_MEAN,
+                                        is_frozen,
+                                        {SB_START_CONSTANT, i == WEIGHT || i == RUNNING_VAR}});
+    // One value has no variance.
+    node->fewest_samples = !is_frozen && sb_shape_count(&node->shape) == channels.size[0] ? 2 : 1;
     return SB_OK;
 }
 
@@ -52,9 +63,21 @@ static void update_running(sb_layer *layer, sb_value running, sb_value sum, int6
     sb_name_output(layer->program, running, running.name, SB_PART_BUFFERS);
 }
 
+static void frozen_forward(sb_layer *layer) {
+    normalize(layer, layer->parameter[RUNNING_MEAN], layer->parameter[RUNNING_VAR], 1);
+    layer->saved[SCALE] = sb_layer_private(layer, "scale", layer->saved[SCALE]);
+}
+
+static void frozen_backward(sb_layer *layer) {
+    sb_layer_gradient(
+        layer, 0, sb_map(layer->program, SB_FORMULA_multiply, SB_LIST(layer->out_gradient, layer->saved[SCALE]), NULL));
+    sb_note_input(layer->program, layer->parameter[WEIGHT]); // read by way of the scale
+    sb_note_input(layer->program, layer->parameter[RUNNING_VAR]);
+}
+
 static void forward(sb_layer *layer) {
     if (!layer->kind->training) {
-        normalize(layer, layer->parameter[RUNNING_MEAN], layer->parameter[RUNNING_VAR], 1);
+        frozen_forward(layer);
         return;
     }
     sb_program *program = layer->program;
@@ -73,15 +96,20 @@ static void forward(sb_layer *layer) {
     }
 }
 
+// The input's gradient needs these sums even where the parameter is frozen.
+static sb_value place_for_gradient(const sb_layer *layer, int parameter) {
+    return sb_learns(layer, parameter) ? layer->parameter_gradient[parameter] : new_by_channel(layer);
+}
+
 static void backward(sb_layer *layer) {
     sb_program *program = layer->program;
     const sb_value *saved = layer->saved;
-    sb_value x = layer->in[0], dy = layer->out_gradient, sum = layer->parameter_gradient[BIAS];
+    sb_value x = layer->in[0], dy = layer->out_gradient, sum = place_for_gradient(layer, BIAS);
     sb_value dot = new_by_channel(layer), offset = new_by_channel(layer), slope = new_by_channel(layer);
     sb_reduce_into(program, SB_SUM, SB_FORMULA_norm_gradient_terms, SB_LIST(dy, x, saved[MEAN]), SB_LIST(sum, dot));
     sb_map_into(program, SB_FORMULA_norm_gradient_factors, SB_LIST(sum, dot, saved[INVERSE_DEVIATION]),
                 SB_CONSTANTS((float)values_per_channel(layer)),
-                SB_LIST(layer->parameter_gradient[WEIGHT], offset, slope));
+                SB_LIST(place_for_gradient(layer, WEIGHT), offset, slope));
     sb_note_input(program, layer->parameter[WEIGHT]); // read by way of the scale
     if (layer->wants_gradient[0])
         sb_layer_gradient(
@@ -91,3 +119,6 @@ static void backward(sb_layer *layer) {
 
 const sb_op sb_batch_norm_op = {"batch_norm",        fields, sizeof(settings), .build = build, .forward = forward,
                                 .backward = backward};
+const sb_op sb_frozen_batch_norm_op = {"frozen_batch_norm",       frozen_fields,
+                                       sizeof(settings),          .build = build,
+                                       .forward = frozen_forward, .backward = frozen_backward};

@@ -46,11 +46,11 @@ static void forward(sb_layer *layer) {
 }
 
 static void backward(sb_layer *layer) {
-    const settings *self = layer->node->settings;
     sb_value dy = layer->out_gradient;
-    if (self->bias)
+    if (sb_learns(layer, BIAS))
         sb_reduce_into(layer->program, SB_SUM, SB_FORMULA_copy, SB_LIST(dy), SB_LIST(layer->parameter_gradient[BIAS]));
-    convolve(layer, SB_CONVOLUTION_FILTER_GRADIENT, SB_LIST(dy, layer->in[0]), layer->parameter_gradient[WEIGHT]);
+    if (sb_learns(layer, WEIGHT))
+        convolve(layer, SB_CONVOLUTION_FILTER_GRADIENT, SB_LIST(dy, layer->in[0]), layer->parameter_gradient[WEIGHT]);
     if (layer->wants_gradient[0]) {
         sb_value dx = sb_new_like_input(layer);
         convolve(layer, SB_CONVOLUTION_INPUT_GRADIENT, SB_LIST(dy, layer->parameter[WEIGHT]), dx);

@@ -4,13 +4,12 @@
 enum { SAMPLE_LOSSES, LARGEST, EXP_SUM };
 
 static sb_status build(sb_node *node, const sb_node *const *inputs) {
-    if (inputs[0]->shape.rank != 1 || !inputs[0]->has_gradient)
+    if (inputs[0]->shape.rank != 1)
         return SB_FAIL_AT(
             node->origin, node->path,
             "the model must end with a score for each class, as from 'flatten' and then 'linear'; its last "
-            "layer, '%s', gives %s%s",
-            inputs[0]->name, sb_shape_format(&inputs[0]->shape).text,
-            inputs[0]->has_gradient ? "" : " and has no weights before it");
+            "layer, '%s', gives %s",
+            inputs[0]->name, sb_shape_format(&inputs[0]->shape).text);
     node->shape = SB_SCALAR;
     return SB_OK;
 }

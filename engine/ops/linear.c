@@ -31,10 +31,9 @@ static void forward(sb_layer *layer) {
 }
 
 static void backward(sb_layer *layer) {
-    const settings *self = layer->node->settings;
     sb_program *program = layer->program;
     sb_value dy = layer->out_gradient;
-    if (self->bias)
+    if (sb_learns(layer, BIAS))
         sb_reduce_into(program, SB_SUM, SB_FORMULA_copy, SB_LIST(dy), SB_LIST(layer->parameter_gradient[BIAS]));
     if (layer->wants_gradient[0]) {
         sb_value dx = sb_new_like_input(layer);
@@ -42,7 +41,9 @@ static void backward(sb_layer *layer) {
         sb_layer_gradient(layer, 0, dx);
     }
     sb_note_input(program, dy);
-    sb_emit(program, &product, SB_LIST(sb_transposed(dy), layer->in[0]), SB_LIST(layer->parameter_gradient[WEIGHT]));
+    if (sb_learns(layer, WEIGHT))
+        sb_emit(program, &product, SB_LIST(sb_transposed(dy), layer->in[0]),
+                SB_LIST(layer->parameter_gradient[WEIGHT]));
 }
 
 const sb_op sb_linear_op = {

@@ -3,17 +3,8 @@
 #include <math.h>
 
 const sb_op *const sb_layer_ops[] = {
-    &sb_conv_op,
-    &sb_linear_op,
-    &sb_batch_norm_op,
-    &sb_relu_op,
-    &sb_max_pool_op,
-    &sb_avg_pool_op,
-    &sb_global_avg_pool_op,
-    &sb_dropout_op,
-    &sb_flatten_op,
-    &sb_add_op,
-    NULL,
+    &sb_conv_op,     &sb_linear_op,          &sb_batch_norm_op, &sb_frozen_batch_norm_op, &sb_relu_op, &sb_max_pool_op,
+    &sb_avg_pool_op, &sb_global_avg_pool_op, &sb_dropout_op,    &sb_flatten_op,           &sb_add_op,  NULL,
 };
 
 sb_status sb_expect_image(const sb_node *node, const sb_node *input) {
@@ -51,8 +42,8 @@ void sb_declare_weight_and_bias(sb_node *node, sb_shape weight, bool with_bias) 
     double inputs = 1;
     for (int axis = 1; axis < weight.rank; axis++)
         inputs *= (double)weight.size[axis];
-    double bound = 1 / sqrt(inputs);
-    sb_declare(node, (sb_parameter){.name = "weight", .shape = weight, .bound = bound});
+    sb_start start = {SB_START_UNIFORM, 1 / sqrt(inputs)};
+    sb_declare(node, (sb_parameter){.name = "weight", .shape = weight, .start = start});
     if (with_bias)
-        sb_declare(node, (sb_parameter){.name = "bias", .shape = SB_SHAPE(weight.size[0]), .bound = bound});
+        sb_declare(node, (sb_parameter){.name = "bias", .shape = SB_SHAPE(weight.size[0]), .start = start});
 }

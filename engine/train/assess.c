@@ -6,12 +6,13 @@
 
 typedef struct {
     sb_data_split split;
-    const char *title, *accuracy, *loss; // for the progress, and the names of its metrics
+    const char *title, *accuracy, *loss, *top5; // for the progress, and the names of its metrics
 } exam;
 
-static const exam test = {SB_TEST_SPLIT, "test", "accuracy", "test_loss"};
-static const exam validation = {SB_VALIDATION_SPLIT, "validation", "validation_accuracy", "validation_loss"};
-static const exam test_of_best = {SB_TEST_SPLIT, "test", "best_accuracy", "best_test_loss"};
+static const exam test = {SB_TEST_SPLIT, "test", "accuracy", "test_loss", "top5_accuracy"};
+static const exam validation = {SB_VALIDATION_SPLIT, "validation", "validation_accuracy", "validation_loss",
+                                "validation_top5_accuracy"};
+static const exam test_of_best = {SB_TEST_SPLIT, "test", "best_accuracy", "best_test_loss", "best_top5_accuracy"};
 
 static sb_status evaluate(sb_training *self, const exam *which, const char *subject, sb_evaluation *result) {
     sb_writer *writer = self->witness.writer;
@@ -19,8 +20,12 @@ static sb_status evaluate(sb_training *self, const exam *which, const char *subj
     if (writer) // evaluating may take long, and a kill meanwhile should lose nothing
         SB_TRY(sb_writer_flush(writer));
     SB_TRY(sb_evaluate(&self->trainer, &self->sampler, which->split, &self->test_batch, result));
+    if (self->dataset.classes <= SB_TOP_CLASSES) // then it says nothing
+        result->top5 = NAN;
     if (!writer)
         return SB_OK;
+    if (!isnan(result->top5))
+        SB_TRY(sb_writer_add_metric(writer, &(sb_metric_record){step, which->top5, result->top5, subject}));
     SB_TRY(sb_writer_add_metric(writer, &(sb_metric_record){step, which->accuracy, result->accuracy, subject}));
     return sb_writer_add_metric(writer, &(sb_metric_record){step, which->loss, result->loss, subject});
 }
@@ -82,6 +87,7 @@ sb_status sb_return_to_best(sb_training *self) {
 sb_evaluation sb_recorded_evaluation(const sb_run *run) {
     const exam *which = run->ending.best_steps > 0 ? &test_of_best : &test;
     const sb_metric_record *accuracy = sb_run_find_metric(run, run->steps - 1, which->accuracy),
-                           *loss = sb_run_find_metric(run, run->steps - 1, which->loss);
-    return (sb_evaluation){accuracy ? accuracy->value : NAN, loss ? loss->value : NAN};
+                           *loss = sb_run_find_metric(run, run->steps - 1, which->loss),
+                           *top5 = sb_run_find_metric(run, run->steps - 1, which->top5);
+    return (sb_evaluation){accuracy ? accuracy->value : NAN, loss ? loss->value : NAN, top5 ? top5->value : NAN};
 }

@@ -10,7 +10,7 @@
 
 // The parts that others read.
 typedef struct {
-    sb_yaml *data, *model, *train, *layers, *optimizer, *schedule, *stopping;
+    sb_yaml *data, *model, *train, *optimizer, *schedule, *stopping;
 } outline;
 
 static const sb_field seed_field[] = {
@@ -24,8 +24,6 @@ static const sb_field top_parts[] = {
     {"train", SB_FIELD_NESTED, offsetof(outline, train), .fallback = NULL},
     {0},
 };
-
-static const sb_field model_parts[] = {{"layers", SB_FIELD_NESTED, offsetof(outline, layers), .fallback = NULL}, {0}};
 
 static const sb_field train_fields[] = {
     {"steps", SB_FIELD_INTEGER, AT(steps), NULL, .least = 1, .most = 1e12, .role = SB_ROLE_IDLE},
@@ -53,7 +51,10 @@ static const sb_field stopping_part[] = {
 
 // Rewrites `relu`, `{linear: 10}` and `optimizer: adam` in full, so that an override can reach every key.
 static sb_status expand_short_forms(sb_arena *arena, sb_yaml *root) {
-    SB_TRY(sb_schema_expand_variants(arena, sb_yaml_get(sb_yaml_get(root, "model"), "layers"), sb_layer_short_key));
+    sb_yaml *model = sb_yaml_get(root, "model");
+    if (model && model->type == SB_YAML_SCALAR)
+        SB_TRY(sb_yaml_wrap(arena, model, "type"));
+    SB_TRY(sb_schema_expand_variants(arena, sb_yaml_get(model, "layers"), sb_layer_short_key));
     SB_TRY(sb_schema_expand_variants(arena, sb_yaml_get(sb_yaml_get(root, "data"), "augment"), sb_augment_short_key));
     for (const sb_field *part = train_parts; part->key; part++) {
         sb_yaml *node = sb_yaml_get(sb_yaml_get(root, "train"), part->key);
@@ -130,8 +131,7 @@ static sb_status read_tree(sb_yaml *root, const char *const *overrides, int over
     const sb_section sections[] = {{seed_field, config, SB_ROLE_SEED}, {top_parts, &parts, NULL}};
     SB_TRY(sb_schema_read(&schema, root, "", sections, SB_COUNT(sections)));
     SB_TRY(sb_read_data_config(&schema, parts.data, &config->data));
-    SB_TRY(sb_schema_read(&schema, parts.model, "model", &(sb_section){model_parts, &parts, NULL}, 1));
-    SB_TRY(sb_read_layers(&schema, parts.layers, "model.layers", &config->graph));
+    SB_TRY(sb_read_model(&schema, parts.model, &config->model, &config->graph));
     SB_TRY(read_train(&schema, &parts, config));
     config->resolved = schema.resolved;
     return sb_arena_status(schema.arena);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "engine/data/data_config.h"
-#include "engine/graph/graph.h"
+#include "engine/models/model.h"
 #include "engine/train/optimizer.h"
 #include "engine/train/schedule.h"
 #include "engine/train/stopping.h"
@@ -14,6 +14,7 @@ typedef struct {
 
     int64_t seed;
     sb_data_config data;
+    sb_model model;
     sb_graph graph; // not yet built
     int64_t steps, batch_size, shards, eval_every, checkpoint_every, keep_checkpoints;
     double clip_norm; // 0 for none

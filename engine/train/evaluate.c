@@ -6,15 +6,15 @@
 
 typedef struct {
     float loss;
-    int32_t is_right;
+    int32_t rank;
 } mark;
 
-// The lowest class wins a tie, and a NaN is never right.
-static bool is_right(const float *scores, int64_t classes, int32_t label) {
+// How many classes come before the label. The lowest class wins a tie, and a NaN on either side counts against it.
+static int32_t rank_of(const float *scores, int64_t classes, int32_t label) {
+    int32_t rank = 0;
     for (int64_t i = 0; i < classes; i++)
-        if (i < label ? !(scores[i] < scores[label]) : !(scores[i] <= scores[label]))
-            return false;
-    return true;
+        rank += i < label ? !(scores[i] < scores[label]) : !(scores[i] <= scores[label]);
+    return rank;
 }
 
 // No more at a time than a shard has, so that evaluating takes no more memory than training.
@@ -49,7 +49,7 @@ static sb_status mark_batch(sb_trainer *trainer, const sb_batch *batch, sb_arena
     SB_TRY(sb_fetch_tensor(trainer->runner.backend, arena, &losses));
     for (int64_t i = 0; i < batch->count; i++) {
         const float *row = (const float *)scores.data + i * scores.stride[0];
-        mark sample = {((const float *)losses.data)[i], is_right(row, scores.shape.size[1], batch->labels[i])};
+        mark sample = {((const float *)losses.data)[i], rank_of(row, scores.shape.size[1], batch->labels[i])};
         sb_text_append(marks, &sample, sizeof sample);
     }
     return sb_text_status(marks);
@@ -79,11 +79,12 @@ static sb_evaluation average(const sb_text *shares, int count, int64_t samples) 
         for (int64_t at = 0; at < share->length; at += sizeof(mark)) {
             mark sample;
             memcpy(&sample, share->bytes + at, sizeof sample);
-            sums.accuracy += sample.is_right;
+            sums.accuracy += sample.rank == 0;
+            sums.top5 += sample.rank < SB_TOP_CLASSES;
             sums.loss += sample.loss;
         }
     }
-    return (sb_evaluation){sums.accuracy / (double)samples, sums.loss / (double)samples};
+    return (sb_evaluation){sums.accuracy / (double)samples, sums.loss / (double)samples, sums.top5 / (double)samples};
 }
 
 sb_status sb_evaluate(sb_trainer *trainer, const sb_sampler *sampler, sb_data_split split, sb_batch *batch,

@@ -105,7 +105,7 @@ sb_status sb_prepare_training(sb_training *self) {
     SB_TRY(sb_dataset_load(&config->data, &self->dataset));
     SB_TRY(sb_dataset_hold_out(&config->data, (uint64_t)config->seed, &self->dataset));
     SB_TRY(sb_sampler_start(&self->sampler, &config->data, &self->dataset, config->batch_size, (uint64_t)config->seed));
-    SB_TRY(sb_graph_build(&config->arena, &config->graph, self->dataset.sample, (uint64_t)config->seed));
+    SB_TRY(sb_build_model(&config->arena, &config->model, &self->dataset, (uint64_t)config->seed, &config->graph));
     SB_TRY(check_classes(self));
     SB_TRY(check_smallest_shard(self));
     SB_TRY(check_dumps(self));

@@ -38,7 +38,8 @@ static sb_status fill_list(sb_arena *arena, sb_yaml *list, const char *text) {
 
 // A name or a path stands as the user gave it, and may be "null" or "[1]". All else is in the schema's spelling.
 static sb_status fill(sb_arena *arena, sb_yaml *node, const sb_entry *entry) {
-    static const char *const verbatim_roles[] = {SB_ROLE_NAME, SB_ROLE_CONNECTION, SB_ROLE_PLACEMENT, NULL};
+    static const char *const verbatim_roles[] = {SB_ROLE_NAME, SB_ROLE_CONNECTION, SB_ROLE_FROZEN, SB_ROLE_PLACEMENT,
+                                                 NULL};
     const char *text = entry->value;
     if (node->type != SB_YAML_NULL)
         return SB_FAIL_AT(node, entry->key, "this key is in the recorded config twice");

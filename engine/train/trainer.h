@@ -106,8 +106,11 @@ sb_status sb_train_step(sb_trainer *trainer, const sb_batch *batch) SB_MUST_USE;
 // Takes the step's gradient again, while the witness looks for the first NaN.
 sb_status sb_search_gradient(sb_trainer *trainer, const sb_batch *batch) SB_MUST_USE;
 
+enum { SB_TOP_CLASSES = 5 };
+
 typedef struct {
     double accuracy, loss;
+    double top5; // the share of labels that are among the SB_TOP_CLASSES best scores
 } sb_evaluation;
 
 // Over the test or the validation split. `batch` is scratch. In a crew, only rank 0 gets the result.

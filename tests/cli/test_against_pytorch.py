@@ -126,6 +126,7 @@ def test_training_follows_pytorch(kind, settings, schedule, shards, clip_norm):
     )
     metrics = show("a.db")["metrics"]
     assert metrics["accuracy"] == (scores.argmax(1) == labels).double().mean().item()
+    assert metrics["top5_accuracy"] == (scores.topk(5).indices == labels[:, None]).sum().item() / len(labels)
     assert metrics["test_loss"] == pytest.approx(nn.functional.cross_entropy(scores, labels).item(), rel=1e-5)
 
 

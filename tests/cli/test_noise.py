@@ -35,7 +35,7 @@ def test_the_band_holds_the_unchanged_run_and_the_range_of_its_twins():
     train("a.db", "train.steps=40")
     band = show("band.db")
     assert (band["run_digest"], band["band"]["twins"], show("a.db")["band"]) == (show("a.db")["run_digest"], 3, None)
-    assert band["band"]["metrics"].keys() == {"loss", "accuracy", "test_loss"}
+    assert band["band"]["metrics"].keys() == {"loss", "accuracy", "test_loss", "top5_accuracy"}
     rows = query("band.db", "SELECT step, low, loss, high FROM band JOIN steps USING (step) WHERE name = 'loss'")
     assert rows
     assert all(low <= loss <= high and (step > 2 or high - low < 1e-5) for step, low, loss, high in rows)

@@ -145,7 +145,7 @@ def test_a_long_run_keeps_its_extremes_and_single_steps_where_it_parts():
 def test_metrics_are_curves_too():
     train("a.db")
     curves = {curve["name"]: curve["runs"][1] for curve in report(0, runs=["a.db", "a.db"]).figures["curves"]}
-    assert list(curves) == ["loss", "accuracy", "test_loss"]
+    assert list(curves) == ["loss", "accuracy", "test_loss", "top5_accuracy"]
     stored = query("a.db", "SELECT step, value FROM metrics WHERE name = 'accuracy'")
     assert [(point[0], point[3]) for point in curves["accuracy"]] == [(step, pytest.approx(x)) for step, x in stored]
 

@@ -1,0 +1,89 @@
+#include "engine/models/model.h"
+
+#include "base/integers.h"
+#include "engine/models/layers.h"
+#include "engine/models/resnet.h"
+
+static const sb_model_type *const types[] = {
+    &sb_resnet18,
+    &sb_resnet34,
+    &sb_resnet50,
+    &sb_resnet101,
+};
+
+// The parts that others read.
+typedef struct {
+    const char *type;
+    sb_yaml *layers, *freeze;
+} outline;
+
+static const sb_field type_field[] = {{"type", SB_FIELD_TEXT, offsetof(outline, type), .fallback = NULL}, {0}};
+static const sb_field layers_part[] = {{"layers", SB_FIELD_NESTED, offsetof(outline, layers), .fallback = NULL}, {0}};
+
+static const sb_field classes_field[] = {
+    {"classes", SB_FIELD_INTEGER, offsetof(sb_model, classes), "null", .least = 1, .most = 1 << 24},
+    {0},
+};
+
+static const sb_field common_parts[] = {
+    {"freeze", SB_FIELD_NESTED, offsetof(outline, freeze), .fallback = "null"},
+    {0},
+};
+
+static sb_status read_type(sb_schema *schema, const sb_yaml *map, outline *parts, sb_model *model) {
+    const char *names[SB_COUNT(types) + 1] = {0};
+    for (int i = 0; i < SB_COUNT(types); i++)
+        names[i] = types[i]->name;
+    int choice;
+    SB_TRY(sb_schema_choose(schema, map, "model", "type", names, "", &choice));
+    model->type = types[choice];
+    SB_TRY(sb_schema_refuse(schema, map, "model", layers_part, model->type->name));
+    void *settings = sb_arena_allocate(schema->arena, 1, model->type->settings_size);
+    if (!settings)
+        return SB_NO_MEMORY;
+    model->settings = settings;
+    const sb_section sections[] = {{type_field, parts, SB_ROLE_CONNECTION},
+                                   {classes_field, model, SB_ROLE_MODEL},
+                                   {model->type->fields, settings, SB_ROLE_MODEL},
+                                   {common_parts, parts, NULL}};
+    return sb_schema_read(schema, map, "model", sections, SB_COUNT(sections));
+}
+
+static sb_status read_list(sb_schema *schema, const sb_yaml *map, outline *parts, sb_graph *graph) {
+    static const sb_field absent_type[] = {{"type", SB_FIELD_NESTED, 0, .fallback = "null"}, {0}};
+    sb_yaml *absent;
+    const sb_section sections[] = {
+        {layers_part, parts, NULL}, {absent_type, &absent, NULL}, {common_parts, parts, NULL}};
+    SB_TRY(sb_schema_read(schema, map, "model", sections, SB_COUNT(sections)));
+    return sb_read_layers(schema, parts->layers, "model.layers", graph);
+}
+
+sb_status sb_read_model(sb_schema *schema, const sb_yaml *map, sb_model *model, sb_graph *graph) {
+    *model = (sb_model){.origin = map};
+    outline parts = {0};
+    const sb_yaml *type = sb_yaml_get(map, "type");
+    if (type && type->type != SB_YAML_NULL) {
+        SB_TRY(read_type(schema, map, &parts, model));
+        SB_TRY(sb_graph_start(schema->arena, graph));
+    } else {
+        SB_TRY(read_list(schema, map, &parts, graph));
+    }
+    return sb_read_patterns(schema, parts.freeze, "model.freeze", SB_ROLE_FROZEN, &graph->frozen);
+}
+
+static sb_status write_layers(sb_arena *arena, sb_model *model, const sb_dataset *dataset, sb_graph *graph) {
+    if (model->classes == 0)
+        model->classes = dataset->classes;
+    if (model->classes < dataset->classes)
+        return SB_FAIL_AT(sb_schema_place(model->origin, "classes"), "model.classes", "is %lld, but the data has %lld",
+                          (long long)model->classes, (long long)dataset->classes);
+    sb_builder builder = {arena, graph, model->origin, "model"};
+    SB_TRY(model->type->write(&builder, model, dataset));
+    return builder.status;
+}
+
+sb_status sb_build_model(sb_arena *arena, sb_model *model, const sb_dataset *dataset, uint64_t seed, sb_graph *graph) {
+    if (model->type)
+        SB_TRY(write_layers(arena, model, dataset, graph));
+    return sb_graph_build(arena, graph, dataset->sample, seed);
+}
