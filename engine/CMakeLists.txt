@@ -4,7 +4,7 @@ list(REMOVE_ITEM sources ${inner})
 list(FILTER sources EXCLUDE REGEX "/engine/(kernels/cuda|ranks/mpi)/")
 add_library(sb_engine STATIC ${sources})
 samebits_add_variants(sb_engine VARIANTS ${SAMEBITS_SCALAR_VARIANTS} ${SAMEBITS_VECTOR_VARIANTS} SOURCES ${inner})
-target_link_libraries(sb_engine PUBLIC sb_seeds sb_capture)
+target_link_libraries(sb_engine PUBLIC sb_seeds sb_capture lib::jpeg lib::png lib::utf8proc)
 
 if(SAMEBITS_DEVICE_SOURCES)
     add_subdirectory(kernels/cuda)

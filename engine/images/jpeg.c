@@ -1,0 +1,146 @@
+// JPEG, by libjpeg-turbo. It leaves by longjmp, so all that outlives a failure is in the `decoder`.
+#include <setjmp.h>
+#include <stdio.h>
+#include <string.h>
+
+// jerror.h needs what jpeglib.h defines.
+#include <jpeglib.h>
+
+#include <jerror.h>
+
+#include "base/integers.h"
+#include "engine/images/codecs.h"
+#include "engine/images/jpeg_range.h"
+
+#ifndef LIBJPEG_TURBO_VERSION
+#error "This is not libjpeg-turbo, and other versions of libjpeg give other pixels"
+#endif
+
+enum {
+    MOST_SCANS = 500,      // each may cost a pass over the image, and encoders write about ten
+    MOST_STRAY_BYTES = 16, // after a scan, zeros aside
+};
+
+typedef struct {
+    struct jpeg_decompress_struct jpeg;
+    struct jpeg_error_mgr errors;
+    sb_encoded file;
+    jmp_buf escape;
+    sb_status failure;
+} decoder;
+
+static void give_up(j_common_ptr jpeg) {
+    decoder *self = jpeg->client_data;
+    char message[JMSG_LENGTH_MAX];
+    jpeg->err->format_message(jpeg, message);
+    switch (jpeg->err->msg_code) {
+    case JERR_OUT_OF_MEMORY: self->failure = SB_FAIL_MEMORY(); break;
+    case JWRN_JPEG_EOF: self->failure = SB_FAIL(SB_INVALID, "the JPEG is truncated"); break;
+    case JERR_BAD_PRECISION:
+    case JERR_SOF_UNSUPPORTED:
+    case JERR_IMAGE_TOO_BIG: self->failure = SB_FAIL(SB_INVALID, "this kind of JPEG is not read (%s)", message); break;
+    default: self->failure = SB_FAIL(SB_INVALID, "the JPEG is damaged (%s)", message);
+    }
+    longjmp(self->escape, 1);
+}
+
+// Cameras pad their headers and scans. But data that is left when a scan has all its blocks means that they were
+// misread.
+static bool is_padding(const decoder *self, int64_t skipped) {
+    if (self->jpeg.input_scan_number == 0)
+        return true;
+    int64_t end = self->file.length - (int64_t)self->jpeg.src->bytes_in_buffer, stray = 0;
+    for (int64_t at = sb_max(end - skipped, 0); at < end; at++)
+        stray += self->file.bytes[at] != 0;
+    return stray <= MOST_STRAY_BYTES;
+}
+
+// libjpeg makes up what it cannot read, and only warns.
+static void judge_message(j_common_ptr jpeg, int level) {
+    int code = jpeg->err->msg_code;
+    bool is_harmless = level >= 0 || code == JWRN_JFIF_MAJOR || code == JWRN_ADOBE_XFORM ||
+                       code == JWRN_NOT_SEQUENTIAL ||
+                       (code == JWRN_EXTRANEOUS_DATA && is_padding(jpeg->client_data, jpeg->err->msg_parm.i[0]));
+    if (!is_harmless)
+        give_up(jpeg);
+}
+
+static int find_orientation(const struct jpeg_decompress_struct *jpeg) {
+    jpeg_saved_marker_ptr marker = jpeg->marker_list;
+    while (marker && (marker->data_length < sizeof SB_EXIF_PREFIX ||
+                      memcmp(marker->data, SB_EXIF_PREFIX, sizeof SB_EXIF_PREFIX) != 0))
+        marker = marker->next;
+    return sb_exif_orientation(marker ? (sb_encoded){marker->data, marker->data_length} : (sb_encoded){0});
+}
+
+static sb_status read_header(decoder *self, sb_stored_image *stored) {
+    struct jpeg_decompress_struct *jpeg = &self->jpeg;
+    jpeg_create_decompress(jpeg);
+    jpeg->mem->max_memory_to_use = 0; // no limit, whatever JPEGMEM says
+    jpeg_mem_src(jpeg, self->file.bytes, (unsigned long)self->file.length);
+    jpeg_save_markers(jpeg, JPEG_APP0 + 1, 0xFFFF);
+    jpeg_read_header(jpeg, TRUE);
+    if (jpeg->data_precision != 8 || jpeg->out_color_space == JCS_UNKNOWN)
+        return SB_FAIL(SB_INVALID, "this kind of JPEG is not read (%d components of %d bits)", jpeg->num_components,
+                       jpeg->data_precision);
+    *stored =
+        (sb_stored_image){{NULL, jpeg->image_height, jpeg->image_width, jpeg->num_components}, find_orientation(jpeg)};
+    return sb_check_image_size(stored->image.rows, stored->image.columns);
+}
+
+static sb_status read_scans(struct jpeg_decompress_struct *jpeg) {
+    jpeg->dct_method = JDCT_ISLOW;
+    jpeg->do_fancy_upsampling = TRUE;
+    jpeg->do_block_smoothing = FALSE; // which guesses at scans that a file lacks, in another way in each version
+    jpeg->buffered_image = TRUE;      // keeps the coefficients, to be checked
+    jpeg_start_decompress(jpeg);
+    while (jpeg_consume_input(jpeg) != JPEG_REACHED_EOI)
+        if (jpeg->input_scan_number > MOST_SCANS)
+            return SB_FAIL(SB_INVALID, "the JPEG has more than %d scans", MOST_SCANS);
+    return SB_OK;
+}
+
+static sb_status check_coefficients(struct jpeg_decompress_struct *jpeg) {
+    jvirt_barray_ptr *planes = jpeg_read_coefficients(jpeg);
+    for (int i = 0; i < jpeg->num_components; i++) {
+        const jpeg_component_info *component = &jpeg->comp_info[i];
+        if (!component->quant_table)
+            return SB_FAIL(SB_INVALID, "the JPEG is damaged (component %d has no scan)", i);
+        for (JDIMENSION row = 0; row < component->height_in_blocks; row++) {
+            JBLOCKROW blocks = *jpeg->mem->access_virt_barray((j_common_ptr)jpeg, planes[i], row, 1, FALSE);
+            if (!sb_jpeg_blocks_in_range(*blocks, component->width_in_blocks, component->quant_table->quantval))
+                return SB_FAIL(SB_INVALID, "the JPEG is damaged (it encodes values far beyond black or white)");
+        }
+    }
+    return SB_OK;
+}
+
+static sb_status read_pixels(struct jpeg_decompress_struct *jpeg, sb_image *image) {
+    SB_TRY(read_scans(jpeg));
+    SB_TRY(check_coefficients(jpeg));
+    SB_TRY(sb_allocate_pixels(image));
+    jpeg_start_output(jpeg, jpeg->input_scan_number);
+    while (jpeg->output_scanline < jpeg->output_height) {
+        JSAMPROW row = image->pixels + jpeg->output_scanline * image->columns * image->channels;
+        jpeg_read_scanlines(jpeg, &row, 1);
+    }
+    return SB_OK;
+}
+
+static sb_status read_guarded(decoder *self, bool header_only, sb_stored_image *stored) {
+    if (setjmp(self->escape))
+        return self->failure;
+    SB_TRY(read_header(self, stored));
+    return header_only ? SB_OK : read_pixels(&self->jpeg, &stored->image);
+}
+
+sb_status sb_read_jpeg(sb_encoded file, bool header_only, sb_stored_image *stored) {
+    decoder self = {.file = file};
+    self.jpeg.client_data = &self;
+    self.jpeg.err = jpeg_std_error(&self.errors);
+    self.errors.error_exit = give_up;
+    self.errors.emit_message = judge_message;
+    sb_status status = read_guarded(&self, header_only, stored);
+    jpeg_destroy_decompress(&self.jpeg);
+    return status;
+}
