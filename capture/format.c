@@ -10,7 +10,9 @@ const char sb_run_tables[] =
     "  stretch INTEGER NOT NULL DEFAULT 0);\n"
     "CREATE TABLE seeds (stream TEXT NOT NULL, seed TEXT NOT NULL, purpose TEXT NOT NULL);\n"
     "CREATE TABLE data (name TEXT NOT NULL, split TEXT NOT NULL, path TEXT NOT NULL, samples INTEGER NOT NULL,\n"
-    "  file_sha256 TEXT NOT NULL, sha256 TEXT NOT NULL, unordered TEXT NOT NULL);\n"
+    "  file_sha256 TEXT NOT NULL, sha256 TEXT NOT NULL, unordered TEXT NOT NULL, classes TEXT NOT NULL);\n"
+    "CREATE TABLE files (data TEXT, first INTEGER, digests BLOB NOT NULL, size INTEGER NOT NULL,\n"
+    "  lines BLOB NOT NULL, PRIMARY KEY (data, first));\n"
     // The key's columns come first: otherwise SQLite 3.40's quick_check may see NULLs in them.
     "CREATE TABLE kernels (stretch INTEGER, shard INTEGER, place TEXT, phase TEXT, op TEXT, shape TEXT,\n"
     "  primitive TEXT, kernel TEXT, problem TEXT, settings TEXT, output TEXT, samples INTEGER, workspace INTEGER,\n"

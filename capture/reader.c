@@ -63,6 +63,8 @@ static sb_status take_data(void *context, sqlite3_stmt *row) {
     sb_run *run = ((table *)context)->run;
     sb_data_record data = {keep(run, row, 0), keep(run, row, 1), keep(run, row, 2), sqlite3_column_int64(row, 3),
                            keep(run, row, 4), keep(run, row, 5), keep(run, row, 6)};
+    data.classes = keep(run, row, 7);
+    data.lists_files = sqlite3_column_int(row, 8);
     return append(context, &data, sizeof data);
 }
 
@@ -162,7 +164,9 @@ static sb_status read_run(sb_run *run) {
     SB_TRY(read_entries(run, "SELECT key, value, role, layer FROM config ORDER BY rowid", &header->config));
     SB_TRY(read_entries(run, "SELECT stream, seed, purpose, '' FROM seeds ORDER BY rowid", &header->seeds));
     SB_TRY(read_entries(run, "SELECT text, kind, '', '' FROM remarks ORDER BY kind DESC, text", &header->remarks));
-    SB_TRY(read_table(run, "SELECT name, split, path, samples, file_sha256, sha256, unordered FROM data ORDER BY rowid",
+    SB_TRY(read_table(run,
+                      "SELECT name, split, path, samples, file_sha256, sha256, unordered, classes,"
+                      " EXISTS (SELECT 1 FROM files WHERE files.data = name) FROM data ORDER BY rowid",
                       take_data, &header->data, &header->data_count));
     SB_TRY(read_metrics(run));
     SB_TRY(

@@ -73,6 +73,9 @@ sb_status sb_run_read_step(sb_run *run, int64_t step, sb_arena *arena, sb_step_r
 sb_status sb_run_read_chain(sb_run *run, int64_t steps, sb_digest *chain) SB_MUST_USE;   // whole, of the first steps
 sb_status sb_run_read_losses(sb_run *run, sb_arena *arena, double **losses) SB_MUST_USE; // of every step
 sb_status sb_run_read_trace(sb_run *run, int64_t step, sb_arena *arena, sb_trace *trace) SB_MUST_USE;
+// Of one of the header's data records: a file for each of its samples, or NULL if it lists none.
+sb_status sb_run_read_files(const sb_run *run, const sb_data_record *data, sb_arena *arena,
+                            const sb_sample_file **files) SB_MUST_USE;
 
 // Of a PyTorch run. Step `run->steps` holds what followed the last update. A `shard` of -1 means all, in order.
 sb_status sb_run_read_samples(sb_run *run, int64_t step, int shard, sb_arena *arena, sb_sample_list *samples)

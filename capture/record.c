@@ -10,6 +10,17 @@ const char *const sb_phase_names[] = {"setup",  "data",      "forward",    "back
                                       "reduce", "optimizer", "evaluation", NULL};
 const char *const sb_run_state_names[] = {"unfinished", "complete", "interrupted", "failed", NULL};
 
+const sb_data_record *sb_find_data(const sb_run_header *header, const char *name) {
+    for (int64_t i = 0; i < header->data_count; i++)
+        if (sb_equal(header->data[i].name, name))
+            return &header->data[i];
+    return NULL;
+}
+
+uint64_t sb_sample_file_content(const sb_digest *digest) {
+    return __builtin_bswap64(sb_load_le(digest->bytes, 8));
+}
+
 uint64_t sb_canonical_bits(double value) {
     return isnan(value) ? 0x7FF8000000000000U : sb_double_bits(value);
 }

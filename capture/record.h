@@ -155,6 +155,15 @@ typedef struct {
 #define SB_REMARK_ORIGIN "origin"     // a file that was imported
 
 typedef struct {
+    const char *path; // under the data's folder; "" keeps the name off the record
+    uint64_t content; // by sb_sample_file_content
+    uint64_t labels;  // a hash of its class or its boxes
+} sb_sample_file;
+
+// Of the file's SHA-256, the first 16 digits that sha256sum prints.
+uint64_t sb_sample_file_content(const sb_digest *digest);
+
+typedef struct {
     const char *name;  // "train images"
     const char *split; // "train" or "test"
     const char *path;  // "" for generated data
@@ -162,6 +171,10 @@ typedef struct {
     const char *file_sha256; // as stored; "" for generated data
     const char *sha256;      // after decompression
     const char *unordered;   // a digest of the split's samples that does not depend on their order
+    // NULL, or one for each sample, by the numbers that steps have. The reader sets the flag instead.
+    const sb_sample_file *files;
+    bool lists_files;
+    const char *classes; // their names, one a line, in the order of the labels; may be NULL, and the reader gives ""
 } sb_data_record;
 
 // Words among a kernel's settings that a verdict acts on.
@@ -239,6 +252,8 @@ typedef struct {
     int64_t data_count;
     sb_log_extent log; // of an imported run
 } sb_run_header;
+
+const sb_data_record *sb_find_data(const sb_run_header *header, const char *name); // NULL if absent
 
 static inline bool sb_is_imported(const sb_run_header *header) {
     return sb_equal(header->source, SB_SOURCE_LOGS);

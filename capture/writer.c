@@ -5,6 +5,7 @@
 #include "base/integers.h"
 #include "base/numbers.h"
 #include "base/text.h"
+#include "capture/file_list.h"
 #include "capture/format.h"
 #include "capture/store.h"
 #include "capture/trace_writer.h"
@@ -106,10 +107,11 @@ static sb_status write_header(sb_writer *writer, const sb_run_header *header) {
     SB_TRY(write_entries(database, "INSERT INTO seeds VALUES (?, ?, ?)", &header->seeds, false));
     for (int64_t i = 0; i < header->data_count; i++) {
         const sb_data_record *data = &header->data[i];
-        SB_TRY(sb_database_run(database, "INSERT INTO data VALUES (?, ?, ?, ?, ?, ?, ?)",
+        SB_TRY(sb_database_run(database, "INSERT INTO data VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
                                SB_VALUES(SB_TEXT(data->name), SB_TEXT(data->split), SB_TEXT(data->path),
                                          SB_INTEGER(data->samples), SB_TEXT(data->file_sha256), SB_TEXT(data->sha256),
-                                         SB_TEXT(data->unordered))));
+                                         SB_TEXT(data->unordered), SB_TEXT(data->classes ? data->classes : ""))));
+        SB_TRY(sb_write_sample_files(database, data));
     }
     return sb_store_checkpoint(&writer->store, true);
 }
@@ -138,7 +140,7 @@ static sb_status cut_file(sb_store *store, const char *path, sb_writer_options o
         SB_TRY(sb_database_run(database, cuts[i], SB_VALUES(SB_INTEGER(restart->first_step))));
     return sb_database_script(database,
                               "DELETE FROM run WHERE key NOT IN ('started', 'saved_weights_sha256', 'has_checkpoints');"
-                              "DELETE FROM config; DELETE FROM seeds; DELETE FROM data;");
+                              "DELETE FROM config; DELETE FROM seeds; DELETE FROM data; DELETE FROM files;");
 }
 
 static sb_status open_writer(const char *path, sb_writer_options options, const sb_run_header *header,

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "compare/align.h"
 #include "compare/differences.h"
+#include "compare/sample_files.h"
 
 sb_finding sb_finding_at(int64_t step, sb_phase phase) {
     return (sb_finding){.step = step,
@@ -115,15 +116,19 @@ bool sb_blame_content(sb_verdict *verdict, sb_finding *finding) {
     bool settings = sb_cite(verdict, finding, SB_ROLE_INPUTS), files = sb_cite(verdict, finding, SB_ROLE_TRAIN_CONTENT);
     bool order = sb_cite(verdict, finding, SB_ROLE_TRAIN_ORDER);
     if (settings && (files || order)) // the batch's hash cannot tell which of them got there first
-        return sb_conclude(finding, SB_CAUSE_DATA_CONTENT, "the training data and its settings are not the same",
+        return sb_conclude(finding, SB_CAUSE_DATA_CONTENT,
+                           sb_count_other_files(verdict, "the training data and its settings are not the same"),
                            "give both runs the same data, augmentation and normalization");
     if (settings)
         return sb_conclude(finding, SB_CAUSE_DATA_CONTENT, "the samples are augmented or normalized differently",
                            "give both runs the same augmentation and normalization");
     if (files)
-        return sb_conclude(finding, SB_CAUSE_DATA_CONTENT, "the training data is not the same",
-                           "train both runs on the same data; 'samebits show' lists each file's SHA-256");
-    return order && sb_conclude(finding, SB_CAUSE_DATA_ORDER, "the data files hold the same samples in another order",
+        return sb_conclude(
+            finding, SB_CAUSE_DATA_CONTENT, sb_count_other_files(verdict, "the training data is not the same"),
+            verdict->training_files ? "give both runs the same copy of the data"
+                                    : "train both runs on the same data; 'samebits show' lists each file's SHA-256");
+    return order && sb_conclude(finding, SB_CAUSE_DATA_ORDER,
+                                sb_count_other_files(verdict, "the data files hold the same samples in another order"),
                                 "give both runs the same copy of the data");
 }
 

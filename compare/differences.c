@@ -48,17 +48,10 @@ static void add_entries(listing *self, const char *section, const sb_entries *a,
     }
 }
 
-static const sb_data_record *find_data(const sb_run_header *header, const char *name) {
-    for (int64_t i = 0; i < header->data_count; i++)
-        if (sb_equal(header->data[i].name, name))
-            return &header->data[i];
-    return NULL;
-}
-
 static sb_entries describe_data(sb_arena *arena, const sb_run_header *mine, const sb_run_header *theirs) {
     sb_entries entries = {0};
     for (int64_t i = 0; i < mine->data_count; i++) {
-        const sb_data_record *data = &mine->data[i], *other = find_data(theirs, data->name);
+        const sb_data_record *data = &mine->data[i], *other = sb_find_data(theirs, data->name);
         const char *role =
             other && sb_equal(data->unordered, other->unordered) ? SB_ROLE_TRAIN_ORDER : SB_ROLE_TRAIN_CONTENT;
         role = sb_equal(data->split, "train") ? role : SB_ROLE_TEST_CONTENT;

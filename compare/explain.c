@@ -8,6 +8,7 @@
 #include "compare/differences.h"
 #include "compare/later.h"
 #include "compare/machine.h"
+#include "compare/sample_files.h"
 
 // The first phase that the step's own hashes show to differ.
 static sb_phase coarse_phase(const sb_step_record record[2]) {
@@ -93,10 +94,12 @@ static void blame_data(sb_verdict *verdict, const sb_scene *at, sb_finding *find
     bool other_samples = sb_part_differs(at->record, SB_PART_SAMPLES);
     preface(verdict, finding,
             other_samples ? "The batch holds other samples." : "The batch holds the same sample numbers.");
-    if (sb_blame_batch_size(verdict, at->record, finding) || sb_blame_samples(verdict, at->record, finding) ||
-        sb_blame_content(verdict, finding) || sb_blame_seed(verdict, finding))
+    if (sb_blame_batch_size(verdict, at->record, finding) || sb_blame_samples(verdict, at->record, finding))
         return;
-    give_up(finding, "the data's digests, its settings and the seed are the same in both");
+    if (sb_blame_content(verdict, finding))
+        sb_cite_files_of_batch(verdict, at->record, finding);
+    else if (!sb_blame_seed(verdict, finding))
+        give_up(finding, "the data's digests, its settings and the seed are the same in both");
 }
 
 // Returns false if the rate and the settings are the same.

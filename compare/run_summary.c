@@ -139,6 +139,34 @@ sb_status sb_import_text(const sb_run *run, sb_text *out) {
     return sb_page_finish(&page);
 }
 
+static const char *take_line(sb_arena *arena, const char **text) {
+    const char *line = *text;
+    int length = (int)strcspn(line, "\n");
+    *text += length + (line[length] == '\n');
+    return sb_arena_format(arena, "%.*s", length, line);
+}
+
+static const char *list_classes(sb_page *page, const char *names) {
+    enum { MOST_CLASSES = 20 };
+    const char *list = "";
+    long long count = 0;
+    for (; *names; count++) {
+        const char *name = take_line(&page->arena, &names);
+        list = count < MOST_CLASSES ? sb_page_join(page, list, ", ", name) : list;
+    }
+    return count > MOST_CLASSES ? SB_PIECE(page, "%s and %lld more (see --json)", list, count - MOST_CLASSES) : list;
+}
+
+static void write_data(sb_page *page, const sb_run_header *header) {
+    if (header->data_count > 0)
+        sb_page_line(page, "Data");
+    for (const sb_data_record *data = header->data; data < header->data + header->data_count; data++)
+        sb_page_line(page, SB_PIECE(page, "  %-13s %7lld %-7s  %s", data->name, (long long)data->samples,
+                                    data->lists_files ? "files" : "samples", data->sha256));
+    for (int64_t i = 0; i < header->data_count; i++)
+        sb_page_paragraph(page, "  classes       ", list_classes(page, header->data[i].classes));
+}
+
 sb_status sb_run_text(const sb_run *run, sb_text *out) {
     const sb_run_header *header = &run->header;
     sb_page page = {.out = out};
@@ -158,11 +186,7 @@ sb_status sb_run_text(const sb_run *run, sb_text *out) {
 
     if (sb_is_pytorch(header) || sb_is_imported(header))
         write_list(&page, "Seeds of the generators that were used", &header->seeds, true);
-    if (header->data_count > 0)
-        sb_page_line(&page, "Data");
-    for (int64_t i = 0; i < header->data_count; i++)
-        sb_page_line(&page, SB_PIECE(&page, "  %-13s %7lld samples  %s", header->data[i].name,
-                                     (long long)header->data[i].samples, header->data[i].sha256));
+    write_data(&page, header);
     if (header->config.count > 0)
         sb_page_line(&page, "Config");
     write_config(&page, &header->config);
@@ -199,14 +223,24 @@ static json_t *metrics_json(const sb_run *run) {
     return object;
 }
 
+static json_t *classes_json(const char *names) {
+    sb_arena arena = {0};
+    json_t *array = json_array();
+    while (*names)
+        array = sb_json_append(array, sb_json_text(take_line(&arena, &names)));
+    sb_arena_release(&arena);
+    return array;
+}
+
 static json_t *data_json(const sb_run_header *header) {
     json_t *array = json_array();
     for (int64_t i = 0; i < header->data_count; i++) {
         const sb_data_record *data = &header->data[i];
-        array = sb_json_append(array,
-                               json_pack("{s:o, s:o, s:I, s:o, s:o}", "name", sb_json_text(data->name), "path",
-                                         text_or_null(data->path), "samples", (json_int_t)data->samples, "sha256",
-                                         sb_json_text(data->sha256), "file_sha256", text_or_null(data->file_sha256)));
+        array = sb_json_append(
+            array, json_pack("{s:o, s:o, s:I, s:I, s:o, s:o, s:o}", "name", sb_json_text(data->name), "path",
+                             text_or_null(data->path), "samples", (json_int_t)data->samples, "files",
+                             (json_int_t)(data->lists_files ? data->samples : 0), "sha256", sb_json_text(data->sha256),
+                             "file_sha256", text_or_null(data->file_sha256), "classes", classes_json(data->classes)));
     }
     return array;
 }

@@ -9,6 +9,7 @@
 #include "compare/logs/compare.h"
 #include "compare/pytorch/compare.h"
 #include "compare/report.h"
+#include "compare/sample_files.h"
 #include "compare/stopping.h"
 
 const char *const sb_outcome_names[] = {"identical", "diverged", "incomplete"};
@@ -171,6 +172,7 @@ static sb_status compare(sb_run *a, sb_run *b, int64_t first, int64_t end, bool 
     sb_pair_layers(&verdict->arena, verdict->run, verdict->layers);
     verdict->differences = sb_list_differences(&verdict->arena, verdict->run, verdict->layers);
     describe_endings(verdict);
+    SB_TRY(sb_compare_sample_files(verdict));
     SB_TRY(is_pytorch ? sb_compare_pytorch(verdict, first, end, to_the_end)
                       : compare_engine_runs(verdict, first, sb_min(end, common), to_the_end));
 

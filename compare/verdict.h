@@ -115,11 +115,12 @@ typedef struct {
     int64_t finding_count, finding_capacity;
     sb_growth growth, *parts;
     int64_t part_count;
-    sb_differences differences;   // all of them, evidence included
-    sb_lines notes;               // differences between tensors that reached nothing
-    sb_lines coverage;            // what could not be compared
-    sb_lines same;                // what was checked and found equal
-    const struct sb_noise *noise; // NULL unless the gap was held against a band
+    sb_differences differences;                   // all of them, evidence included
+    sb_lines notes;                               // differences between tensors that reached nothing
+    sb_lines coverage;                            // what could not be compared
+    sb_lines same;                                // what was checked and found equal
+    const struct sb_file_changes *training_files; // NULL unless both runs list them, and the data differs
+    const struct sb_noise *noise;                 // NULL unless the gap was held against a band
 } sb_verdict;
 
 // Compares steps `first` to `end` - 1; for whole runs, 0 and INT64_MAX. On failure too, the verdict must be released.
