@@ -61,6 +61,20 @@ static sb_status read_pair(reading *self, const sb_yaml *node, int64_t value[2])
     return SB_OK;
 }
 
+static sb_status read_integers(reading *self, const sb_yaml *node, sb_integers *integers) {
+    bool is_list = node->type == SB_YAML_LIST;
+    if (is_list && (node->count < 1 || node->count > SB_MAX_INTEGERS))
+        return wrong_type(self, node, sb_arena_format(self->arena, "from 1 to %d whole numbers", SB_MAX_INTEGERS));
+    integers->count = is_list ? (int)node->count : 1;
+    const char *all = "";
+    for (int i = 0; i < integers->count; i++) {
+        SB_TRY(read_integer(self, is_list ? node->items[i] : node, &integers->value[i]));
+        all = sb_arena_format(self->arena, "%s%s%s", all, i ? "," : "", self->canonical);
+    }
+    self->canonical = integers->count == 1 ? all : sb_arena_format(self->arena, "[%s]", all);
+    return SB_OK;
+}
+
 static sb_status read_real(reading *self, const sb_yaml *node, double *value) {
     if (node->type != SB_YAML_SCALAR || !sb_parse_real(node->text, value))
         return wrong_type(self, node, "a number");
@@ -110,6 +124,7 @@ static sb_status read_value(reading *self, const sb_yaml *node, void *target) {
     switch (self->field->type) {
     case SB_FIELD_INTEGER: return read_integer(self, node, target);
     case SB_FIELD_PAIR: return read_pair(self, node, target);
+    case SB_FIELD_INTEGERS: return read_integers(self, node, target);
     case SB_FIELD_REAL: return read_real(self, node, target);
     case SB_FIELD_REALS: return read_reals(self, node, target);
     case SB_FIELD_FLAG: return read_flag(self, node, target);
@@ -264,6 +279,12 @@ void sb_schema_set_role(sb_schema *schema, const char *key, const char *role) {
     for (int64_t i = 0; i < schema->resolved.count; i++)
         if (sb_equal(schema->resolved.items[i].key, key))
             schema->resolved.items[i].role = role;
+}
+
+void sb_schema_set_value(sb_schema *schema, const char *key, const char *value) {
+    for (int64_t i = 0; i < schema->resolved.count; i++)
+        if (sb_equal(schema->resolved.items[i].key, key))
+            schema->resolved.items[i].value = value;
 }
 
 const sb_yaml *sb_schema_place(const sb_yaml *map, const char *key) {

@@ -7,22 +7,28 @@
 #include "base/entries.h"
 #include "base/yaml.h"
 
-enum { SB_MAX_REALS = 4 };
+enum { SB_MAX_REALS = 4, SB_MAX_INTEGERS = 32 };
 
 typedef struct {
     int count;
     double value[SB_MAX_REALS];
 } sb_reals;
 
+typedef struct {
+    int count;
+    int64_t value[SB_MAX_INTEGERS];
+} sb_integers;
+
 typedef enum {
-    SB_FIELD_INTEGER, // int64_t
-    SB_FIELD_PAIR,    // int64_t[2], written as one number or as two
-    SB_FIELD_REAL,    // double
-    SB_FIELD_REALS,   // sb_reals, written as one number or as a list
-    SB_FIELD_FLAG,    // bool
-    SB_FIELD_TEXT,    // const char *
-    SB_FIELD_PATH,    // const char *; if relative, then to the file that it is written in
-    SB_FIELD_NESTED,  // sb_yaml *, for the caller to read; a null node if absent
+    SB_FIELD_INTEGER,  // int64_t
+    SB_FIELD_PAIR,     // int64_t[2], written as one number or as two
+    SB_FIELD_INTEGERS, // sb_integers, written as one number or as a list
+    SB_FIELD_REAL,     // double
+    SB_FIELD_REALS,    // sb_reals, written as one number or as a list
+    SB_FIELD_FLAG,     // bool
+    SB_FIELD_TEXT,     // const char *
+    SB_FIELD_PATH,     // const char *; if relative, then to the file that it is written in
+    SB_FIELD_NESTED,   // sb_yaml *, for the caller to read; a null node if absent
 } sb_field_type;
 
 // A table of fields ends with a zeroed one.
@@ -76,6 +82,8 @@ sb_status sb_schema_refuse(sb_schema *schema, const sb_yaml *map, const char *pa
 
 // For a role that depends on values. `key` is a whole path that has been read.
 void sb_schema_set_role(sb_schema *schema, const char *key, const char *role);
+// The same for a default. `value` is in the canonical spelling, and lives in the arena.
+void sb_schema_set_value(sb_schema *schema, const char *key, const char *value);
 
 // Where to point an error about `key`: at its value, or at the map if the key was left out.
 const sb_yaml *sb_schema_place(const sb_yaml *map, const char *key);

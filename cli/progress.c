@@ -32,16 +32,18 @@ static void describe(const cli_progress *self, const sb_progress *progress, doub
     long long left = (long long)((double)(progress->steps - progress->step - 1) / rate + 0.5);
     used += snprintf(text + used, room - (size_t)used, "  %.1f steps/s  ", rate);
     if (left >= 3600)
-        snprintf(text + used, room - (size_t)used, "%lld:%02lld:%02lld left", left / 3600, left / 60 % 60, left % 60);
+        used +=
+            snprintf(text + used, room - (size_t)used, "%lld:%02lld:%02lld", left / 3600, left / 60 % 60, left % 60);
     else
-        snprintf(text + used, room - (size_t)used, "%lld:%02lld left", left / 60, left % 60);
+        used += snprintf(text + used, room - (size_t)used, "%lld:%02lld", left / 60, left % 60);
+    snprintf(text + used, room - (size_t)used, " left  data wait %.0f%%", 100 * self->waited / (now - self->started));
 }
 
 static void draw_bar(cli_progress *self, const sb_progress *progress, const char *text) {
     struct winsize window = {0};
     int columns = ioctl(STDERR_FILENO, TIOCGWINSZ, &window) == 0 && window.ws_col > 0 ? window.ws_col : 80;
     // Sized for the longest likely text, so that it does not jitter. A line that wrapped could not be redrawn.
-    int width = (int)sb_min(WIDEST_BAR, columns - 4 - sb_max((int64_t)strlen(text), 58));
+    int width = (int)sb_min(WIDEST_BAR, columns - 4 - sb_max((int64_t)strlen(text), 68));
     char bar[WIDEST_BAR + 4] = "";
     if (width >= NARROWEST_BAR) {
         snprintf(bar, sizeof bar, "[%*s] ", width, "");
@@ -60,10 +62,12 @@ void cli_progress_update(cli_progress *self, const sb_progress *progress) {
         self->next_report = self->on_terminal ? now : self->next_report;
         return;
     }
-    if (self->started == 0) // the first step also sets up, and would spoil the rate
+    if (self->started == 0) { // the first step also sets up, and would spoil the rate
         self->started = now;
-    else
+    } else {
         self->steps_timed++;
+        self->waited += progress->seconds_waited;
+    }
     self->loss_sum += progress->loss;
     self->loss_count++;
     if (now < self->next_report && progress->step + 1 < progress->steps)

@@ -7,6 +7,7 @@ typedef struct {
     bool on_terminal, bar_is_drawn;
     double started, next_report;
     int64_t steps_timed;
+    double waited;   // for data, in those steps
     double loss_sum; // since the last report
     int64_t loss_count;
 } cli_progress;

@@ -1,10 +1,8 @@
-#include "engine/data/dataset.h"
-
-#include <stdlib.h>
-#include <string.h>
-
+#include "base/files.h"
 #include "base/integers.h"
-#include "seeds/stream.h"
+#include "base/numbers.h"
+#include "engine/data/formats.h"
+#include "engine/data/view.h"
 
 sb_status sb_dataset_keep_digest(sb_dataset *dataset, sb_sha256 *sha, const char **hex) {
     sb_digest digest;
@@ -13,93 +11,106 @@ sb_status sb_dataset_keep_digest(sb_dataset *dataset, sb_sha256 *sha, const char
     return sb_arena_status(&dataset->arena);
 }
 
-// A sum of the samples' hashes. It lets a verdict tell a reordered copy of a data set from a changed one.
-static const char *unordered_digest(sb_dataset *dataset, const sb_samples *samples) {
-    int64_t size = sb_shape_count(&dataset->sample);
-    uint64_t sum = 0;
-    for (int64_t sample = 0; sample < samples->count; sample++) {
-        uint64_t hash = sb_hash_append((uint64_t)size, samples->labels[sample]);
-        for (int64_t at = 0; at < size; at += 8) {
-            uint64_t word = 0;
-            memcpy(&word, samples->pixels + sample * size + at, (size_t)sb_min(8, size - at));
-            hash = sb_hash_mix(hash ^ word);
-        }
-        sum += hash;
+void sb_hash_labels(sb_sha256 *sha, const sb_source *source, int32_t sample) {
+    if (source->labels) {
+        sb_sha256_add_integer(sha, (uint64_t)source->labels[sample]);
+        return;
     }
-    return sb_arena_format(&dataset->arena, "%016llx", (unsigned long long)sum);
+    const sb_coco_image *image = &source->truth.images[sample];
+    sb_sha256_add_integer(sha, (uint64_t)source->truth.class_count);
+    sb_sha256_add_integer(sha, (uint64_t)image->box_count);
+    for (int64_t i = 0; i < image->box_count; i++) {
+        const sb_coco_box *box = &image->boxes[i];
+        const double values[] = {box->x,    box->y,     box->width, box->height,
+                                 box->area, box->label, box->crowd, box->has_id_0};
+        for (int j = 0; j < SB_COUNT(values); j++)
+            sb_sha256_add_integer(sha, sb_double_bits(values[j]));
+    }
+}
+
+void sb_keep_unordered_digest(sb_dataset *dataset, sb_source *source, uint64_t sum) {
+    source->records[SB_IMAGES].unordered = source->records[SB_LABELS].unordered =
+        sb_arena_format(&dataset->arena, "%016llx", (unsigned long long)sum);
+}
+
+const char *sb_path_advice(const sb_data_config *config) {
+    return config->is_recorded ? "; give the folder that holds the run's data with --set data.path=FOLDER" : "";
+}
+
+sb_status sb_check_data_path(const sb_data_config *config, const char *contents) {
+    if (sb_is_folder(config->path))
+        return SB_OK;
+    if (config->is_recorded)
+        return SB_FAIL_AT_DATA(config, "path", "%s is not a folder%s", config->path, sb_path_advice(config));
+    return SB_FAIL_AT_DATA(config, "path", "%s is not a folder; point it at %s, or use --set data.format=shapes",
+                           config->path, contents);
 }
 
 static sb_status check_by_channel(const sb_data_config *config, const char *key, const sb_reals *values,
                                   int64_t channels) {
     if (values->count == 1 || values->count == channels)
         return SB_OK;
+    bool is_implied = !sb_yaml_get(config->origin, key + strlen("data."));
+    key = is_implied ? "data.normalize" : key;
     return SB_FAIL_AT(sb_schema_place(config->origin, key + strlen("data.")), key,
                       "has %d numbers, but the images have %lld channel%s", values->count, (long long)channels,
                       channels == 1 ? "" : "s");
 }
 
-sb_status sb_dataset_load(const sb_data_config *config, sb_dataset *dataset) {
-    static const char *const split_names[] = {"train", "test"}, *const contents[] = {"images", "labels"};
-    *dataset = (sb_dataset){0};
-    for (sb_data_split split = 0; split < (int)SB_STORED_SPLITS; split++) {
-        SB_TRY(config->format == SB_FORMAT_IDX ? sb_load_idx(config, split, dataset)
-                                               : sb_generate_shapes(config, split, dataset));
-        const sb_samples *samples = &dataset->split[split];
-        for (int64_t i = 0; i < samples->count; i++)
-            dataset->classes = sb_max(dataset->classes, samples->labels[i] + 1);
-        const char *unordered = unordered_digest(dataset, samples);
-        for (int i = 0; i < 2; i++) {
-            sb_data_record *record = &dataset->records[split][i];
-            record->name = sb_arena_format(&dataset->arena, "%s_%s", split_names[split], contents[i]);
-            record->split = split_names[split];
-            record->samples = samples->count;
-            record->unordered = unordered;
+static void describe_detection(const sb_data_config *config, sb_dataset *dataset) {
+    const sb_coco *truth = &dataset->stored[SB_TRAIN_SPLIT].truth;
+    int64_t side = sb_round_up(config->size[0], SB_CANVAS_MULTIPLE);
+    dataset->sample = SB_SHAPE(side, side, config->channels);
+    dataset->most_boxes = 1;
+    for (const sb_coco_image *image = truth->images; image < truth->images + truth->image_count; image++) {
+        int64_t targets = 0;
+        for (int64_t i = 0; i < image->box_count; i++)
+            targets += sb_is_target(image, &image->boxes[i]);
+        dataset->most_boxes = sb_max(dataset->most_boxes, targets);
+    }
+}
+
+static void list_records(sb_dataset *dataset) {
+    static const char *const contents[SB_CONTENT_COUNT] = {"images", "labels"};
+    for (int split = 0; split < SB_SPLIT_COUNT; split++) {
+        const sb_source *source = &dataset->stored[split];
+        for (int i = 0; source->count > 0 && i < SB_CONTENT_COUNT; i++) {
+            sb_data_record *record = &dataset->records[dataset->record_count++];
+            *record = source->records[i];
+            record->name = sb_arena_format(&dataset->arena, "%s_%s", sb_split_names[split], contents[i]);
+            record->split = sb_split_names[split];
+            record->samples = source->count;
+            record->path = record->path ? sb_anonymous_path(&dataset->arena, record->path) : "";
+            record->file_sha256 = record->file_sha256 ? record->file_sha256 : "";
         }
     }
+}
+
+sb_status sb_dataset_load(const sb_data_config *config, uint64_t seed, sb_dataset *dataset) {
+    static sb_status (*const loaders[])(const sb_data_config *, sb_dataset *) = {
+        [SB_FORMAT_IDX] = sb_load_idx, [SB_FORMAT_SHAPES] = sb_load_shapes};
+    *dataset = (sb_dataset){.task = config->task};
+    for (int split = 0; split < SB_SPLIT_COUNT; split++)
+        dataset->stored[split].config = config;
+    SB_TRY(loaders[config->format](config, dataset));
+    if (config->task == SB_DETECTION)
+        describe_detection(config, dataset);
     SB_TRY(check_by_channel(config, "data.mean", &config->mean, dataset->sample.size[2]));
     SB_TRY(check_by_channel(config, "data.std", &config->std, dataset->sample.size[2]));
+    SB_TRY(sb_make_splits(config, seed, dataset));
+    list_records(dataset);
     return sb_arena_status(&dataset->arena);
-}
-
-static int number_order(const void *a, const void *b) {
-    return *(const int32_t *)a - *(const int32_t *)b;
-}
-
-sb_status sb_dataset_hold_out(const sb_data_config *config, uint64_t seed, sb_dataset *dataset) {
-    if (config->validation == 0)
-        return SB_OK;
-    sb_samples *train = &dataset->split[SB_TRAIN_SPLIT];
-    int64_t held = (int64_t)(config->validation * (double)train->count + 0.5), left = train->count - held;
-    if (held == 0 || left == 0)
-        return SB_FAIL_AT(sb_schema_place(config->origin, "validation"), "data.validation",
-                          "leaves none of the %lld samples to %s on", (long long)train->count,
-                          held == 0 ? "validate" : "train");
-    int32_t *numbers = sb_arena_allocate(&dataset->arena, train->count, sizeof *numbers);
-    if (!numbers)
-        return SB_NO_MEMORY;
-    sb_stream stream;
-    SB_TRY(sb_stream_open(seed, SB_HOLD_OUT_STREAM, &stream));
-    sb_stream_permutation(stream, 0, numbers, (int32_t)train->count);
-    qsort(numbers, (size_t)held, sizeof *numbers, number_order); // both keep the order of the file
-    qsort(numbers + held, (size_t)left, sizeof *numbers, number_order);
-    dataset->split[SB_VALIDATION_SPLIT] = (sb_samples){train->pixels, train->labels, held, numbers};
-    train->count = left;
-    train->numbers = numbers + held;
-    return SB_OK;
 }
 
 sb_status sb_dataset_digest(const sb_dataset *dataset, sb_digest *digest) {
     sb_sha256 sha = sb_sha256_start();
-    for (int split = 0; split < SB_STORED_SPLITS; split++)
-        for (int i = 0; i < 2; i++)
-            sb_sha256_add_text(&sha, dataset->records[split][i].sha256);
+    for (int i = 0; i < dataset->record_count; i++)
+        sb_sha256_add_text(&sha, dataset->records[i].sha256);
     return sb_sha256_finish(&sha, digest);
 }
 
 void sb_dataset_release(sb_dataset *dataset) {
-    for (sb_data_split split = 0; split < (int)SB_STORED_SPLITS; split++) {
-        sb_free(dataset->split[split].pixels);
-        sb_free(dataset->split[split].labels);
-    }
+    for (int split = 0; split < SB_SPLIT_COUNT; split++)
+        sb_free(dataset->stored[split].pixels);
     sb_arena_release(&dataset->arena);
 }

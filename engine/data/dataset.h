@@ -1,40 +1,41 @@
-// A labelled image set, held in memory as bytes.
+// A labelled image set: its sources, and the splits that are made of their samples.
 #pragma once
 
-#include "capture/record.h"
-#include "engine/data/data_config.h"
+#include "engine/data/source.h"
 
-typedef enum { SB_TRAIN_SPLIT, SB_TEST_SPLIT, SB_VALIDATION_SPLIT, SB_SPLIT_COUNT } sb_data_split;
-enum { SB_STORED_SPLITS = SB_VALIDATION_SPLIT }; // the last is held out of the first, and may be empty
-
-#define SB_HOLD_OUT_STREAM "data/validation"
+// A detector's batch is padded to a multiple of this in both directions.
+enum { SB_CANVAS_MULTIPLE = 32 };
 
 typedef struct {
-    uint8_t *pixels; // [sample, row, column, channel]
-    uint8_t *labels;
+    const sb_source *source;
     int64_t count;
-    const int32_t *numbers; // if the split is only some of these samples, which; or else NULL
+    const int32_t *numbers; // if the split is only some of the source's samples, which; or else NULL
+    sb_coco truth;          // for detection; image i is the split's sample i
 } sb_samples;
 
+static inline int32_t sb_sample_number(const sb_samples *samples, int64_t index) {
+    return samples->numbers ? samples->numbers[index] : (int32_t)index;
+}
+
+// It points into itself, so it must stay where it is.
 typedef struct {
-    sb_arena arena; // for the records and the numbers
-    sb_shape sample;
-    int64_t classes; // the largest label, and one
-    sb_samples split[SB_SPLIT_COUNT];
-    sb_data_record records[SB_STORED_SPLITS][2]; // images, labels
+    sb_arena arena;
+    sb_data_task task;
+    sb_shape sample; // what the model gets; for detection, that of a square image
+    int64_t classes;
+    const char **class_names; // NULL if the format has none
+    int64_t most_boxes;       // of any training image, and at least 1; 0 for classification
+
+    sb_source stored[SB_SPLIT_COUNT];
+    sb_samples split[SB_SPLIT_COUNT]; // only the validation split may be empty
+    sb_data_record records[SB_SPLIT_COUNT * SB_CONTENT_COUNT]; // the training split's come first
+    int record_count;
+    sb_entries streams;  // the keys name those that drew the splits
+    sb_entries warnings; // the keys are lines for the user, which may quote file names
 } sb_dataset;
 
-// On failure too, the dataset must be released.
-sb_status sb_dataset_load(const sb_data_config *config, sb_dataset *dataset) SB_MUST_USE;
-// Moves the config's share of the training samples, drawn by the seed, into the validation split.
-sb_status sb_dataset_hold_out(const sb_data_config *config, uint64_t seed, sb_dataset *dataset) SB_MUST_USE;
+// The seed draws the splits that the data lacks. Borrows the config. On failure too, the dataset must be released.
+sb_status sb_dataset_load(const sb_data_config *config, uint64_t seed, sb_dataset *dataset) SB_MUST_USE;
 // Of the content of all that was loaded.
 sb_status sb_dataset_digest(const sb_dataset *dataset, sb_digest *digest) SB_MUST_USE;
 void sb_dataset_release(sb_dataset *dataset);
-
-// The formats. Each fills in the shape and one split, and of its records the path and digests.
-sb_status sb_load_idx(const sb_data_config *config, sb_data_split split, sb_dataset *dataset) SB_MUST_USE;
-sb_status sb_generate_shapes(const sb_data_config *config, sb_data_split split, sb_dataset *dataset) SB_MUST_USE;
-
-// Finishes the hash into hex that lives in the dataset.
-sb_status sb_dataset_keep_digest(sb_dataset *dataset, sb_sha256 *sha, const char **hex) SB_MUST_USE;

@@ -4,7 +4,7 @@
 
 #include "base/files.h"
 #include "base/integers.h"
-#include "engine/data/dataset.h"
+#include "engine/data/formats.h"
 
 enum { UNSIGNED_BYTES = 8, MOST_COMPRESSION = 1032 /* deflate's limit */, CHUNK_BYTES = 1 << 20 };
 
@@ -14,15 +14,11 @@ typedef struct {
     sb_sha256 sha;
     int64_t position;
     sb_shape shape;
+    uint8_t *content;
 } idx_file;
 
 // Looks for NAME, NAME.gz, and the spelling with a dot before "idx" that some unpackers give.
 static sb_status find_file(sb_arena *arena, const sb_data_config *config, const char *name, const char **path) {
-    const char *advice = "; give the folder that holds the run's data with --set data.path=FOLDER";
-    if (!sb_is_folder(config->path))
-        return SB_FAIL_AT(sb_schema_place(config->origin, "path"), "data.path", "%s is not a folder%s", config->path,
-                          config->is_recorded ? advice
-                                              : "; point it at the IDX files, or use --set data.format=shapes");
     const char *dash = strstr(name, "-idx");
     const char *spellings[] = {name,
                                dash ? sb_arena_format(arena, "%.*s.%s", (int)(dash - name), name, dash + 1) : name};
@@ -33,7 +29,7 @@ static sb_status find_file(sb_arena *arena, const sb_data_config *config, const 
             return sb_arena_status(arena);
     }
     return SB_FAIL(SB_INVALID, "the data file %s is missing, with or without .gz%s",
-                   sb_resolve_path(arena, config->path, name), config->is_recorded ? advice : "");
+                   sb_resolve_path(arena, config->path, name), sb_path_advice(config));
 }
 
 // Reads up to `count` bytes, and fewer only at the end of the file.
@@ -95,12 +91,12 @@ static sb_status read_header(idx_file *file, bool images) {
     return SB_OK;
 }
 
-static sb_status read_content(idx_file *file, bool images, uint8_t **content) {
+static sb_status read_content(idx_file *file, bool images) {
     SB_TRY(read_header(file, images));
-    *content = sb_allocate(sb_shape_count(&file->shape), 1);
-    if (!*content)
+    file->content = sb_allocate(sb_shape_count(&file->shape), 1);
+    if (!file->content)
         return SB_NO_MEMORY;
-    SB_TRY(read_exactly(file, *content, sb_shape_count(&file->shape)));
+    SB_TRY(read_exactly(file, file->content, sb_shape_count(&file->shape)));
     uint8_t extra;
     int64_t got; // reading on also makes zlib check its CRC
     SB_TRY(read_some(file, &extra, 1, &got));
@@ -125,38 +121,74 @@ static sb_status digest_as_stored(sb_dataset *dataset, const char *path, const c
     return status;
 }
 
-static sb_status load_file(const sb_data_config *config, sb_data_split split, bool images, sb_dataset *dataset,
-                           idx_file *file) {
-    sb_data_record *record = &dataset->records[split][!images];
-    SB_TRY(find_file(&dataset->arena, config, config->files[split][!images], &file->path));
+static sb_status load_file(sb_dataset *dataset, sb_data_split split, sb_data_content content, idx_file *file) {
+    const sb_data_config *config = dataset->stored[split].config;
+    sb_data_record *record = &dataset->stored[split].records[content];
+    SB_TRY(find_file(&dataset->arena, config, config->files[split][content], &file->path));
     file->stream = gzopen(file->path, "rbe");
     if (!file->stream)
         return SB_FAIL_ERRNO("cannot open %s", file->path);
     gzbuffer(file->stream, CHUNK_BYTES);
     file->sha = sb_sha256_start();
-    sb_status status =
-        read_content(file, images, images ? &dataset->split[split].pixels : &dataset->split[split].labels);
+    sb_status status = read_content(file, content == SB_IMAGES);
     gzclose(file->stream);
     sb_status digested = sb_dataset_keep_digest(dataset, &file->sha, &record->sha256);
     SB_TRY(status);
     SB_TRY(digested);
-    record->path = sb_anonymous_path(&dataset->arena, file->path);
+    record->path = file->path;
     return digest_as_stored(dataset, file->path, &record->file_sha256);
 }
 
-sb_status sb_load_idx(const sb_data_config *config, sb_data_split split, sb_dataset *dataset) {
-    idx_file images = {0}, labels = {0};
-    SB_TRY(load_file(config, split, true, dataset, &images));
-    SB_TRY(load_file(config, split, false, dataset, &labels));
-    const int64_t *size = images.shape.size;
-    if (size[0] != labels.shape.size[0])
-        return SB_FAIL(SB_INVALID, "%s has %lld images, but %s has %lld labels", images.path, (long long)size[0],
-                       labels.path, (long long)labels.shape.size[0]);
-    sb_shape sample = SB_SHAPE(size[1], size[2], images.shape.rank == 4 ? size[3] : 1);
+static uint64_t sum_of_hashes(const sb_source *source, int64_t size) {
+    uint64_t sum = 0;
+    for (int64_t sample = 0; sample < source->count; sample++) {
+        uint64_t hash = sb_hash_append((uint64_t)size, (uint64_t)source->labels[sample]);
+        for (int64_t at = 0; at < size; at += 8) {
+            uint64_t word = 0;
+            memcpy(&word, source->pixels + sample * size + at, (size_t)sb_min(8, size - at));
+            hash = sb_hash_mix(hash ^ word);
+        }
+        sum += hash;
+    }
+    return sum;
+}
+
+static sb_status load_split(sb_dataset *dataset, sb_data_split split, idx_file *images, idx_file *labels) {
+    SB_TRY(load_file(dataset, split, SB_IMAGES, images));
+    SB_TRY(load_file(dataset, split, SB_LABELS, labels));
+    const int64_t *size = images->shape.size;
+    if (size[0] != labels->shape.size[0])
+        return SB_FAIL(SB_INVALID, "%s has %lld images, but %s has %lld labels", images->path, (long long)size[0],
+                       labels->path, (long long)labels->shape.size[0]);
+    sb_shape sample = SB_SHAPE(size[1], size[2], images->shape.rank == 4 ? size[3] : 1);
     if (split != SB_TRAIN_SPLIT && !sb_shape_equal(&sample, &dataset->sample))
-        return SB_FAIL(SB_INVALID, "the images of %s are %s, but those for training are %s", images.path,
+        return SB_FAIL(SB_INVALID, "the images of %s are %s, but those for training are %s", images->path,
                        sb_shape_format(&sample).text, sb_shape_format(&dataset->sample).text);
     dataset->sample = sample;
-    dataset->split[split].count = size[0];
+
+    sb_source *source = &dataset->stored[split];
+    source->count = size[0];
+    source->common_extent = (sb_extent){size[1], size[2]};
+    source->labels = sb_arena_allocate(&dataset->arena, source->count, sizeof(int32_t));
+    if (!source->labels)
+        return SB_NO_MEMORY;
+    for (int64_t i = 0; i < source->count; i++) {
+        source->labels[i] = labels->content[i];
+        dataset->classes = sb_max(dataset->classes, source->labels[i] + 1);
+    }
+    return SB_OK;
+}
+
+sb_status sb_load_idx(const sb_data_config *config, sb_dataset *dataset) {
+    SB_TRY(sb_check_data_path(config, "the IDX files"));
+    for (sb_data_split split = SB_TRAIN_SPLIT; split <= SB_TEST_SPLIT; split++) {
+        sb_source *source = &dataset->stored[split];
+        idx_file images = {0}, labels = {0};
+        sb_status status = load_split(dataset, split, &images, &labels);
+        source->pixels = images.content;
+        sb_free(labels.content);
+        SB_TRY(status);
+        sb_keep_unordered_digest(dataset, source, sum_of_hashes(source, sb_shape_count(&dataset->sample)));
+    }
     return SB_OK;
 }

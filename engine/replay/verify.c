@@ -85,8 +85,8 @@ static void compare_entries(inquiry *self, const sb_entries *mine, const sb_entr
 static void compare_data(inquiry *self) {
     const sb_run_header *header = &self->of->run->header;
     for (const sb_data_record *theirs = header->data; theirs < header->data + header->data_count; theirs++) {
-        for (int i = 0; i < 2; i++) {
-            const sb_data_record *mine = &self->of->dataset->records[SB_TRAIN_SPLIT][i];
+        for (int i = 0; i < SB_CONTENT_COUNT; i++) {
+            const sb_data_record *mine = &self->of->dataset->records[i];
             if (*mine->path && sb_equal(mine->name, theirs->name) && !sb_equal(mine->sha256, theirs->sha256))
                 give_reason(self, sb_arena_format(&self->arena, "%s is not the run's %s", mine->path, mine->name));
         }

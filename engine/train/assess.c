@@ -19,7 +19,7 @@ static sb_status evaluate(sb_training *self, const exam *which, const char *subj
     int64_t step = self->result->steps - 1;
     if (writer) // evaluating may take long, and a kill meanwhile should lose nothing
         SB_TRY(sb_writer_flush(writer));
-    SB_TRY(sb_evaluate(&self->trainer, &self->sampler, which->split, &self->test_batch, result));
+    SB_TRY(sb_evaluate(&self->trainer, &self->sampler, which->split, result));
     if (self->dataset.classes <= SB_TOP_CLASSES) // then it says nothing
         result->top5 = NAN;
     if (!writer)

@@ -95,12 +95,7 @@ static sb_status read_train(sb_schema *schema, outline *parts, sb_config *config
     SB_TRY(sb_read_schedule(schema, parts->schedule, &config->schedule));
     if (config->schedule.type == SB_COSINE)
         sb_schema_set_role(schema, "train.steps", SB_ROLE_SCHEDULE);
-    SB_TRY(sb_read_stopping(schema, parts->stopping, &config->stopping));
-    if (config->stopping.patience > 0 && config->data.validation == 0)
-        return SB_FAIL_AT(
-            parts->stopping, "train.early_stopping",
-            "needs samples to validate on; hold out a share of the training data, as with data.validation: 0.1");
-    return SB_OK;
+    return sb_read_stopping(schema, parts->stopping, &config->stopping);
 }
 
 static sb_status read_tree(sb_yaml *root, const char *const *overrides, int override_count, sb_config *config) {

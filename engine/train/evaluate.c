@@ -1,6 +1,7 @@
 // Accuracy and loss on a split. In exact mode a sample's scores do not depend on the batch round it, and the
 // losses are added one by one in float64, so neither does the result, nor on how ranks share the split.
 #include "base/integers.h"
+#include "engine/data/loader.h"
 #include "engine/kernels/transfer.h"
 #include "engine/train/crew/crew.h"
 
@@ -56,21 +57,26 @@ static sb_status mark_batch(sb_trainer *trainer, const sb_batch *batch, sb_arena
 }
 
 // This rank's run of the batches that a single process would make.
-static sb_status mark_share(sb_trainer *trainer, const sb_sampler *sampler, sb_data_split split, sb_batch *batch,
-                            sb_text *marks) {
+static sb_status mark_share(sb_trainer *trainer, const sb_sampler *sampler, sb_data_split split, sb_text *marks) {
     sb_seat seat = trainer->crew ? trainer->crew->ranks->seat : (sb_seat){.size = 1};
     int64_t size = samples_from(trainer, sampler, split, 0);
     int64_t batches = sb_divide_up(sampler->dataset->split[split].count, size);
-    int64_t end = sb_part_start(batches, seat.size, seat.rank + 1);
+    int64_t first = sb_part_start(batches, seat.size, seat.rank),
+            end = sb_part_start(batches, seat.size, seat.rank + 1);
     sb_text_clear(marks);
-    for (int64_t i = sb_part_start(batches, seat.size, seat.rank); i < end; i++) {
-        sb_make_test_batch(sampler, split, i * size, samples_from(trainer, sampler, split, i * size), batch);
+    sb_loader *loader;
+    SB_TRY(sb_loader_create_for_test(sampler, split, size, first, end, &loader));
+    sb_status status = SB_OK;
+    for (int64_t i = first; status == SB_OK && i < end; i++) {
+        const sb_batch *batch;
         sb_arena arena = {0};
-        sb_status status = mark_batch(trainer, batch, &arena, marks);
+        status = sb_loader_next(loader, &batch);
+        if (status == SB_OK)
+            status = mark_batch(trainer, batch, &arena, marks);
         sb_arena_release(&arena);
-        SB_TRY(status);
     }
-    return SB_OK;
+    sb_loader_destroy(loader);
+    return status;
 }
 
 static sb_evaluation average(const sb_text *shares, int count, int64_t samples) {
@@ -87,19 +93,18 @@ static sb_evaluation average(const sb_text *shares, int count, int64_t samples) 
     return (sb_evaluation){sums.accuracy / (double)samples, sums.loss / (double)samples, sums.top5 / (double)samples};
 }
 
-sb_status sb_evaluate(sb_trainer *trainer, const sb_sampler *sampler, sb_data_split split, sb_batch *batch,
-                      sb_evaluation *result) {
+sb_status sb_evaluate(sb_trainer *trainer, const sb_sampler *sampler, sb_data_split split, sb_evaluation *result) {
     int64_t samples = sampler->dataset->split[split].count;
     sb_crew *crew = trainer->crew;
     if (crew) {
         SB_TRY(sb_order_evaluation(trainer, split));
-        SB_TRY(mark_share(trainer, sampler, split, batch, &crew->texts[crew->ranks->seat.rank]));
+        SB_TRY(mark_share(trainer, sampler, split, &crew->texts[crew->ranks->seat.rank]));
         SB_TRY(sb_ranks_gather(crew->ranks, crew->texts));
         *result = average(crew->texts, crew->ranks->seat.size, samples);
         return SB_OK;
     }
     sb_text marks = {0};
-    sb_status status = mark_share(trainer, sampler, split, batch, &marks);
+    sb_status status = mark_share(trainer, sampler, split, &marks);
     *result = average(&marks, 1, samples);
     sb_text_release(&marks);
     return status;

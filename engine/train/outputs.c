@@ -55,8 +55,6 @@ sb_status sb_open_run_file(sb_training *self) {
     sb_config *config = self->config;
     const sb_train_options *options = self->options;
     sb_detail_text detail = sb_detail_format(&options->detail);
-    sb_data_record data[SB_STORED_SPLITS * 2];
-    memcpy(data, self->dataset.records, sizeof data);
     describe_environment(self);
     sb_run_header header = {.source = "engine",
                             .step_rule = "one batch and one update of the weights, counted from 0",
@@ -67,8 +65,8 @@ sb_status sb_open_run_file(sb_training *self) {
                             .stop_at = options->stop_at,
                             .config = config->resolved,
                             .environment = self->environment,
-                            .data = data,
-                            .data_count = SB_COUNT(data)};
+                            .data = self->dataset.records,
+                            .data_count = self->dataset.record_count};
     sb_graph_list_streams(&config->graph, &config->arena, &header.seeds);
     sb_sampler_list_streams(&self->sampler, (uint64_t)config->seed, &config->arena, &header.seeds);
     SB_TRY(sb_arena_status(&config->arena));

@@ -102,8 +102,11 @@ sb_status sb_prepare_training(sb_training *self) {
         SB_TRY(sb_check_rank_count(config, options->ranks));
     if (options->run_path) // before this run competes with that one for memory, or holds up its commits by reading
         SB_TRY(sb_check_no_writer(options->run_path));
-    SB_TRY(sb_dataset_load(&config->data, &self->dataset));
-    SB_TRY(sb_dataset_hold_out(&config->data, (uint64_t)config->seed, &self->dataset));
+    SB_TRY(sb_dataset_load(&config->data, (uint64_t)config->seed, &self->dataset));
+    if (config->stopping.patience > 0 && self->dataset.split[SB_VALIDATION_SPLIT].count == 0)
+        return SB_FAIL_AT(
+            sb_schema_place(config->train_origin, "early_stopping"), "train.early_stopping",
+            "needs samples to validate on; hold out a share of the training data, as with data.validation: 0.1");
     SB_TRY(sb_sampler_start(&self->sampler, &config->data, &self->dataset, config->batch_size, (uint64_t)config->seed));
     SB_TRY(sb_build_model(&config->arena, &config->model, &self->dataset, (uint64_t)config->seed, &config->graph));
     SB_TRY(check_classes(self));
@@ -118,7 +121,6 @@ sb_status sb_prepare_training(sb_training *self) {
     SB_TRY(name_subjects(self));
     if (config->stopping.patience > 0 && !options->inspector && sb_leads(options->ranks))
         SB_TRY(sb_best_allocate(&self->best, &config->graph));
-    SB_TRY(sb_batch_allocate(&self->sampler, &self->test_batch));
 
     self->witness = (sb_witness){.mailbox.backend = self->backend,
                                  .inspector = options->inspector,

@@ -33,12 +33,15 @@ static sb_status check_config(const sb_config *config, const sb_run *run) {
 }
 
 static sb_status check_data(const sb_dataset *dataset, const sb_run *run) {
-    for (int i = 0; i < SB_STORED_SPLITS * 2; i++) {
-        const sb_data_record *now = &dataset->records[i / 2][i % 2];
+    for (int i = 0; i < dataset->record_count; i++) {
+        const sb_data_record *now = &dataset->records[i];
         if (i >= run->header.data_count || !sb_equal(now->sha256, run->header.data[i].sha256))
             return REFUSE(run, "%s%sthe %s are not those that it was started with; 'samebits show' lists their SHA-256",
                           now->path, *now->path ? ": " : "", now->name);
     }
+    if (dataset->record_count < run->header.data_count)
+        return REFUSE(run, "it was started with %s, which the data now lacks",
+                      run->header.data[dataset->record_count].name);
     return SB_OK;
 }
 

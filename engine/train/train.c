@@ -5,20 +5,32 @@
 #include "base/fpu.h"
 #include "engine/train/training.h"
 
+// A file that cannot be read now may be back later, so the work so far is kept.
+static sb_status load_batch(sb_training *self, const sb_batch **batch) {
+    sb_status status = sb_loader_next(self->loader, batch);
+    if (status == SB_OK)
+        return SB_OK;
+    const char *failure = sb_arena_copy(&self->config->arena, sb_last_error());
+    sb_take_checkpoint(self, true);
+    return SB_FAIL(status, "step %lld: %s", (long long)self->result->steps, failure);
+}
+
 static sb_status take_step(sb_training *self, bool *goes_on) {
     const sb_train_options *options = self->options;
     const sb_step_record *record = &self->witness.record;
     sb_train_result *result = self->result;
     int64_t step = result->steps;
+    const sb_batch *batch;
+    SB_TRY(load_batch(self, &batch));
     sb_witness_begin_step(&self->witness, step, sb_detail_at(&options->detail, step, self->tensors_per_step));
-    sb_status status = sb_train_step(&self->trainer, sb_loader_next(self->loader));
+    sb_status status = sb_train_step(&self->trainer, batch);
     if (status == SB_OK || status == SB_NOT_FINITE)
         SB_TRY(sb_check_retaken(self));
     SB_TRY(status);
     result->steps = step + 1;
     result->loss = record->loss;
     result->digest = record->chain;
-    sb_progress progress = {step, self->steps, record->loss, record->lr};
+    sb_progress progress = {step, self->steps, record->loss, record->lr, sb_loader_seconds_waited(self->loader)};
     *goes_on = !options->on_progress || options->on_progress(options->context, &progress);
     return SB_OK;
 }
@@ -27,8 +39,7 @@ static sb_status take_step(sb_training *self, bool *goes_on) {
 static sb_status take_steps(sb_training *self, sb_run_state *state) {
     const sb_train_result *result = self->result;
     int64_t every = self->config->checkpoint_every;
-    SB_TRY(
-        sb_loader_create(&self->sampler, (int)self->config->data.workers, result->steps, self->steps, &self->loader));
+    SB_TRY(sb_loader_create(&self->sampler, result->steps, self->steps, &self->loader));
     for (bool goes_on = true;;) {
         bool is_last = result->steps == self->steps;
         if (is_last || (every > 0 && result->steps % every == 0))
@@ -68,6 +79,8 @@ static sb_status announce(sb_training *self) {
     const sb_train_options *options = self->options;
     if (!options->on_notice || options->inspector)
         return SB_OK;
+    for (int64_t i = 0; i < self->dataset.warnings.count; i++)
+        SB_NOTIFY(self, "warning: %s", self->dataset.warnings.items[i].key);
     if (options->resume)
         sb_announce_resume(self);
     if (options->ranks)
@@ -123,7 +136,7 @@ static sb_status follow(sb_training *self) {
         sb_report_memory(trainer, notify_as_rank, self);
     start(self);
     SB_TRY(sb_ranks_muster(self->options->ranks));
-    return sb_follow_orders(trainer, &self->sampler, &self->test_batch);
+    return sb_follow_orders(trainer, &self->sampler);
 }
 
 static sb_status lead(sb_training *self) {
@@ -174,7 +187,6 @@ sb_status sb_train(sb_config *config, const sb_backend *backend, const sb_train_
     sb_witness_release(&self->witness);
     sb_checkpoint_folder_release(&self->checkpoints);
     sb_best_release(&self->best);
-    sb_batch_release(&self->test_batch);
     sb_dataset_release(&self->dataset);
     sb_free(self);
     return status;

@@ -9,6 +9,7 @@
 typedef struct {
     int64_t step, steps; // the step just taken, and how many there will be
     double loss, lr;
+    double seconds_waited;           // for its batch
     const sb_evaluation *evaluation; // set in a second call, if the step was evaluated
     const char *split;               // of that: "test" or "validation"
 } sb_progress;

@@ -113,9 +113,9 @@ typedef struct {
     double top5; // the share of labels that are among the SB_TOP_CLASSES best scores
 } sb_evaluation;
 
-// Over the test or the validation split. `batch` is scratch. In a crew, only rank 0 gets the result.
-sb_status sb_evaluate(sb_trainer *trainer, const sb_sampler *sampler, sb_data_split split, sb_batch *batch,
-                      sb_evaluation *result) SB_MUST_USE;
+// Over the test or the validation split. In a crew, only rank 0 gets the result.
+sb_status sb_evaluate(sb_trainer *trainer, const sb_sampler *sampler, sb_data_split split, sb_evaluation *result)
+    SB_MUST_USE;
 
 // As safetensors, with PyTorch's names and layouts. With a NULL path, only the digest is taken.
 sb_status sb_save_weights(sb_trainer *trainer, const char *path, sb_digest *digest) SB_MUST_USE;

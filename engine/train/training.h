@@ -28,7 +28,6 @@ typedef struct {
 
     sb_dataset dataset;
     sb_sampler sampler;
-    sb_batch test_batch;
     const char *subjects[SB_SPLIT_COUNT]; // of the metrics on each
     sb_loader *loader;
     sb_witness witness;

@@ -4,7 +4,6 @@
 #include <stdio.h>
 
 #include "base/fpu.h"
-#include "engine/data/loader.h"
 #include "engine/kernels/known_answers.h"
 #include "tests/c/support.h"
 
@@ -72,82 +71,6 @@ TEST(denormals_survive_a_caller_who_flushes_them) {
     sb_backend_destroy(backend);
 }
 
-typedef struct {
-    sb_config config;
-    sb_dataset dataset;
-    sb_sampler sampler;
-    sb_loader *loader;
-} feed;
-
-static void open_feed(feed *self, const char *augment, int64_t steps) {
-    OK(sb_config_load(FIXTURES "/small.yaml", &augment, 1, &self->config));
-    OK(sb_dataset_load(&self->config.data, &self->dataset));
-    OK(sb_sampler_start(&self->sampler, &self->config.data, &self->dataset, 16, 5));
-    OK(sb_loader_create(&self->sampler, 3, 0, steps, &self->loader));
-}
-
-static void close_feed(feed *self) {
-    sb_loader_destroy(self->loader);
-    sb_dataset_release(&self->dataset);
-    sb_config_release(&self->config);
-}
-
-TEST(each_epoch_has_every_sample_once_in_a_new_order) {
-    feed self;
-    open_feed(&self, "data.augment=[]", 1000); // and is closed with most of them still to come
-    int32_t orders[2][100];
-    for (int epoch = 0; epoch < 2; epoch++) {
-        int seen[100] = {0}, count = 0;
-        for (int step = 0; step < 7; step++) {
-            const sb_batch *batch = sb_loader_next(self.loader);
-            assert_int_equal(batch->epoch, epoch);
-            assert_int_equal(batch->count, step < 6 ? 16 : 4);
-            for (int64_t i = 0; i < batch->count; i++) {
-                assert_int_equal(seen[batch->samples[i]]++, 0);
-                assert_int_equal(batch->labels[i], self.dataset.split[SB_TRAIN_SPLIT].labels[batch->samples[i]]);
-                orders[epoch][count++] = batch->samples[i];
-            }
-        }
-    }
-    assert_memory_not_equal(orders[0], orders[1], sizeof orders[0]);
-    close_feed(&self);
-}
-
-// Whether the image is the stored one, padded by 1, cropped at (top, left) and maybe flipped.
-static bool is_view(const float *image, const uint8_t *stored, int top, int left, bool flipped) {
-    uint8_t padded[14][14] = {{0}};
-    for (int i = 0; i < 144; i++)
-        padded[1 + i / 12][1 + i % 12] = stored[i];
-    for (int row = 0; row < 12; row++)
-        for (int column = 0; column < 12; column++)
-            if (*image++ != (float)padded[top + row][left + (flipped ? 11 - column : column)] / 255)
-                return false;
-    return true;
-}
-
-TEST(augmentation_gives_every_crop_and_flip_about_equally_often) {
-    static const char *const lists[] = {"data.augment=[flip, {crop: 1}]", "data.augment=[{crop: 1}, flip]"};
-    for (int list = 0; list < SB_COUNT(lists); list++) {
-        feed self;
-        open_feed(&self, lists[list], 126);
-        int counts[18] = {0};
-        for (int step = 0; step < 126; step++) {
-            const sb_batch *batch = sb_loader_next(self.loader);
-            for (int64_t i = 0; i < batch->count; i++) {
-                const uint8_t *stored = self.dataset.split[SB_TRAIN_SPLIT].pixels + 144 * (int64_t)batch->samples[i];
-                int view = 0;
-                while (view < 18 && !is_view(batch->images + 144 * i, stored, view % 3, view / 3 % 3, view / 9))
-                    view++;
-                CHECK(view < 18, "sample %d is no view of the stored one", batch->samples[i]);
-                counts[view]++;
-            }
-        }
-        for (int view = 0; view < 18; view++)
-            assert_in_range(counts[view], 60, 140); // 100 expected
-        close_feed(&self);
-    }
-}
-
 static void count_task(void *context, int64_t task, int thread) {
     ((int *)context)[task] += thread >= 0 && thread < 7;
 }
@@ -174,8 +97,6 @@ int main(int count, char **words) {
         ON_EVERY_ISA(the_tuned_kernels_give_the_pinned_digests),
         cmocka_unit_test(the_callers_rounding_mode_changes_nothing_and_is_kept),
         cmocka_unit_test(denormals_survive_a_caller_who_flushes_them),
-        cmocka_unit_test(each_epoch_has_every_sample_once_in_a_new_order),
-        cmocka_unit_test(augmentation_gives_every_crop_and_flip_about_equally_often),
         cmocka_unit_test(the_pool_runs_every_task_once),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

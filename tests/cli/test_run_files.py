@@ -273,7 +273,7 @@ def test_text_from_a_file_cannot_steer_the_terminal():
 
 
 def test_progress_is_a_bar_on_a_terminal_and_plain_lines_elsewhere():
-    last = r"12/12 steps  loss [\d.]+  [\d.]+ steps/s  0:00 left"
+    last = r"12/12 steps  loss [\d.]+  [\d.]+ steps/s  0:00 left  data wait \d+%"
     plain = train("a.db").stderr
     assert re.search(f"^{last}$", plain, re.MULTILINE)
     assert "after 6 steps: test accuracy" in plain

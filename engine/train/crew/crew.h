@@ -52,8 +52,8 @@ sb_status sb_order_step(sb_trainer *trainer) SB_MUST_USE;
 sb_status sb_order_search(sb_trainer *trainer) SB_MUST_USE;
 sb_status sb_order_evaluation(sb_trainer *trainer, sb_data_split split) SB_MUST_USE;
 sb_status sb_order_end(sb_trainer *trainer) SB_MUST_USE;
-// What the other ranks do instead of the loop. `batch` is scratch.
-sb_status sb_follow_orders(sb_trainer *trainer, const sb_sampler *sampler, sb_batch *batch) SB_MUST_USE;
+// What the other ranks do instead of the loop.
+sb_status sb_follow_orders(sb_trainer *trainer, const sb_sampler *sampler) SB_MUST_USE;
 
 // reports.c
 

@@ -40,8 +40,8 @@ static void list_terms(sb_crew *crew, const sb_config *config, const sb_dataset 
         if (!sb_equal(config->resolved.items[i].role, SB_ROLE_PLACEMENT))
             sb_entries_add(arena, terms, config->resolved.items[i]);
     sb_entries_add(arena, terms, (sb_entry){"--steps", sb_arena_format(arena, "%lld", (long long)crew->steps)});
-    for (int i = 0; i < SB_STORED_SPLITS * 2; i++) {
-        const sb_data_record *data = &dataset->records[i / 2][i % 2];
+    for (int i = 0; i < dataset->record_count; i++) {
+        const sb_data_record *data = &dataset->records[i];
         sb_entries_add(arena, terms,
                        (sb_entry){sb_arena_format(arena, "the SHA-256 of the %s", data->name), data->sha256});
     }

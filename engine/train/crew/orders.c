@@ -82,8 +82,7 @@ sb_status sb_order_end(sb_trainer *trainer) {
     return give(trainer, (order){END});
 }
 
-static sb_status follow(sb_trainer *trainer, const sb_sampler *sampler, sb_batch *scratch, sb_loader **loader) {
-    const sb_config *config = trainer->config;
+static sb_status follow(sb_trainer *trainer, const sb_sampler *sampler, sb_loader **loader) {
     const sb_batch *batch = NULL;
     for (;;) {
         order given = {0};
@@ -91,21 +90,21 @@ static sb_status follow(sb_trainer *trainer, const sb_sampler *sampler, sb_batch
         switch (given.kind) {
         case STEP:
             if (!*loader)
-                SB_TRY(sb_loader_create(sampler, (int)config->data.workers, given.step, trainer->crew->steps, loader));
-            batch = sb_loader_next(*loader);
+                SB_TRY(sb_loader_create(sampler, given.step, trainer->crew->steps, loader));
+            SB_TRY(sb_loader_next(*loader, &batch));
             sb_witness_begin_step(trainer->witness, given.step, given.keep);
             SB_TRY(sb_train_step(trainer, batch));
             break;
         case SEARCH: SB_TRY(sb_search_gradient(trainer, batch)); break;
-        case EVALUATE: SB_TRY(sb_evaluate(trainer, sampler, given.split, scratch, &(sb_evaluation){0})); break;
+        case EVALUATE: SB_TRY(sb_evaluate(trainer, sampler, given.split, &(sb_evaluation){0})); break;
         case END: return SB_OK;
         }
     }
 }
 
-sb_status sb_follow_orders(sb_trainer *trainer, const sb_sampler *sampler, sb_batch *batch) {
+sb_status sb_follow_orders(sb_trainer *trainer, const sb_sampler *sampler) {
     sb_loader *loader = NULL;
-    sb_status status = follow(trainer, sampler, batch, &loader);
+    sb_status status = follow(trainer, sampler, &loader);
     sb_loader_destroy(loader);
     return status;
 }
