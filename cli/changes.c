@@ -122,7 +122,7 @@ static sb_status plan_workers(sb_arena *arena, sb_run *base, int attempt, cli_ch
 static sb_status plan_directory_order(sb_arena *arena, sb_run *base, int attempt, cli_change *change) {
     (void)attempt;
     if (!sb_is_pytorch(&base->header))
-        return excuse(change, "the engine lists no directory");
+        return excuse(change, "the engine sorts what it lists");
     *change = (cli_change){"as is", "reversed"};
     put(arena, &change->variables, RECORDER_CHANGE, "listings");
     return SB_OK;

@@ -3,7 +3,6 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "base/numbers.h"
 #include "base/text.h"
 
 // A few twins are a small sample: one more run may part sooner than all of them, and go further.
@@ -46,13 +45,10 @@ static double grain_of(const sb_run *run, const sb_metric_record *metric) {
         fabs(metric->value) >= 1 && fabs(metric->value) < 1e15 && metric->value == (double)(int64_t)metric->value;
     if (sb_is_pytorch(&run->header))
         return *metric->subject && is_count;
-    double share = 1;
-    bool is_held_out = sb_starts_with(metric->name, "validation_") &&
-                       sb_parse_real(sb_entries_value(&run->header.config, "data.validation"), &share);
+    const char *split = sb_starts_with(metric->name, "validation_") ? "validation" : "test";
     for (const sb_data_record *data = run->header.data; data < run->header.data + run->header.data_count; data++)
-        if (sb_ends_with(metric->name, "accuracy") && sb_equal(data->split, is_held_out ? "train" : "test") &&
-            share * (double)data->samples >= 0.5)
-            return 1 / (share * (double)data->samples);
+        if (sb_ends_with(metric->name, "accuracy") && sb_equal(data->split, split) && data->samples > 0)
+            return 1 / (double)data->samples;
     return 0;
 }
 

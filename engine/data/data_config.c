@@ -62,16 +62,21 @@ static const sb_field shapes_detection_fields[] = {
     {0},
 };
 
+static const sb_field photo_fields[] = {
+    {"test", SB_FIELD_REAL, AT(test), "null", .least = 0, .most = 1, .above_least = true, .below_most = true,
+     .role = SB_ROLE_SAMPLES},
+    {"channels", SB_FIELD_INTEGER, AT(channels), "3", .least = 1, .most = 3},
+    {"record_names", SB_FIELD_FLAG, AT(record_names), "true", .role = SB_ROLE_PLACEMENT},
+    {0},
+};
+
 static const sb_field folder_fields[] = {
     {"path", SB_FIELD_PATH, AT(path), NULL, .role = SB_ROLE_PLACEMENT},
     {"train_folder", NAME_OF(SB_TRAIN_SPLIT, SB_IMAGES), .fallback = SB_FIND_IT},
     {"validation_folder", NAME_OF(SB_VALIDATION_SPLIT, SB_IMAGES), .fallback = SB_FIND_IT},
     {"test_folder", NAME_OF(SB_TEST_SPLIT, SB_IMAGES), .fallback = SB_FIND_IT},
-    {"test", SB_FIELD_REAL, AT(test), "null", .least = 0, .most = 1, .above_least = true, .below_most = true,
-     .role = SB_ROLE_SAMPLES},
     {"size", SB_FIELD_PAIR, AT(size), "224", .least = 1, .most = LONGEST_SIDE},
     {"resize", SB_FIELD_INTEGERS, AT(resize), "null", .least = 1, .most = LONGEST_SIDE},
-    {"channels", SB_FIELD_INTEGER, AT(channels), "3", .least = 1, .most = 3},
     {0},
 };
 
@@ -83,11 +88,8 @@ static const sb_field coco_fields[] = {
     {"validation_images", NAME_OF(SB_VALIDATION_SPLIT, SB_IMAGES), .fallback = SB_FIND_IT},
     {"test_annotations", NAME_OF(SB_TEST_SPLIT, SB_LABELS), .fallback = SB_FIND_IT},
     {"test_images", NAME_OF(SB_TEST_SPLIT, SB_IMAGES), .fallback = SB_FIND_IT},
-    {"test", SB_FIELD_REAL, AT(test), "null", .least = 0, .most = 1, .above_least = true, .below_most = true,
-     .role = SB_ROLE_SAMPLES},
     {"size", SB_FIELD_INTEGER, AT(size), "800", .least = 1, .most = LONGEST_SIDE},
     {"max_size", SB_FIELD_INTEGER, AT(max_size), "1333", .least = 1, .most = LONGEST_SIDE},
-    {"channels", SB_FIELD_INTEGER, AT(channels), "3", .least = 1, .most = 3},
     {0},
 };
 
@@ -251,6 +253,7 @@ sb_status sb_read_data_config(sb_schema *schema, const sb_yaml *map, sb_data_con
     const sb_section sections[] = {
         {outline_fields, &parts, SB_ROLE_INPUTS},
         {format_fields[config->format][config->task], config, SB_ROLE_INPUTS},
+        {has_photos(config) ? photo_fields : NULL, config, SB_ROLE_INPUTS},
         {common_fields, config, SB_ROLE_INPUTS},
         {dependent_fields, config, SB_ROLE_INPUTS},
     };

@@ -39,6 +39,7 @@ typedef struct {
     sb_data_task task;
     const char *path;
     const char *files[SB_SPLIT_COUNT][SB_CONTENT_COUNT]; // under the path
+    bool record_names;                                   // of sample files, in the run file
     int64_t samples, test_samples;                       // shapes
 
     double test, validation; // the shares to hold out of the training data; `test` is 0 if it was not given

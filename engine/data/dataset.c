@@ -28,6 +28,13 @@ void sb_hash_labels(sb_sha256 *sha, const sb_source *source, int32_t sample) {
     }
 }
 
+sb_status sb_describe_labels(sb_dataset *dataset, sb_source *source) {
+    sb_sha256 sha = sb_sha256_start();
+    for (int32_t i = 0; i < source->count; i++)
+        sb_hash_labels(&sha, source, i);
+    return sb_dataset_keep_digest(dataset, &sha, &source->records[SB_LABELS].sha256);
+}
+
 void sb_keep_unordered_digest(sb_dataset *dataset, sb_source *source, uint64_t sum) {
     source->records[SB_IMAGES].unordered = source->records[SB_LABELS].unordered =
         sb_arena_format(&dataset->arena, "%016llx", (unsigned long long)sum);
@@ -70,25 +77,60 @@ static void describe_detection(const sb_data_config *config, sb_dataset *dataset
     }
 }
 
-static void list_records(sb_dataset *dataset) {
-    static const char *const contents[SB_CONTENT_COUNT] = {"images", "labels"};
-    for (int split = 0; split < SB_SPLIT_COUNT; split++) {
-        const sb_source *source = &dataset->stored[split];
-        for (int i = 0; source->count > 0 && i < SB_CONTENT_COUNT; i++) {
-            sb_data_record *record = &dataset->records[dataset->record_count++];
-            *record = source->records[i];
-            record->name = sb_arena_format(&dataset->arena, "%s_%s", sb_split_names[split], contents[i]);
-            record->split = sb_split_names[split];
-            record->samples = source->count;
-            record->path = record->path ? sb_anonymous_path(&dataset->arena, record->path) : "";
-            record->file_sha256 = record->file_sha256 ? record->file_sha256 : "";
-        }
+static sb_status record_classes(sb_dataset *dataset) {
+    sb_text lines = {0};
+    for (int64_t i = 0; dataset->class_names && i < dataset->classes; i++) {
+        sb_text_append(&lines, "\n", i > 0);
+        sb_text_append_printable(&lines, dataset->class_names[i]);
     }
+    dataset->stored[SB_TRAIN_SPLIT].records[SB_LABELS].classes = sb_arena_copy(&dataset->arena, sb_text_string(&lines));
+    sb_status status = sb_text_status(&lines);
+    sb_text_release(&lines);
+    return status;
+}
+
+static void add_record(sb_dataset *dataset, sb_data_split split, const char *what, int64_t samples,
+                       sb_data_record record) {
+    record.name = sb_arena_format(&dataset->arena, "%s_%s", sb_split_names[split], what);
+    record.split = sb_split_names[split];
+    record.samples = samples;
+    record.path = record.path ? sb_anonymous_path(&dataset->arena, record.path) : "";
+    record.file_sha256 = record.file_sha256 ? record.file_sha256 : "";
+    dataset->records[dataset->record_count++] = record;
+}
+
+// Of which training samples they are.
+static sb_status record_held_out(sb_dataset *dataset, sb_data_split split) {
+    const sb_samples *samples = &dataset->split[split];
+    sb_data_record record = {.unordered = ""};
+    sb_sha256 sha = sb_sha256_start();
+    for (int64_t i = 0; i < samples->count; i++)
+        sb_sha256_add_integer(&sha, (uint64_t)samples->numbers[i]);
+    SB_TRY(sb_dataset_keep_digest(dataset, &sha, &record.sha256));
+    add_record(dataset, split, "split", samples->count, record);
+    return SB_OK;
+}
+
+static sb_status list_records(sb_dataset *dataset) {
+    static const char *const contents[SB_CONTENT_COUNT] = {"images", "labels"};
+    SB_TRY(record_classes(dataset));
+    for (sb_data_split split = 0; split < SB_SPLIT_COUNT; split++) {
+        const sb_source *source = &dataset->stored[split];
+        for (int i = 0; source->count > 0 && i < SB_CONTENT_COUNT; i++)
+            add_record(dataset, split, contents[i], source->count, source->records[i]);
+        if (dataset->split[split].source != source)
+            SB_TRY(record_held_out(dataset, split));
+    }
+    return SB_OK;
 }
 
 sb_status sb_dataset_load(const sb_data_config *config, uint64_t seed, sb_dataset *dataset) {
     static sb_status (*const loaders[])(const sb_data_config *, sb_dataset *) = {
-        [SB_FORMAT_IDX] = sb_load_idx, [SB_FORMAT_SHAPES] = sb_load_shapes};
+        [SB_FORMAT_IDX] = sb_load_idx,
+        [SB_FORMAT_SHAPES] = sb_load_shapes,
+        [SB_FORMAT_FOLDER] = sb_load_folder,
+        [SB_FORMAT_COCO] = sb_load_coco,
+    };
     *dataset = (sb_dataset){.task = config->task};
     for (int split = 0; split < SB_SPLIT_COUNT; split++)
         dataset->stored[split].config = config;
@@ -98,7 +140,7 @@ sb_status sb_dataset_load(const sb_data_config *config, uint64_t seed, sb_datase
     SB_TRY(check_by_channel(config, "data.mean", &config->mean, dataset->sample.size[2]));
     SB_TRY(check_by_channel(config, "data.std", &config->std, dataset->sample.size[2]));
     SB_TRY(sb_make_splits(config, seed, dataset));
-    list_records(dataset);
+    SB_TRY(list_records(dataset));
     return sb_arena_status(&dataset->arena);
 }
 

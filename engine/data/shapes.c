@@ -16,7 +16,7 @@ enum { MOST_HELD_BYTES = 64 << 20 }; // larger splits are drawn as batches need 
 
 typedef struct {
     int kind, label;
-    int64_t row, column; // of its centre
+    int64_t row, column;  // of its centre
     int64_t down, across; // from there to its edges
     uint32_t brightness[SB_MAX_REALS];
 } figure;
@@ -161,9 +161,12 @@ static sb_status make_classification_source(sb_dataset *dataset, sb_source *sour
 
 static sb_coco_box box_of(const figure *shape) {
     double width = (double)(2 * shape->across + 1), height = (double)(2 * shape->down + 1);
-    return (sb_coco_box){
-        (double)(shape->column - shape->across), (double)(shape->row - shape->down), width, height, width * height,
-        shape->label};
+    return (sb_coco_box){(double)(shape->column - shape->across),
+                         (double)(shape->row - shape->down),
+                         width,
+                         height,
+                         width * height,
+                         shape->label};
 }
 
 static sb_status make_detection_source(sb_dataset *dataset, sb_source *source) {
@@ -201,10 +204,7 @@ static sb_status describe(sb_dataset *dataset, sb_source *source) {
     }
     sb_keep_unordered_digest(dataset, source, hash);
     SB_TRY(sb_dataset_keep_digest(dataset, &sha, &source->records[SB_IMAGES].sha256));
-    sha = sb_sha256_start();
-    for (int32_t i = 0; i < source->count; i++)
-        sb_hash_labels(&sha, source, i);
-    return sb_dataset_keep_digest(dataset, &sha, &source->records[SB_LABELS].sha256);
+    return sb_describe_labels(dataset, source);
 }
 
 sb_status sb_load_shapes(const sb_data_config *config, sb_dataset *dataset) {

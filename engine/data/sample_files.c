@@ -1,0 +1,125 @@
+// Sources whose samples are image files. Each is read at the start for its size and digest, and again whenever a batch
+// needs it; no pixels are kept in between.
+#include "base/files.h"
+#include "base/integers.h"
+#include "base/isa.h"
+#include "base/numbers.h"
+#include "base/pool.h"
+#include "engine/data/formats.h"
+#include "engine/data/layout.h"
+#include "engine/data/view.h"
+
+enum { LARGEST_FILE = 1 << 30, MOST_READERS = 64 };
+
+static sb_status read_file(const char *path, sb_text *content, sb_digest *digest) {
+    SB_TRY(sb_read_file(path, LARGEST_FILE, content));
+    return sb_sha256_of(sb_text_string(content), (size_t)content->length, digest);
+}
+
+static sb_status name_file(sb_status status, const char *path) {
+    return status == SB_OK ? SB_OK : SB_FAIL(status, "%s: %s", path, sb_last_error());
+}
+
+static sb_status read_image(const sb_source *source, int32_t sample, sb_image *image) {
+    const sb_source_file *file = &source->files[sample];
+    sb_text content = {0};
+    sb_digest digest;
+    sb_status status = read_file(file->path, &content, &digest);
+    if (status == SB_OK && memcmp(&digest, &file->digest, sizeof digest) != 0)
+        status = SB_FAIL(SB_INVALID, "%s has changed since the run started", file->path);
+    if (status == SB_OK)
+        status = name_file(sb_image_decode(content.bytes, content.length, source->config->channels, image), file->path);
+    sb_text_release(&content);
+    return status;
+}
+
+// Only a classifier's resize has no cap on the longer side.
+static sb_status check_proportions(const sb_data_config *config, sb_extent stored) {
+    if (config->resize.count != 1)
+        return SB_OK;
+    sb_extent resized = sb_fit_extent(stored, config->resize.value[0], INT64_MAX);
+    if (sb_max(resized.rows, resized.columns) <= SB_MOST_IMAGE_SIDE &&
+        resized.rows * resized.columns <= SB_MOST_IMAGE_PIXELS)
+        return SB_OK;
+    return SB_FAIL(SB_INVALID, "at %lld x %lld pixels it is too narrow to be resized to a shorter side of %lld",
+                   (long long)stored.columns, (long long)stored.rows, (long long)config->resize.value[0]);
+}
+
+// A file that fails keeps its extent of 0.
+static sb_status scan_file(const sb_source *source, int64_t sample) {
+    sb_source_file *file = &source->files[sample];
+    sb_text content = {0};
+    sb_extent extent;
+    sb_status status = read_file(file->path, &content, &file->digest);
+    if (status == SB_OK)
+        status = name_file(sb_image_measure(sb_text_string(&content), content.length, &extent.rows, &extent.columns),
+                           file->path);
+    sb_text_release(&content);
+    SB_TRY(status);
+    SB_TRY(name_file(check_proportions(source->config, extent), file->path));
+    source->extents[sample] = extent;
+    return SB_OK;
+}
+
+static void scan_task(void *context, int64_t task, int thread) {
+    (void)thread;
+    scan_file(context, task);
+}
+
+// The first file that failed is tried again on this thread, which gives its error. If that succeeds, the next is first.
+static sb_status report_failures(sb_arena *arena, const sb_source *source) {
+    sb_status status = SB_OK;
+    sb_tally others = {0};
+    for (int64_t i = 0; i < source->count; i++) {
+        if (source->extents[i].rows == 0 && status == SB_OK)
+            status = scan_file(source, i);
+        else if (source->extents[i].rows == 0)
+            sb_tally_add(&others, source->files[i].name);
+    }
+    if (others.count == 0)
+        return status;
+    return SB_FAIL(status, "%s. Nor can %s be read", sb_last_error(), sb_tally_names(arena, &others));
+}
+
+sb_status sb_scan_files(sb_dataset *dataset, sb_source *source) {
+    if (source->count > INT32_MAX)
+        return SB_FAIL(SB_INVALID, "%s has more than %d images", source->records[SB_IMAGES].path, INT32_MAX);
+    source->read = read_image;
+    source->extents = sb_arena_allocate(&dataset->arena, source->count, sizeof(sb_extent));
+    if (!source->extents)
+        return SB_NO_MEMORY;
+    sb_pool *pool;
+    SB_TRY(sb_pool_create((int)sb_min(sb_max(sb_usable_cores(), source->config->workers), MOST_READERS), &pool));
+    sb_pool_run(pool, source->count, scan_task, source);
+    sb_pool_destroy(pool);
+    return report_failures(&dataset->arena, source);
+}
+
+static sb_status digest_labels(const sb_source *source, int32_t sample, sb_digest *digest) {
+    sb_sha256 sha = sb_sha256_start();
+    sb_hash_labels(&sha, source, sample);
+    return sb_sha256_finish(&sha, digest);
+}
+
+// Names are left out of the digests: a copy with other names in the same order is the same data.
+sb_status sb_describe_files(sb_dataset *dataset, sb_source *source) {
+    sb_sample_file *list = sb_arena_allocate(&dataset->arena, source->count, sizeof *list);
+    if (!list)
+        return SB_NO_MEMORY;
+    uint64_t sum = 0;
+    for (int32_t i = 0; i < source->count; i++) {
+        sb_digest labels;
+        SB_TRY(digest_labels(source, i, &labels));
+        list[i] = (sb_sample_file){source->config->record_names ? source->files[i].name : "",
+                                   sb_sample_file_content(&source->files[i].digest), sb_load_le(labels.bytes, 8)};
+        sum += sb_hash_append(sb_hash_mix(list[i].content), list[i].labels);
+    }
+    source->records[SB_IMAGES].files = list;
+    sb_keep_unordered_digest(dataset, source, sum);
+
+    sb_sha256 sha = sb_sha256_start();
+    for (int32_t i = 0; i < source->count; i++)
+        sb_sha256_add(&sha, &source->files[i].digest, sizeof(sb_digest));
+    SB_TRY(sb_dataset_keep_digest(dataset, &sha, &source->records[SB_IMAGES].sha256));
+    return sb_describe_labels(dataset, source);
+}
