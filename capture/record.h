@@ -16,6 +16,7 @@
 #define SB_ROLE_MODEL "model"           // an argument of a layer
 #define SB_ROLE_NAME "name"             // a layer's, which selects its random stream
 #define SB_ROLE_CONNECTION "connection" // the name of a layer that another reads
+#define SB_ROLE_WEIGHTS "weights"       // which to start from; the engine's is a digest, which no config has
 #define SB_ROLE_FROZEN "frozen"         // picks weights that do not learn
 #define SB_ROLE_SHARDS "shards"
 #define SB_ROLE_OPTIMIZER "optimizer"
@@ -26,7 +27,6 @@
 #define SB_ROLE_PLACEMENT "placement" // none, in exact mode
 // Only in imported runs.
 #define SB_ROLE_PROGRAM "program" // which model or optimizer
-#define SB_ROLE_WEIGHTS "weights" // which to start from
 #define SB_ROLE_PRECISION "precision"
 #define SB_ROLE_DEVICE "device"
 #define SB_ROLE_WORKERS "workers"

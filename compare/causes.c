@@ -142,7 +142,9 @@ bool sb_blame_shards(sb_verdict *verdict, sb_finding *finding) {
 }
 
 bool sb_blame_arguments(sb_verdict *verdict, const char *layer, sb_finding *finding) {
-    return sb_cite_some(verdict, finding, SB_ROLE_MODEL, layer, NULL) &&
+    // The settings of a model's type belong to no one layer.
+    return (sb_cite_some(verdict, finding, SB_ROLE_MODEL, layer, NULL) ||
+            sb_cite_some(verdict, finding, SB_ROLE_MODEL, "", NULL)) &&
            sb_conclude(finding, SB_CAUSE_HYPERPARAMETER,
                        sb_arena_format(&verdict->arena, "%s has other arguments", layer ? layer : "a layer"),
                        "give that layer the same settings in both runs");
@@ -169,9 +171,21 @@ bool sb_blame_names(sb_verdict *verdict, sb_finding *finding) {
                        "give the layer the same name in both runs");
 }
 
+bool sb_blame_weights(sb_verdict *verdict, sb_finding *finding) {
+    return sb_cite(verdict, finding, SB_ROLE_WEIGHTS) &&
+           sb_conclude(finding, SB_CAUSE_WEIGHTS, "the runs start from other weights",
+                       "give both runs the same file as model.weights; sha256sum tells which file is which");
+}
+
+bool sb_blame_frozen(sb_verdict *verdict, sb_finding *finding) {
+    return sb_cite(verdict, finding, SB_ROLE_FROZEN) &&
+           sb_conclude(finding, SB_CAUSE_PROGRAM, "the runs freeze other weights",
+                       "freeze the same weights in both runs");
+}
+
 bool sb_blame_config_of_model(sb_verdict *verdict, sb_finding *finding) {
     if (!sb_blame_layers(verdict, finding) && !sb_blame_arguments(verdict, NULL, finding) &&
-        !sb_blame_names(verdict, finding))
+        !sb_blame_names(verdict, finding) && !sb_blame_frozen(verdict, finding))
         return false;
     finding->confidence = SB_MEDIUM;
     return true;

@@ -140,6 +140,18 @@ static void blame_same_op(sb_verdict *verdict, const sb_scene *at, sb_finding *f
     sb_blame_machine_at_root(verdict, at, finding);
 }
 
+static bool is_loaded(const sb_root *root) {
+    for (int side = 0; side < 2; side++)
+        if (root->op[side] && root->op[side]->phase == SB_PHASE_SETUP && sb_equal(root->op[side]->op, "load"))
+            return true;
+    return false;
+}
+
+static bool has_other_gradients(const sb_root *root) {
+    return sb_root_op(root)->phase >= SB_PHASE_BACKWARD &&
+           (!root->output[0] || !root->output[1] || !sb_equal(root->output[0]->name, root->output[1]->name));
+}
+
 static void blame_op(sb_verdict *verdict, const sb_scene *at, sb_finding *finding) {
     const sb_root *root = &at->root;
     const sb_op_record *op = sb_root_op(root);
@@ -147,6 +159,9 @@ static void blame_op(sb_verdict *verdict, const sb_scene *at, sb_finding *findin
         blame_data(verdict, at, finding);
         return;
     }
+    if ((is_loaded(root) && sb_blame_weights(verdict, finding)) ||
+        (has_other_gradients(root) && sb_blame_frozen(verdict, finding)))
+        return;
     if (op->phase == SB_PHASE_OPTIMIZER && blame_update(verdict, at, finding))
         return;
 
@@ -203,12 +218,29 @@ static bool blame_sharding(sb_verdict *verdict, const sb_scene *at, sb_finding *
     return sb_blame_shards(verdict, finding);
 }
 
+// A frozen weight is in the run digest even if it reaches no loss, and then no op that reads it makes a root.
+static bool blame_idle_weight(sb_verdict *verdict, const sb_scene *at, sb_finding *finding) {
+    const sb_trace *trace = at->trace;
+    for (int64_t i = 0; i < trace[0].op_count && i < trace[1].op_count; i++) {
+        const sb_op_record *a = &trace[0].ops[i], *b = &trace[1].ops[i];
+        if (a->phase != SB_PHASE_SETUP || !sb_equal(a->place, b->place) || a->output_count != 1 || b->output_count != 1)
+            break;
+        sb_scene there = *at;
+        there.root = (sb_root){{a, b}, {&trace[0].outputs[a->first_output], &trace[1].outputs[b->first_output]}};
+        if (!is_loaded(&there.root) || there.root.output[0]->fingerprint.hash == there.root.output[1]->fingerprint.hash)
+            continue;
+        *finding = locate(verdict, &there);
+        return sb_blame_weights(verdict, finding);
+    }
+    return false;
+}
+
 static sb_finding explain_root(sb_verdict *verdict, const sb_scene *at) {
     sb_finding finding;
     if (blame_sharding(verdict, at, &finding))
         return finding;
     if (!sb_root_op(&at->root))
-        return blame_phase(verdict, at);
+        return blame_idle_weight(verdict, at, &finding) ? finding : blame_phase(verdict, at);
     finding = locate(verdict, at);
     blame_op(verdict, at, &finding);
     return finding;

@@ -41,6 +41,8 @@ static sb_status check_size(const sb_node *node, const char *what, const sb_shap
 static sb_status place_parameter(sb_arena *arena, sb_graph *graph, sb_node *node, int index) {
     sb_parameter *parameter = &node->parameters[index];
     SB_TRY(check_size(node, parameter->name, &parameter->shape));
+    parameter->alias = node->alias ? sb_arena_format(arena, "%s.%s", node->alias, parameter->name) : NULL;
+    parameter->is_head = node->is_head;
     parameter->name = sb_arena_format(arena, "%s.%s", node->name, parameter->name);
     if (node->start[index].kind != SB_START_UNSET)
         parameter->start = node->start[index];

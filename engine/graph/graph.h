@@ -25,7 +25,9 @@ typedef struct {
     bool is_buffer; // no gradient reaches it, and it lives in SB_REGION_BUFFERS: running statistics, frozen weights
     bool is_frozen; // a buffer that keeps its first values
     sb_start start;
-    int64_t offset; // in its region; a weight's gradient has the same one
+    const char *alias; // as its node's, or NULL
+    bool is_head;      // as its node's
+    int64_t offset;    // in its region; a weight's gradient has the same one
 } sb_parameter;
 
 typedef struct sb_op sb_op;
@@ -41,6 +43,8 @@ typedef struct {
     const char *path;
     sb_start start[SB_MAX_PARAMETERS]; // in place of the op's own
     bool is_frozen;                    // none of its weights learns
+    const char *alias;                 // its name in another library's files of weights, or NULL
+    bool is_head;                      // its outputs go by the number of classes
 
     // Filled in by sb_graph_build.
     sb_shape shape; // of one sample's output
@@ -54,7 +58,9 @@ typedef struct {
 typedef struct {
     sb_node *nodes; // the loss comes last
     int64_t node_count, node_capacity;
-    sb_patterns frozen; // further weights that do not learn
+    sb_patterns frozen;        // further weights that do not learn
+    const char *trunk_prefix;  // if set, a classifier's file of weights may fill the layers whose names start so
+    const char *alias_warning; // if set, to be told when a file has the aliases
 
     // Filled in by sb_graph_build.
     uint64_t seed;

@@ -14,6 +14,10 @@
     X(normal, 2, 1)                                                                                                    \
     X(relu, 1, 1)                                                                                                      \
     X(relu_gradient, 2, 1)                                                                                             \
+    X(hard_sigmoid, 1, 1)                                                                                              \
+    X(hard_sigmoid_gradient, 2, 1)                                                                                     \
+    X(hard_swish, 1, 1)                                                                                                \
+    X(hard_swish_gradient, 2, 1)                                                                                       \
     X(dropout, 2, 2)                                                                                                   \
     X(squared_distance, 2, 1)                                                                                          \
     X(norm_scale, 2, 2)                                                                                                \

@@ -68,6 +68,28 @@ SB_FORMULA(relu_gradient) {
     out[0] = sb_select(output <= 0.0F, sb_splat(0), gradient);
 }
 
+// A NaN passes.
+SB_FORMULA(hard_sigmoid) {
+    sb_floats ramp = (in[0] + 3.0F) * (1.0F / 6);
+    out[0] = sb_select(ramp <= 0.0F, sb_splat(0), sb_select(ramp >= 1.0F, sb_splat(1), ramp));
+}
+
+SB_FORMULA(hard_sigmoid_gradient) {
+    sb_floats gradient = in[0], x = in[1];
+    out[0] = sb_select((x <= -3.0F) | (x >= 3.0F), sb_splat(0), gradient * (1.0F / 6));
+}
+
+SB_FORMULA(hard_swish) {
+    sb_floats gate;
+    sb_formula_hard_sigmoid(in, c, &gate);
+    out[0] = in[0] * gate;
+}
+
+SB_FORMULA(hard_swish_gradient) {
+    sb_floats gradient = in[0], x = in[1], slope = sb_fma(x, sb_splat(1.0F / 3), sb_splat(0.5F));
+    out[0] = sb_select(x <= -3.0F, sb_splat(0), sb_select(x >= 3.0F, gradient, gradient * slope));
+}
+
 // The output, and the mask that made it.
 SB_FORMULA(dropout) {
     sb_floats x = in[0], draw = in[1], p = c[0], kept_scale = c[1];

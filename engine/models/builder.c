@@ -62,8 +62,8 @@ int64_t sb_add_pair(sb_builder *builder, const sb_op *op, const char *name, int6
 }
 
 int64_t sb_start_with(sb_builder *builder, int64_t node, sb_start weight, sb_start bias) {
-    builder->graph->nodes[node].start[0] = weight;
-    builder->graph->nodes[node].start[1] = bias;
+    sb_node_at(builder, node)->start[0] = weight;
+    sb_node_at(builder, node)->start[1] = bias;
     return node;
 }
 

@@ -24,6 +24,11 @@ int64_t sb_add_layer(sb_builder *builder, const sb_op *op, const char *name, int
 int64_t sb_add_plain(sb_builder *builder, const sb_op *op, const char *name, int64_t input);
 int64_t sb_add_pair(sb_builder *builder, const sb_op *op, const char *name, int64_t first, int64_t second);
 
+// Good until the next layer is added.
+static inline sb_node *sb_node_at(const sb_builder *builder, int64_t node) {
+    return &builder->graph->nodes[node];
+}
+
 // Sets how a node's weight and bias start. Returns the node.
 int64_t sb_start_with(sb_builder *builder, int64_t node, sb_start weight, sb_start bias);
 

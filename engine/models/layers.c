@@ -115,7 +115,8 @@ sb_status sb_read_layers(sb_schema *schema, const sb_yaml *list, const char *pat
     SB_TRY(sb_graph_start(schema->arena, graph));
     for (int64_t i = 0; i < list->count; i++)
         SB_TRY(read_layer(&self, list, path, i));
-    const sb_node *last = &graph->nodes[graph->node_count - 1];
+    sb_node *last = &graph->nodes[graph->node_count - 1];
+    last->is_head = true;
     SB_TRY(sb_graph_add(schema->arena, graph,
                         (sb_node){.op = &sb_cross_entropy_op,
                                   .name = "loss",

@@ -2,14 +2,14 @@
 
 #include "base/integers.h"
 #include "engine/models/layers.h"
+#include "engine/models/mobilenet.h"
 #include "engine/models/resnet.h"
 
 static const sb_model_type *const types[] = {
-    &sb_resnet18,
-    &sb_resnet34,
-    &sb_resnet50,
-    &sb_resnet101,
+    &sb_resnet18, &sb_resnet34, &sb_resnet50, &sb_resnet101, &sb_mobilenet_v3_small, &sb_mobilenet_v3_large,
 };
+
+enum { OWN_SECTIONS = 3 };
 
 // The parts that others read.
 typedef struct {
@@ -30,6 +30,20 @@ static const sb_field common_parts[] = {
     {0},
 };
 
+static const sb_field weights_field[] = {
+    {"weights", SB_FIELD_PATH, offsetof(sb_model, weights), .fallback = "null"},
+    {0},
+};
+
+// The type's or the list's sections, and those that all models have.
+static sb_status read_keys(sb_schema *schema, const sb_section own[OWN_SECTIONS], outline *parts, sb_model *model) {
+    const sb_section sections[] = {
+        own[0], own[1], own[2], {common_parts, parts, NULL}, {weights_field, model, SB_ROLE_PLACEMENT}};
+    SB_TRY(sb_schema_read(schema, model->origin, "model", sections, SB_COUNT(sections)));
+    schema->resolved.count -= !model->weights; // on the list, "null" would be a file of that name
+    return SB_OK;
+}
+
 static sb_status read_type(sb_schema *schema, const sb_yaml *map, outline *parts, sb_model *model) {
     const char *names[SB_COUNT(types) + 1] = {0};
     for (int i = 0; i < SB_COUNT(types); i++)
@@ -42,19 +56,17 @@ static sb_status read_type(sb_schema *schema, const sb_yaml *map, outline *parts
     if (!settings)
         return SB_NO_MEMORY;
     model->settings = settings;
-    const sb_section sections[] = {{type_field, parts, SB_ROLE_CONNECTION},
-                                   {classes_field, model, SB_ROLE_MODEL},
-                                   {model->type->fields, settings, SB_ROLE_MODEL},
-                                   {common_parts, parts, NULL}};
-    return sb_schema_read(schema, map, "model", sections, SB_COUNT(sections));
+    const sb_section sections[OWN_SECTIONS] = {{type_field, parts, SB_ROLE_CONNECTION},
+                                               {classes_field, model, SB_ROLE_MODEL},
+                                               {model->type->fields, settings, SB_ROLE_MODEL}};
+    return read_keys(schema, sections, parts, model);
 }
 
-static sb_status read_list(sb_schema *schema, const sb_yaml *map, outline *parts, sb_graph *graph) {
+static sb_status read_list(sb_schema *schema, outline *parts, sb_model *model, sb_graph *graph) {
     static const sb_field absent_type[] = {{"type", SB_FIELD_NESTED, 0, .fallback = "null"}, {0}};
     sb_yaml *absent;
-    const sb_section sections[] = {
-        {layers_part, parts, NULL}, {absent_type, &absent, NULL}, {common_parts, parts, NULL}};
-    SB_TRY(sb_schema_read(schema, map, "model", sections, SB_COUNT(sections)));
+    const sb_section sections[OWN_SECTIONS] = {{layers_part, parts, NULL}, {absent_type, &absent, NULL}};
+    SB_TRY(read_keys(schema, sections, parts, model));
     return sb_read_layers(schema, parts->layers, "model.layers", graph);
 }
 
@@ -66,7 +78,7 @@ sb_status sb_read_model(sb_schema *schema, const sb_yaml *map, sb_model *model, 
         SB_TRY(read_type(schema, map, &parts, model));
         SB_TRY(sb_graph_start(schema->arena, graph));
     } else {
-        SB_TRY(read_list(schema, map, &parts, graph));
+        SB_TRY(read_list(schema, &parts, model, graph));
     }
     return sb_read_patterns(schema, parts.freeze, "model.freeze", SB_ROLE_FROZEN, &graph->frozen);
 }

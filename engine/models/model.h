@@ -20,7 +20,8 @@ struct sb_model {
     const sb_model_type *type; // NULL for a list of layers
     const void *settings;      // the type's own struct
     const sb_yaml *origin;
-    int64_t classes; // of a type; the data's once it is built, unless the config says
+    const char *weights; // the file to start from, or NULL
+    int64_t classes;     // of a type; the data's once it is built, unless the config says
 };
 
 // A list of layers is in the graph after this, and a type's only after sb_build_model.

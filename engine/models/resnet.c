@@ -54,6 +54,7 @@ void sb_add_resnet_trunk(sb_builder *builder, const sb_resnet *resnet, const cha
                          int64_t ends[SB_RESNET_STAGES]) {
     trunk self = {builder, resnet->frozen_batch_norm ? &sb_frozen_batch_norm_op : &sb_batch_norm_op,
                   .channels = resnet->width};
+    builder->graph->trunk_prefix = prefix;
     bool freezes = builder->freezes;
     builder->freezes = freezes || resnet->frozen_stages > 0;
     self.end = add_conv_and_norm(&self, prefix, 1, input, (sb_conv_shape){resnet->width, 7, 2});
@@ -79,6 +80,7 @@ static sb_status write_classifier(sb_builder *builder, const sb_model *model, co
     int64_t node = sb_add_plain(builder, &sb_global_avg_pool_op, "avgpool", ends[SB_RESNET_STAGES - 1]);
     node = sb_add_plain(builder, &sb_flatten_op, "flatten", node);
     node = sb_add_layer(builder, &sb_linear_op, "fc", node, "features: %lld", (long long)model->classes);
+    sb_node_at(builder, node)->is_head = true;
     sb_add_pair(builder, &sb_cross_entropy_op, "loss", node, SB_LABEL_NODE);
     return SB_OK;
 }

@@ -28,9 +28,44 @@ static const sb_field adam_fields[] = {
     {0},
 };
 
+static const sb_field groups_part[] = {{"groups", SB_FIELD_NESTED, 0, .fallback = "[]"}, {0}};
+static const sb_field match_part[] = {{"match", SB_FIELD_NESTED, 0, .fallback = NULL}, {0}};
+
+static const sb_field group_fields[] = {
+    {"lr", SB_FIELD_REAL, offsetof(sb_weight_group, lr), "null", .least = 0, .most = FLT_MAX},
+    {"weight_decay", SB_FIELD_REAL, offsetof(sb_weight_group, weight_decay), "null", .least = 0, .most = FLT_MAX},
+    {0},
+};
+
+static sb_status read_groups(sb_schema *schema, const sb_yaml *list, sb_optimizer *optimizer) {
+    static const char list_path[] = "train.optimizer.groups";
+    SB_TRY(sb_schema_expect_list(list, list_path, "[{match: fc, lr: 0.01}]"));
+    if (list->count > SB_MOST_GROUPS)
+        return SB_FAIL_AT(list, list_path, "the limit is %d groups, not %lld", SB_MOST_GROUPS, (long long)list->count);
+    optimizer->group_count = list->count;
+    optimizer->groups = sb_arena_allocate(schema->arena, list->count, sizeof *optimizer->groups);
+    if (!optimizer->groups)
+        return SB_NO_MEMORY;
+    for (int64_t i = 0; i < list->count; i++) {
+        sb_weight_group *group = &optimizer->groups[i];
+        *group = (sb_weight_group){.lr = optimizer->lr, .weight_decay = optimizer->weight_decay};
+        sb_yaml *match;
+        const sb_section sections[] = {{match_part, &match, NULL}, {group_fields, group, SB_ROLE_OPTIMIZER}};
+        const char *group_path = sb_arena_format(schema->arena, "%s.%lld", list_path, (long long)i);
+        SB_TRY(sb_schema_read(schema, list->items[i], group_path, sections, SB_COUNT(sections)));
+        SB_TRY(sb_read_patterns(schema, match, sb_arena_format(schema->arena, "%s.match", group_path),
+                                SB_ROLE_OPTIMIZER, &group->match));
+        if (group->match.count == 0)
+            return SB_FAIL_AT(match, group->match.path, "needs at least one pattern");
+    }
+    return SB_OK;
+}
+
 // What is in effect, from the entries after the type. With no decay, AdamW is Adam.
 static void describe(sb_schema *schema, int64_t first_entry, sb_optimizer *optimizer) {
     bool is_adam = optimizer->type == SB_ADAMW && optimizer->weight_decay == 0;
+    for (int64_t i = 0; i < optimizer->group_count; i++)
+        is_adam &= optimizer->groups[i].weight_decay == 0;
     const char *text = sb_arena_format(schema->arena, "type=%s", type_names[is_adam ? SB_ADAM : optimizer->type]);
     for (int64_t i = first_entry; i < schema->resolved.count; i++) {
         const sb_entry *entry = &schema->resolved.items[i];
@@ -54,11 +89,14 @@ sb_status sb_read_optimizer(sb_schema *schema, const sb_yaml *map, sb_optimizer 
     SB_TRY(sb_schema_refuse(schema, map, path, type == SB_SGD ? adam_fields : sgd_fields, type_names[type]));
 
     const char *name;
+    sb_yaml *groups;
     int64_t first_entry = schema->resolved.count;
     const sb_section sections[] = {{type_field, &name, SB_ROLE_OPTIMIZER},
                                    {common_fields, optimizer, SB_ROLE_OPTIMIZER},
-                                   {type == SB_SGD ? sgd_fields : adam_fields, optimizer, SB_ROLE_OPTIMIZER}};
+                                   {type == SB_SGD ? sgd_fields : adam_fields, optimizer, SB_ROLE_OPTIMIZER},
+                                   {groups_part, &groups, NULL}};
     SB_TRY(sb_schema_read(schema, map, path, sections, SB_COUNT(sections)));
+    SB_TRY(read_groups(schema, groups, optimizer));
     if (optimizer->nesterov && (optimizer->momentum == 0 || optimizer->dampening != 0))
         return SB_FAIL_AT(sb_schema_place(map, "nesterov"), "train.optimizer.nesterov",
                           "needs a momentum above 0 and no dampening");
@@ -70,6 +108,30 @@ sb_status sb_read_optimizer(sb_schema *schema, const sb_yaml *map, sb_optimizer 
         sb_schema_set_role(schema, "train.optimizer.dampening", SB_ROLE_IDLE);
     describe(schema, first_entry + 1, optimizer);
     return sb_arena_status(schema->arena);
+}
+
+// The number of groups if it is in none.
+static int64_t group_of(const sb_optimizer *optimizer, const char *weight) {
+    int64_t group = 0;
+    while (group < optimizer->group_count && !sb_patterns_pick(&optimizer->groups[group].match, weight))
+        group++;
+    return group;
+}
+
+sb_status sb_check_groups(sb_arena *arena, const sb_optimizer *optimizer, const sb_graph *graph) {
+    const char **names;
+    SB_TRY(sb_graph_weight_names(arena, graph, false, &names));
+    bool has_weights[SB_MOST_GROUPS + 1] = {0};
+    for (const char **name = names; *name; name++)
+        has_weights[group_of(optimizer, *name)] = true;
+    for (int64_t i = 0; i < optimizer->group_count; i++) {
+        const sb_patterns *match = &optimizer->groups[i].match;
+        SB_TRY(sb_check_patterns(match, names, "weight that learns"));
+        if (!has_weights[i])
+            return SB_FAIL_AT(match->items[0], match->path,
+                              "earlier groups take all that this matches; put it before them");
+    }
+    return SB_OK;
 }
 
 int sb_optimizer_state_count(const sb_optimizer *optimizer) {
@@ -133,7 +195,7 @@ static void write_weight_update(const sb_optimizer *optimizer, const sb_graph *g
     sb_instruction *instruction = sb_map_into(program, formula, SB_LIST(weight, gradient, state[0], state[1]), NULL,
                                               SB_LIST(weight, state[0], state[1]));
     if (instruction)
-        instruction->live_constants = update->constants;
+        instruction->live_constants = update->constants[group_of(optimizer, parameter->name)];
 
     sb_name_output(program, weight, weight.name, SB_PART_WEIGHTS);
     for (int i = 0; i < state_count; i++)
@@ -149,8 +211,8 @@ void sb_write_update(const sb_optimizer *optimizer, double clip_norm, const sb_g
 }
 
 // Worked out in float64 and rounded once, in the order that the formulas read them.
-void sb_set_update_step(const sb_optimizer *optimizer, int64_t step, double lr, sb_update *update) {
-    double decay = optimizer->weight_decay, beta1 = optimizer->betas.value[0], beta2 = optimizer->betas.value[1];
+static void set_constants(const sb_optimizer *optimizer, int64_t step, double lr, double decay, float *constants) {
+    double beta1 = optimizer->betas.value[0], beta2 = optimizer->betas.value[1];
     bool decoupled = optimizer->type == SB_ADAMW;
     // The first momentum is the gradient itself, undamped.
     const double sgd[SB_MAX_CONSTANTS] = {-lr, decay, optimizer->momentum, step == 0 ? 1 : 1 - optimizer->dampening};
@@ -163,5 +225,15 @@ void sb_set_update_step(const sb_optimizer *optimizer, int64_t step, double lr, 
                                            sqrt(1 - sb_power(beta2, step + 1)),
                                            optimizer->eps};
     for (int i = 0; i < SB_MAX_CONSTANTS; i++)
-        update->constants[i] = (float)(optimizer->type == SB_SGD ? sgd[i] : adam[i]);
+        constants[i] = (float)(optimizer->type == SB_SGD ? sgd[i] : adam[i]);
+}
+
+void sb_set_update_step(const sb_optimizer *optimizer, const sb_schedule *schedule, int64_t step, int64_t steps,
+                        sb_update *update) {
+    const sb_weight_group rest = {.lr = optimizer->lr, .weight_decay = optimizer->weight_decay};
+    for (int64_t i = 0; i <= optimizer->group_count; i++) {
+        const sb_weight_group *group = i < optimizer->group_count ? &optimizer->groups[i] : &rest;
+        set_constants(optimizer, step, sb_learning_rate(schedule, group->lr, step, steps), group->weight_decay,
+                      update->constants[i]);
+    }
 }

@@ -64,6 +64,24 @@ static sb_status check_dumps(const sb_training *self) {
     return SB_OK;
 }
 
+// The file's digest joins the config, where all that compares experiments finds it.
+static sb_status open_weights(sb_training *self) {
+    sb_config *config = self->config;
+    const sb_train_options *options = self->options;
+    const char *path = config->model.weights;
+    if (!path)
+        return SB_OK;
+    if (options->replace && options->stem &&
+        sb_is_same_file(path, sb_safetensors_path(&config->arena, options->stem, true)))
+        return SB_FAIL(SB_INVALID,
+                       "--force would overwrite %s, which is model.weights; give the run another name with -o", path);
+    SB_TRY(sb_pretrained_open(&config->arena, &config->model, &config->graph, &self->pretrained));
+    sb_entries_add(
+        &config->arena, &config->resolved,
+        (sb_entry){"model.weights_sha256", sb_digest_hex(&self->pretrained.digest).text, SB_ROLE_WEIGHTS, NULL});
+    return sb_arena_status(&config->arena);
+}
+
 static sb_status name_subjects(sb_training *self) {
     for (sb_data_split split = SB_TEST_SPLIT; split <= SB_VALIDATION_SPLIT; split++) {
         sb_digest subject;
@@ -110,6 +128,8 @@ sb_status sb_prepare_training(sb_training *self) {
     SB_TRY(sb_sampler_start(&self->sampler, &config->data, &self->dataset, config->batch_size, (uint64_t)config->seed));
     SB_TRY(sb_build_model(&config->arena, &config->model, &self->dataset, (uint64_t)config->seed, &config->graph));
     SB_TRY(check_classes(self));
+    SB_TRY(sb_check_groups(&config->arena, &config->optimizer, &config->graph));
+    SB_TRY(open_weights(self));
     SB_TRY(check_smallest_shard(self));
     SB_TRY(check_dumps(self));
     if (options->inspector)
@@ -146,5 +166,8 @@ sb_status sb_plan_training(sb_training *self) {
     if (!options->inspector)
         SB_TRY(sb_plan_evaluation(trainer, &self->sampler));
     SB_TRY(sb_trainer_count_tensors(trainer, full, &self->tensors_per_step));
-    return sb_trainer_allocate(trainer, self->sampler.batch_size);
+    SB_TRY(sb_trainer_allocate(trainer, self->sampler.batch_size));
+    SB_TRY(sb_pretrained_load(&self->pretrained, &self->config->graph, &trainer->runner));
+    sb_pretrained_close(&self->pretrained);
+    return SB_OK;
 }

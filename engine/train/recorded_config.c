@@ -36,14 +36,20 @@ static sb_status fill_list(sb_arena *arena, sb_yaml *list, const char *text) {
     return SB_OK;
 }
 
-// A name or a path stands as the user gave it, and may be "null" or "[1]". All else is in the schema's spelling.
+// Lists of numbers have one entry, so an item with its own is a pattern.
+static bool is_item(const char *key) {
+    const char *dot = strrchr(key, '.');
+    return dot && sb_parse_integer(dot + 1, &(int64_t){0});
+}
+
+// A name, a pattern or a path stands as the user gave it, and may be "null" or "[1]". All else is in the schema's
+// spelling.
 static sb_status fill(sb_arena *arena, sb_yaml *node, const sb_entry *entry) {
-    static const char *const verbatim_roles[] = {SB_ROLE_NAME, SB_ROLE_CONNECTION, SB_ROLE_FROZEN, SB_ROLE_PLACEMENT,
-                                                 NULL};
+    static const char *const verbatim_roles[] = {SB_ROLE_NAME, SB_ROLE_CONNECTION, SB_ROLE_PLACEMENT, NULL};
     const char *text = entry->value;
     if (node->type != SB_YAML_NULL)
         return SB_FAIL_AT(node, entry->key, "this key is in the recorded config twice");
-    if (sb_word_index(entry->role, verbatim_roles) < 0) {
+    if (sb_word_index(entry->role, verbatim_roles) < 0 && !is_item(entry->key)) {
         if (sb_equal(text, "null"))
             return SB_OK;
         if (text[0] == '[' && sb_ends_with(text, "]") && strlen(text) <= LONGEST_LIST)
@@ -68,12 +74,12 @@ static sb_status add_entry(sb_arena *arena, sb_yaml *root, const sb_entry *entry
 }
 
 // The path has lost its user's name, and a relative one its working folder, where the run file most often lies. A
-// wrong guess does no harm, since what counts is the data's digest.
-static const char *find_data(sb_arena *arena, const sb_run *run, const char *recorded) {
+// wrong guess does no harm, since what counts is the content's digest.
+static const char *find_path(sb_arena *arena, const sb_run *run, const char *recorded, bool (*is_there)(const char *)) {
     const char *named = sb_personal_path(arena, recorded);
     const char *guesses[] = {recorded, named, sb_resolve_path(arena, sb_parent_path(arena, run->path), named)};
     for (int i = 0; i < SB_COUNT(guesses); i++)
-        if (sb_is_folder(sb_resolve_path(arena, NULL, guesses[i])))
+        if (is_there(sb_resolve_path(arena, NULL, guesses[i])))
             return guesses[i];
     return recorded;
 }
@@ -88,11 +94,15 @@ sb_status sb_recorded_config(sb_arena *arena, const sb_run *run, sb_yaml **root)
     if (!*root)
         return SB_NO_MEMORY;
     for (int64_t i = 0; i < entries->count; i++)
-        SB_TRY(add_entry(arena, *root, &entries->items[i]));
+        if (!sb_equal(entries->items[i].role, SB_ROLE_WEIGHTS))
+            SB_TRY(add_entry(arena, *root, &entries->items[i]));
 
     sb_yaml *path = sb_yaml_get(sb_yaml_get(*root, "data"), "path");
     if (path && *path->text && strlen(path->text) < PATH_MAX &&
         !sb_equal(sb_entries_value(entries, "data.format"), "shapes"))
-        path->text = find_data(arena, run, path->text);
+        path->text = find_path(arena, run, path->text, sb_is_folder);
+    sb_yaml *weights = sb_yaml_get(sb_yaml_get(*root, "model"), "weights");
+    if (weights && *weights->text && strlen(weights->text) < PATH_MAX)
+        weights->text = find_path(arena, run, weights->text, sb_is_regular_file);
     return sb_arena_status(arena);
 }

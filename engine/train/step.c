@@ -97,7 +97,8 @@ sb_status sb_search_gradient(sb_trainer *trainer, const sb_batch *batch) {
 
 static sb_status update_weights(sb_trainer *trainer, const sb_step_record *record, int64_t *clip_factor) {
     sb_update *update = &trainer->update;
-    sb_set_update_step(&trainer->config->optimizer, record->step, record->lr, update);
+    const sb_config *config = trainer->config;
+    sb_set_update_step(&config->optimizer, &config->schedule, record->step, config->steps, update);
     SB_TRY(sb_runner_run(&trainer->runner, &update->program));
     return update->clip_factor.name ? post_value(trainer, &update->program, update->clip_factor, clip_factor) : SB_OK;
 }

@@ -83,6 +83,10 @@ static sb_status announce(sb_training *self) {
         SB_NOTIFY(self, "warning: %s", self->dataset.warnings.items[i].key);
     if (options->resume)
         sb_announce_resume(self);
+    if (self->pretrained.warning)
+        sb_notify(self, self->pretrained.warning);
+    if (self->pretrained.notice && self->result->steps == 0)
+        sb_notify(self, self->pretrained.notice);
     if (options->ranks)
         sb_report_crew(&self->crew, options->on_notice, options->context);
     SB_TRY(sb_report_choices(&self->trainer, options->on_notice, options->context));
@@ -186,6 +190,7 @@ sb_status sb_train(sb_config *config, const sb_backend *backend, const sb_train_
     sb_trainer_release(&self->trainer);
     sb_witness_release(&self->witness);
     sb_checkpoint_folder_release(&self->checkpoints);
+    sb_pretrained_close(&self->pretrained);
     sb_best_release(&self->best);
     sb_dataset_release(&self->dataset);
     sb_free(self);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "engine/data/loader.h"
+#include "engine/models/pretrained.h"
 #include "engine/train/checkpoint_folder.h"
 #include "engine/train/crew/crew.h"
 #include "engine/train/train.h"
@@ -28,6 +29,7 @@ typedef struct {
 
     sb_dataset dataset;
     sb_sampler sampler;
+    sb_pretrained pretrained;             // open until the memory is taken
     const char *subjects[SB_SPLIT_COUNT]; // of the metrics on each
     sb_loader *loader;
     sb_witness witness;

@@ -67,6 +67,35 @@ int64_t oracle_batch_norm(const oracle_case *c, double *y) {
     return count(c);
 }
 
+int64_t oracle_frozen_batch_norm(const oracle_case *c, double *y) {
+    for (int64_t i = 0; i < count(c); i++) {
+        int64_t channel = i % c->channels;
+        y[i] =
+            (c->x[i] - c->parameter[2][channel]) / sqrt(c->parameter[3][channel] + c->eps) * c->parameter[0][channel] +
+            c->parameter[1][channel];
+    }
+    return count(c);
+}
+
+int64_t oracle_hard_sigmoid(const oracle_case *c, double *y) {
+    for (int64_t i = 0; i < count(c); i++)
+        y[i] = c->x[i] <= -3 ? 0 : c->x[i] >= 3 ? 1 : c->x[i] / 6 + 0.5;
+    return count(c);
+}
+
+int64_t oracle_hard_swish(const oracle_case *c, double *y) {
+    for (int64_t i = 0; i < count(c); i++)
+        y[i] = c->x[i] <= -3 ? 0 : c->x[i] >= 3 ? c->x[i] : c->x[i] * (c->x[i] + 3) / 6;
+    return count(c);
+}
+
+int64_t oracle_gate(const oracle_case *c, double *y) {
+    int64_t sample_size = c->rows * c->columns * c->channels;
+    for (int64_t i = 0; i < count(c); i++)
+        y[i] = c->x[i / sample_size * c->channels + i % c->channels] * c->second[i];
+    return count(c);
+}
+
 int64_t oracle_relu(const oracle_case *c, double *y) {
     for (int64_t i = 0; i < count(c); i++)
         y[i] = fmax(c->x[i], 0);

@@ -14,12 +14,13 @@ typedef struct {
     const float *mask; // dropout's, already scaled
     const int32_t *labels;
 
-    double *x, *second, *parameter[2];
+    double *x, *second, *parameter[4];
 } oracle_case;
 
 // Each returns the number of outputs that it wrote.
 typedef int64_t oracle(const oracle_case *c, double *y);
 oracle oracle_conv, oracle_linear, oracle_batch_norm, oracle_relu, oracle_max_pool, oracle_avg_pool, oracle_dropout,
-    oracle_flatten, oracle_add, oracle_cross_entropy;
+    oracle_flatten, oracle_add, oracle_cross_entropy, oracle_frozen_batch_norm, oracle_hard_sigmoid, oracle_hard_swish,
+    oracle_gate;
 
 void oracle_moments(const oracle_case *c, int64_t channel, double *mean, double *variance);

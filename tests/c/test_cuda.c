@@ -123,6 +123,8 @@ TEST(training_gives_the_pinned_digests) {
     sb_backend *gpu = gpu_or_skip(SB_MODE_EXACT);
     OK(sb_check_known_answers(gpu));
     expect_pinned("residual", gpu, NULL);
+    expect_pinned("resnet", gpu, NULL);
+    expect_pinned("mobilenet", gpu, NULL);
     expect_pinned("small", gpu, NULL);
     sb_backend_destroy(gpu);
 }

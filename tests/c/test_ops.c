@@ -49,7 +49,8 @@ static const sb_node *build_node(rig *self, sb_shape sample) {
     OK(sb_schema_expand_variants(&self->arena, list, sb_layer_short_key));
     OK(sb_read_layers(&schema, list, "layers", &self->graph));
     OK(sb_graph_build(&self->arena, &self->graph, sample, 7));
-    return &self->graph.nodes[self->text ? SB_FIRST_LAYER : self->graph.node_count - 1];
+    bool is_gate = self->truth == oracle_gate; // which comes after the layer that makes its factors
+    return &self->graph.nodes[self->text ? SB_FIRST_LAYER + is_gate : self->graph.node_count - 1];
 }
 
 static void write_program(rig *self, const sb_node *node) {
@@ -57,6 +58,8 @@ static void write_program(rig *self, const sb_node *node) {
     *layer = (sb_layer){.program = &self->program, .node = node, .kind = &self->kind, .wants_gradient = {true, true}};
     layer->in[0] = layer->in[1] = sb_source_value(&self->graph, SB_INPUT_NODE, self->c.samples);
     layer->in[1].buffer = SB_REGION_OPTIMIZER;
+    if (node->op == &sb_gate_op)
+        layer->in[0] = sb_reshaped(layer->in[0], SB_SHAPE(self->c.samples, 1, 1, self->c.channels));
     if (!self->text)
         layer->in[1] = sb_source_value(&self->graph, SB_LABEL_NODE, self->c.samples);
     for (int i = 0; i < node->parameter_count; i++) {
@@ -101,7 +104,10 @@ static void run_op(rig *self, const sb_backend *backend, float shift, float scal
     fill_region(self, SB_REGION_OPTIMIZER, second, count);
     fill_region(self, SB_REGION_WEIGHTS, random_floats(&self->arena, weights), weights);
     fill_region(self, SB_REGION_GRADIENTS, random_floats(&self->arena, weights), weights);
-    fill_region(self, SB_REGION_BUFFERS, allocate(&self->arena, buffers, sizeof(float)), buffers);
+    fill_region(self, SB_REGION_BUFFERS,
+                node->op == &sb_frozen_batch_norm_op ? random_floats(&self->arena, buffers)
+                                                     : allocate(&self->arena, buffers, sizeof(float)),
+                buffers);
     fill_region(self, SB_REGION_OTHER_GRADIENTS, dy, sb_shape_count(&self->layer.out.tensor.shape));
     void *memory;
     OK(sb_runner_prepare(&self->runner, &self->program));
@@ -114,7 +120,7 @@ static void run_op(rig *self, const sb_backend *backend, float shift, float scal
     c->labels = labels;
     c->x = widen(self, x, count);
     c->second = widen(self, second, count);
-    for (int i = 0; i < node->parameter_count && i < 2; i++)
+    for (int i = 0; i < node->parameter_count; i++)
         c->parameter[i] =
             widen(self, read_value(self, self->layer.parameter[i]), sb_shape_count(&node->parameters[i].shape));
     if (node->op == &sb_dropout_op)
@@ -171,7 +177,7 @@ static void check_against_oracle(rig *self, double tolerance) {
     check_gradient(self, "input", layer->in_gradient[0], self->c.x, tolerance);
     if (layer->node->op->second_key)
         check_gradient(self, "second input", layer->in_gradient[1], self->c.second, tolerance);
-    for (int i = 0; i < layer->node->parameter_count && i < 2; i++)
+    for (int i = 0; sb_learns(layer, i); i++)
         check_gradient(self, layer->node->parameters[i].name, layer->parameter_gradient[i], self->c.parameter[i],
                        tolerance);
 }
@@ -302,6 +308,29 @@ TEST(relu_flatten_and_add_agree) {
     }
 }
 
+// The variances are random too, so eps must make up for those below zero.
+TEST(frozen_batch_norm_agrees) {
+    for (int i = 0; i < SB_COUNT(shapes); i++) {
+        oracle_case c = shapes[i];
+        c.eps = 2;
+        check("{frozen_batch_norm: {eps: 2}}", oracle_frozen_batch_norm, c);
+    }
+}
+
+TEST(hard_activations_agree_on_both_sides_of_their_bends) {
+    for (int i = 0; i < SB_COUNT(shapes); i++) {
+        check_varied("hard_sigmoid", oracle_hard_sigmoid, shapes[i], (variation){.scale = 5});
+        check_varied("hard_swish", oracle_hard_swish, shapes[i], (variation){.scale = 5});
+    }
+}
+
+TEST(gate_agrees) {
+    for (int i = 0; i < SB_COUNT(shapes); i++)
+        if (shapes[i].rows > 0)
+            check("global_avg_pool, {gate: input}", oracle_gate, shapes[i]);
+    check("global_avg_pool, {gate: input}", oracle_gate, (oracle_case){2, 33, 35, 5}); // a sum of several chunks
+}
+
 static void check_mask(rig *self) {
     int64_t count = sb_shape_count(&self->layer.out.tensor.shape), dropped = 0;
     for (int64_t i = 0; i < count; i++) {
@@ -346,6 +375,9 @@ int main(int count, char **words) {
         cmocka_unit_test(batch_norm_keeps_the_variance_of_inputs_far_from_zero),
         cmocka_unit_test(pools_agree),
         cmocka_unit_test(relu_flatten_and_add_agree),
+        cmocka_unit_test(frozen_batch_norm_agrees),
+        cmocka_unit_test(hard_activations_agree_on_both_sides_of_their_bends),
+        cmocka_unit_test(gate_agrees),
         cmocka_unit_test(dropout_agrees_and_drops_its_share),
         cmocka_unit_test(cross_entropy_agrees),
     };

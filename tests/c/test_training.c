@@ -11,6 +11,8 @@ TEST(the_reference_kernels_give_the_pinned_digests) {
     sb_backend *backend;
     OK(sb_reference_backend(&backend));
     expect_pinned("residual", backend, NULL);
+    expect_pinned("resnet", backend, NULL);
+    expect_pinned("mobilenet", backend, NULL);
     expect_pinned("small", backend, NULL);
     sb_backend_destroy(backend);
 }

@@ -1,0 +1,6 @@
+// MobileNetV3, with torchvision's layers, names and starting weights.
+#pragma once
+
+#include "engine/models/model.h"
+
+extern const sb_model_type sb_mobilenet_v3_small, sb_mobilenet_v3_large;
