@@ -199,8 +199,8 @@ static sb_status settle_detection_sizes(sb_schema *schema, const sb_data_config 
     return SB_OK;
 }
 
-static bool has_photos(const sb_data_config *config) {
-    return config->format == SB_FORMAT_FOLDER || config->format == SB_FORMAT_COCO;
+static bool has_photos(sb_data_format format) {
+    return format == SB_FORMAT_FOLDER || format == SB_FORMAT_COCO;
 }
 
 static sb_status check_together(sb_schema *schema, sb_data_config *config) {
@@ -209,11 +209,35 @@ static sb_status check_together(sb_schema *schema, sb_data_config *config) {
     if (config->folds > 0 && config->fold >= config->folds)
         return SB_FAIL_AT_DATA(config, "fold", "the %lld folds are numbered from 0 to %lld", (long long)config->folds,
                                (long long)config->folds - 1);
-    if (has_photos(config) && config->channels == 2)
+    if (has_photos(config->format) && config->channels == 2)
         return SB_FAIL_AT_DATA(config, "channels", "must be 1 for grey or 3 for RGB");
     if (config->task == SB_DETECTION)
         return settle_detection_sizes(schema, config);
     return config->format == SB_FORMAT_FOLDER ? settle_resize(schema, config) : SB_OK;
+}
+
+static bool has_key(const sb_field *fields, const char *key) {
+    for (; fields && fields->key; fields++)
+        if (sb_equal(fields->key, key))
+            return true;
+    return false;
+}
+
+static bool format_has_key(sb_data_format format, const char *key) {
+    return has_key(format_fields[format][SB_CLASSIFICATION], key) ||
+           has_key(format_fields[format][SB_DETECTION], key) || (has_photos(format) && has_key(photo_fields, key));
+}
+
+// As an unknown key, it would draw attention from a format that is wrong or was left out.
+static sb_status refuse_foreign_key(sb_arena *arena, sb_data_format format, const sb_yaml *item) {
+    const char *owners = "";
+    for (sb_data_format other = 0; format_names[other]; other++)
+        if (format_has_key(other, item->key))
+            owners = sb_arena_format(arena, "%s%s%s", owners, *owners ? ", " : "", format_names[other]);
+    if (!*owners || format_has_key(format, item->key))
+        return SB_OK;
+    return SB_FAIL_AT(item, sb_arena_format(arena, "data.%s", item->key), "the format %s has no such key; it is for %s",
+                      format_names[format], owners);
 }
 
 static sb_status read_format(sb_schema *schema, const sb_yaml *map, sb_data_config *config) {
@@ -221,6 +245,8 @@ static sb_status read_format(sb_schema *schema, const sb_yaml *map, sb_data_conf
     SB_TRY(sb_schema_choose(schema, map, "data", "format", format_names, "idx", &format));
     SB_TRY(sb_schema_choose(schema, map, "data", "task", task_names, task_names[format == SB_FORMAT_COCO], &task));
     *config = (sb_data_config){.origin = map, .format = format, .task = task};
+    for (int64_t i = 0; i < map->count; i++)
+        SB_TRY(refuse_foreign_key(schema->arena, format, map->items[i]));
     if (format_fields[format][task])
         return SB_OK;
     return SB_FAIL_AT_DATA(config, "task", "the format '%s' is for %s only", format_names[format], task_names[!task]);
@@ -232,7 +258,7 @@ sb_status sb_read_data_config(sb_schema *schema, const sb_yaml *map, sb_data_con
     int normalization;
     SB_TRY(read_format(schema, map, config));
     SB_TRY(sb_schema_choose(schema, map, "data", "normalize", normalizations, "none", &normalization));
-    int workers = has_photos(config) ? (int)sb_min(sb_usable_cores(), MOST_DEFAULT_WORKERS) : 1;
+    int workers = has_photos(config->format) ? (int)sb_min(sb_usable_cores(), MOST_DEFAULT_WORKERS) : 1;
 
     // `normalize` only gives defaults, and is not listed: the numbers are.
     const sb_field outline_fields[] = {
@@ -253,7 +279,7 @@ sb_status sb_read_data_config(sb_schema *schema, const sb_yaml *map, sb_data_con
     const sb_section sections[] = {
         {outline_fields, &parts, SB_ROLE_INPUTS},
         {format_fields[config->format][config->task], config, SB_ROLE_INPUTS},
-        {has_photos(config) ? photo_fields : NULL, config, SB_ROLE_INPUTS},
+        {has_photos(config->format) ? photo_fields : NULL, config, SB_ROLE_INPUTS},
         {common_fields, config, SB_ROLE_INPUTS},
         {dependent_fields, config, SB_ROLE_INPUTS},
     };

@@ -28,8 +28,10 @@ static sb_status find_file(sb_arena *arena, const sb_data_config *config, const 
         if (sb_path_exists(*path) && !sb_is_folder(*path))
             return sb_arena_status(arena);
     }
+    const sb_yaml *format = sb_yaml_get(config->origin, "format");
     return SB_FAIL(SB_INVALID, "the data file %s is missing, with or without .gz%s",
-                   sb_resolve_path(arena, config->path, name), sb_path_advice(config));
+                   sb_resolve_path(arena, config->path, name),
+                   format && format->text ? sb_path_advice(config) : "; for photos, set data.format to folder or coco");
 }
 
 // Reads up to `count` bytes, and fewer only at the end of the file.

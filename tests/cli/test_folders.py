@@ -216,6 +216,8 @@ def test_a_bad_link_is_named(target, message):
         ("data.test_folder=tset", "data.test_folder: set/tset is missing"),
         ("data.train_folder=none", "there is set/val, but no train/"),
         ("data.test=0.1", "data.test: the data has a test split of its own, in set/val"),
+        ("data.format=null", "data.size: the format idx has no such key; it is for shapes, folder, coco"),
+        ("data.format=null data.size=null", "for photos, set data.format to folder or coco"),
         ("data.fold=1", "data.fold: needs data.folds"),
         ("data.folds=3 data.fold=3", "the 3 folds are numbered from 0 to 2"),
         ("data.folds=30 data.fold=20", "data.folds: leaves none of the 18 samples to validate on"),
