@@ -1,6 +1,7 @@
 #include "engine/coco/entries.h"
 
 #define BYTE_ORDER_MARK "\xEF\xBB\xBF"
+#define CUT_SHORT "the file ends too soon"
 
 typedef struct {
     const char *path, *start, *at, *end; // the text has a terminator
@@ -23,11 +24,11 @@ static bool skip(cursor *self, char mark) {
 
 static sb_status fail_syntax(const cursor *self, const char *problem) {
     return SB_FAIL(SB_INVALID, "%s:%lld: not valid JSON at byte %lld: %s", self->path, line_of(self),
-                   (long long)(self->at - self->start), self->at < self->end ? problem : "the file ends too soon");
+                   (long long)(self->at - self->start), problem);
 }
 
 static sb_status expect(cursor *self, char mark, const char *problem) {
-    return skip(self, mark) ? SB_OK : fail_syntax(self, problem);
+    return skip(self, mark) ? SB_OK : fail_syntax(self, self->at < self->end ? problem : CUT_SHORT);
 }
 
 static sb_status parse(cursor *self, json_t **value) {
@@ -36,7 +37,9 @@ static sb_status parse(cursor *self, json_t **value) {
     self->at += error.position > 0 ? error.position : 0;
     if (*value)
         return SB_OK;
-    return *error.text ? fail_syntax(self, error.text) : SB_FAIL_MEMORY();
+    if (!*error.text)
+        return SB_FAIL_MEMORY();
+    return fail_syntax(self, json_error_code(&error) == json_error_premature_end_of_input ? CUT_SHORT : error.text);
 }
 
 static sb_status visit_list(cursor *self, const sb_json_list *list) {
@@ -89,7 +92,8 @@ sb_status sb_json_visit_lists(const char *path, const sb_text *content, const sb
     if (sb_starts_with(text, BYTE_ORDER_MARK))
         self.at += strlen(BYTE_ORDER_MARK);
     if (!skip(&self, '{'))
-        return SB_FAIL(SB_INVALID, "%s is not a JSON object with a list of '%s'", path, lists->key);
+        return SB_FAIL(SB_INVALID, "%s does not begin with '{', so it is not a JSON object with a list of '%s'", path,
+                       lists->key);
     unsigned seen = 0;
     if (!skip(&self, '}')) {
         do

@@ -38,7 +38,8 @@ static sb_status refuse(const char *key, const json_t *value, const char *expect
     if (!value)
         return SB_FAIL(SB_INVALID, "it has no '%s'", key);
     sb_text text = {0};
-    if (sb_json_write(json_deep_copy(value), JSON_ENCODE_ANY | JSON_ENSURE_ASCII, &text) == SB_OK)
+    if (sb_json_write(json_deep_copy(value), JSON_ENCODE_ANY | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(15), &text) ==
+        SB_OK)
         sb_set_error("'%s' is %.80s, not %s", key, sb_text_string(&text), expected);
     sb_text_release(&text);
     return SB_INVALID;

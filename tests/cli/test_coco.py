@@ -122,6 +122,7 @@ def test_a_file_of_another_kind_says_so():
         (text.encode("utf-16"), "UTF-16"),
         (text.replace("bee", "bée").encode("latin-1"), "0xe9"),
         (text[:300].encode(), "ends too soon"),
+        ((text[:-2] + ",}").encode(), "unexpected token near '}'"),
         (2 * text.encode(), "more after the object"),
         (text.replace('"year":', '"images": [], "year"').encode(), "a key and ':' expected"),
         (text.replace('"year"', '"images": [], "year"').encode(), "'images' comes twice"),
