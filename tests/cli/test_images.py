@@ -175,7 +175,9 @@ def test_a_resized_part_equals_pillows(mode, channels):
         cases += [(top, left, random.randint(1, 121 - top), random.randint(1, 151 - left), *random.randint(1, 90, 2))]
     for case in cases:
         top, left, rows, columns, *size = case
-        expected = image.crop((left, top, left + columns, top + rows)).resize(size[::-1], Image.BILINEAR)
+        # A pass at a time, since Pillow 13 chooses their order by the sizes.
+        halfway = image.crop((left, top, left + columns, top + rows)).resize((size[1], rows), Image.BILINEAR)
+        expected = halfway.resize(size[::-1], Image.BILINEAR)
         assert np.array_equal(decode(content, channels, *case), np.atleast_3d(expected)), case
 
 
