@@ -139,18 +139,13 @@ const char *sb_name_sample_file(sb_arena *arena, const sb_sample_file *files, in
     return *files[number].path ? files[number].path : sb_arena_format(arena, "sample %lld", (long long)number);
 }
 
-const char *sb_describe_other_files(sb_arena *arena, const sb_run *run, const sb_data_record *here) {
+const char *sb_describe_file_changes(sb_arena *arena, sb_file_changes copies) {
     static const char *const words[] = {[SB_FILE_ONLY_IN_FIRST] = "is missing",
                                         [SB_FILE_ONLY_IN_SECOND] = "is new",
                                         [SB_FILE_CONTENT] = "has other content",
                                         [SB_FILE_LABELS] = "has other labels",
                                         [SB_FILE_MOVED] = "comes at another place in the order"};
-    const sb_data_record *there = sb_find_data(&run->header, here->name);
-    if (!there || !there->lists_files || !here->files)
-        return "";
-    sb_file_changes copies = {{NULL, here->files}, {there->samples, here->samples}};
-    if (sb_run_read_files(run, there, arena, &copies.files[0]) != SB_OK ||
-        sb_find_file_changes(arena, &copies) != SB_OK || copies.change_count == 0)
+    if (sb_find_file_changes(arena, &copies) != SB_OK || copies.change_count == 0)
         return "";
     const sb_file_change *first = copies.changes;
     int side = first->number[1] >= 0;
@@ -160,4 +155,12 @@ const char *sb_describe_other_files(sb_arena *arena, const sb_run *run, const sb
     return more == 0
                ? text
                : sb_arena_format(arena, "%s, and %lld more file%s", text, more, more == 1 ? " differs" : "s differ");
+}
+
+const char *sb_describe_other_files(sb_arena *arena, const sb_run *run, const sb_data_record *here) {
+    const sb_data_record *there = sb_find_data(&run->header, here->name);
+    const sb_sample_file *files;
+    if (!there || !here->files || sb_run_read_files(run, there, arena, &files) != SB_OK || !files)
+        return "";
+    return sb_describe_file_changes(arena, (sb_file_changes){{files, here->files}, {there->samples, here->samples}});
 }

@@ -32,6 +32,8 @@ sb_status sb_find_file_changes(sb_arena *arena, sb_file_changes *copies) SB_MUST
 // Its path, or "sample 17" if that is not on record.
 const char *sb_name_sample_file(sb_arena *arena, const sb_sample_file *files, int64_t number);
 
-// For refusing data that is not a run's: "bees/7.jpg has other content, and 2 more files differ". It is "" if that
-// cannot be told, since only one of the two lists files, or since the run's list cannot be read.
+// For refusing data: how the second copy departs from the first, as "bees/7.jpg has other content, and 2 more files
+// differ". It is "" if nothing does, or if memory runs out.
+const char *sb_describe_file_changes(sb_arena *arena, sb_file_changes copies);
+// The same, against a run's copy; also "" unless both list their files.
 const char *sb_describe_other_files(sb_arena *arena, const sb_run *run, const sb_data_record *here);

@@ -4,7 +4,7 @@
 
 #include <stdint.h>
 
-#include "base/error.h"
+#include "base/entries.h"
 
 typedef struct {
     uint8_t *pixels; // dense [row, column, channel]
@@ -35,3 +35,5 @@ void sb_image_release(sb_image *image);
 // Fills `target`, whose pixels and size are the caller's and whose channels are the source's, with that part of the
 // source, resized bilinearly with antialiasing. Pixels outside the part play no role, as if it were cropped first.
 sb_status sb_image_resize(const sb_image *source, sb_rectangle part, const sb_image *target) SB_MUST_USE;
+
+void sb_describe_image_libraries(sb_arena *arena, sb_entries *environment);

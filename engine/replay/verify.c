@@ -1,6 +1,7 @@
 #include "engine/replay/verify.h"
 
 #include "base/integers.h"
+#include "capture/file_changes.h"
 #include "engine/kernels/contract.h"
 
 enum { MOST_REASONS = 4 };
@@ -91,6 +92,9 @@ static void compare_data(inquiry *self) {
                 give_reason(self, sb_arena_format(&self->arena, "%s is not the run's %s", mine->path, mine->name));
         }
     }
+    const char *change = sb_describe_other_files(&self->arena, self->of->run, &self->of->dataset->records[SB_IMAGES]);
+    if (*change)
+        give_reason(self, change);
     if (self->reason_count > 0)
         give_reason(self, "give the folder that holds the run's data with --set data.path=FOLDER");
 }

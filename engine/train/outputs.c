@@ -16,6 +16,8 @@ static void describe_environment(sb_training *self) {
         sb_entries_add(arena, &self->environment,
                        (sb_entry){"kernels_from", sb_digest_hex(&pinned->digest).text, SB_ROLE_PLACEMENT, NULL});
     sb_describe_machine(arena, &self->environment);
+    if (self->dataset.records[SB_IMAGES].files)
+        sb_describe_image_libraries(arena, &self->environment);
     for (int64_t i = 0; i < self->crew.environment.count; i++)
         sb_entries_add(arena, &self->environment, self->crew.environment.items[i]);
 }

@@ -4,6 +4,7 @@
 #include "base/files.h"
 #include "base/numbers.h"
 #include "capture/environment.h"
+#include "capture/file_changes.h"
 #include "engine/kernels/contract.h"
 #include "engine/train/training.h"
 
@@ -32,13 +33,21 @@ static sb_status check_config(const sb_config *config, const sb_run *run) {
     return SB_OK;
 }
 
+static sb_status refuse_data(const sb_dataset *dataset, const sb_run *run, int record) {
+    const sb_data_record *now = &dataset->records[record];
+    sb_arena arena = {0};
+    const char *change = sb_describe_other_files(&arena, run, now - record % SB_CONTENT_COUNT + SB_IMAGES);
+    sb_status status =
+        REFUSE(run, "%s%sthe %s are not those that it was started with; %s", now->path, *now->path ? ": " : "",
+               now->name, *change ? change : "'samebits show' lists their SHA-256");
+    sb_arena_release(&arena);
+    return status;
+}
+
 static sb_status check_data(const sb_dataset *dataset, const sb_run *run) {
-    for (int i = 0; i < dataset->record_count; i++) {
-        const sb_data_record *now = &dataset->records[i];
-        if (i >= run->header.data_count || !sb_equal(now->sha256, run->header.data[i].sha256))
-            return REFUSE(run, "%s%sthe %s are not those that it was started with; 'samebits show' lists their SHA-256",
-                          now->path, *now->path ? ": " : "", now->name);
-    }
+    for (int i = 0; i < dataset->record_count; i++)
+        if (i >= run->header.data_count || !sb_equal(dataset->records[i].sha256, run->header.data[i].sha256))
+            return refuse_data(dataset, run, i);
     if (dataset->record_count < run->header.data_count)
         return REFUSE(run, "it was started with %s, which the data now lacks",
                       run->header.data[dataset->record_count].name);

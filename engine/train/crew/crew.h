@@ -45,6 +45,11 @@ void sb_report_crew(sb_crew *crew, sb_notice_callback *notify, void *context);
 // As sb_ranks_wait. A failure closes the link, which frees the GPU of its work.
 sb_status sb_crew_wait(sb_crew *crew, sb_status started) SB_MUST_USE;
 
+// other_files.c
+
+// Every rank calls this. Rank 0 learns how that rank's sample files depart from its own, or gets "".
+sb_status sb_crew_find_other_file(sb_crew *crew, const sb_dataset *dataset, int rank, const char **change) SB_MUST_USE;
+
 // orders.c
 
 // These do nothing but on rank 0 of a crew. A step is the one that the witness has begun.

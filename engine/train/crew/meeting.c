@@ -17,6 +17,7 @@ typedef struct {
 } introduction;
 
 typedef struct {
+    int dissenter; // the first rank with other terms, or 0
     bool by_nccl;
     sb_nccl_id id;
 } decision;
@@ -114,18 +115,33 @@ static const char *term_value(const introduction *rank, const char *key) {
     return term ? term->value : "not set";
 }
 
-static sb_status check_terms(const sb_ranks *ranks, const introduction *all) {
-    for (int rank = 1; rank < ranks->seat.size; rank++) {
-        const sb_entry *term = first_other(&all[rank].terms, &all[0].terms);
-        term = term ? term : first_other(&all[0].terms, &all[rank].terms);
-        if (term)
-            return SB_FAIL(SB_INVALID,
-                           "the ranks would not train the same thing: %s is %s for %s, and %s for %s. Give every host "
-                           "the same config and data",
-                           term->key, term_value(&all[rank], term->key), sb_name_rank(ranks, rank).text,
-                           term_value(&all[0], term->key), sb_name_rank(ranks, 0).text);
-    }
-    return SB_OK;
+static const sb_entry *other_term(const introduction *all, int rank) {
+    const sb_entry *term = first_other(&all[rank].terms, &all[0].terms);
+    return term ? term : first_other(&all[0].terms, &all[rank].terms);
+}
+
+static int find_dissenter(const introduction *all, int size) {
+    for (int rank = 1; rank < size; rank++)
+        if (other_term(all, rank))
+            return rank;
+    return 0;
+}
+
+// The other ranks go on, until rank 0 dismisses them.
+static sb_status refuse_terms(sb_crew *crew, const sb_dataset *dataset, const introduction *all, int rank) {
+    const sb_ranks *ranks = crew->ranks;
+    const char *change;
+    SB_TRY(sb_crew_find_other_file(crew, dataset, rank, &change));
+    if (!sb_leads(ranks))
+        return SB_OK;
+    const char *key = other_term(all, rank)->key;
+    sb_rank_name name = sb_name_rank(ranks, rank), leader = sb_name_rank(ranks, 0);
+    const char *difference =
+        *change ? sb_arena_format(&crew->arena, "for %s, against %s, %s", name.text, leader.text, change)
+                : sb_arena_format(&crew->arena, "%s is %s for %s, and %s for %s", key, term_value(&all[rank], key),
+                                  name.text, term_value(&all[0], key), leader.text);
+    return SB_FAIL(SB_INVALID, "the ranks would not train the same thing: %s. Give every host the same config and data",
+                   difference);
 }
 
 // NULL if nothing stands in NCCL's way, and "" if nobody would expect it.
@@ -216,13 +232,15 @@ sb_status sb_crew_meet(sb_crew *crew, const sb_config *config, const sb_dataset 
     decision made = {0};
     const char *obstacle = "";
     if (sb_leads(ranks)) {
-        SB_TRY(check_terms(ranks, all));
+        made.dissenter = find_dissenter(all, ranks->seat.size);
         obstacle = find_obstacle(crew, all);
-        made.by_nccl = !obstacle;
+        made.by_nccl = !obstacle && !made.dissenter;
         if (made.by_nccl && nccl)
             SB_TRY(nccl->make_id(&made.id));
     }
     SB_TRY(sb_ranks_broadcast(ranks, &made, sizeof made));
+    if (made.dissenter)
+        SB_TRY(refuse_terms(crew, dataset, all, made.dissenter));
     SB_TRY(open_link(crew, backend, nccl, &made));
     if (sb_leads(ranks))
         describe_crew(crew, all, obstacle);
