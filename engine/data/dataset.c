@@ -124,14 +124,14 @@ static sb_status list_records(sb_dataset *dataset) {
     return SB_OK;
 }
 
-sb_status sb_dataset_load(const sb_data_config *config, uint64_t seed, sb_dataset *dataset) {
+sb_status sb_dataset_load(const sb_data_config *config, uint64_t seed, sb_data_listener listener, sb_dataset *dataset) {
     static sb_status (*const loaders[])(const sb_data_config *, sb_dataset *) = {
         [SB_FORMAT_IDX] = sb_load_idx,
         [SB_FORMAT_SHAPES] = sb_load_shapes,
         [SB_FORMAT_FOLDER] = sb_load_folder,
         [SB_FORMAT_COCO] = sb_load_coco,
     };
-    *dataset = (sb_dataset){.task = config->task};
+    *dataset = (sb_dataset){.listener = listener, .task = config->task};
     for (int split = 0; split < SB_SPLIT_COUNT; split++)
         dataset->stored[split].config = config;
     SB_TRY(loaders[config->format](config, dataset));

@@ -17,9 +17,16 @@ static inline int32_t sb_sample_number(const sb_samples *samples, int64_t index)
     return samples->numbers ? samples->numbers[index] : (int32_t)index;
 }
 
+// Hears of work that may take minutes, before it starts.
+typedef struct {
+    void (*notify)(void *context, const char *notice); // may be NULL
+    void *context;
+} sb_data_listener;
+
 // It points into itself, so it must stay where it is.
 typedef struct {
     sb_arena arena;
+    sb_data_listener listener;
     sb_data_task task;
     sb_shape sample; // what the model gets; for detection, that of a square image
     int64_t classes;
@@ -27,7 +34,7 @@ typedef struct {
     int64_t most_boxes;       // of any training image, and at least 1; 0 for classification
 
     sb_source stored[SB_SPLIT_COUNT];
-    sb_samples split[SB_SPLIT_COUNT]; // only the validation split may be empty
+    sb_samples split[SB_SPLIT_COUNT];                          // only the validation split may be empty
     sb_data_record records[SB_SPLIT_COUNT * SB_CONTENT_COUNT]; // the training split's come first
     int record_count;
     sb_entries streams;  // the keys name those that drew the splits
@@ -35,7 +42,8 @@ typedef struct {
 } sb_dataset;
 
 // The seed draws the splits that the data lacks. Borrows the config. On failure too, the dataset must be released.
-sb_status sb_dataset_load(const sb_data_config *config, uint64_t seed, sb_dataset *dataset) SB_MUST_USE;
+sb_status sb_dataset_load(const sb_data_config *config, uint64_t seed, sb_data_listener listener, sb_dataset *dataset)
+    SB_MUST_USE;
 // Of the content of all that was loaded.
 sb_status sb_dataset_digest(const sb_dataset *dataset, sb_digest *digest) SB_MUST_USE;
 void sb_dataset_release(sb_dataset *dataset);

@@ -118,7 +118,8 @@ static sb_status name_classes(survey *self, const char *folder) {
         return SB_FAIL(SB_INVALID,
                        "%s has only the class '%s'; data.path should hold a folder for each class, or train/", folder,
                        dataset->class_names[0]);
-    if (!self->has_flat_class)
+    if (!self->has_flat_class && sb_equal(self->config->files[SB_TRAIN_SPLIT][SB_IMAGES], SB_FIND_IT) &&
+        sb_equal(folder, self->config->path))
         SB_WARN_OF_DATA(dataset,
                         "the classes are the %lld folders in %s, though none has images but in further folders; if "
                         "they are splits, name them with data.train_folder and data.test_folder",

@@ -9,7 +9,7 @@
 #include "engine/data/layout.h"
 #include "engine/data/view.h"
 
-enum { LARGEST_FILE = 1 << 30, MOST_READERS = 64 };
+enum { LARGEST_FILE = 1 << 30, MOST_READERS = 64, MANY_FILES = 10000 };
 
 static sb_status read_file(const char *path, sb_text *content, sb_digest *digest) {
     SB_TRY(sb_read_file(path, LARGEST_FILE, content));
@@ -88,6 +88,10 @@ sb_status sb_scan_files(sb_dataset *dataset, sb_source *source) {
     source->extents = sb_arena_allocate(&dataset->arena, source->count, sizeof(sb_extent));
     if (!source->extents)
         return SB_NO_MEMORY;
+    if (source->count >= MANY_FILES && dataset->listener.notify)
+        dataset->listener.notify(dataset->listener.context,
+                                 sb_arena_format(&dataset->arena, "taking the digests of the %lld images in %s",
+                                                 (long long)source->count, source->records[SB_IMAGES].path));
     sb_pool *pool;
     SB_TRY(sb_pool_create((int)sb_min(sb_max(sb_usable_cores(), source->config->workers), MOST_READERS), &pool));
     sb_pool_run(pool, source->count, scan_task, source);

@@ -120,7 +120,8 @@ sb_status sb_prepare_training(sb_training *self) {
         SB_TRY(sb_check_rank_count(config, options->ranks));
     if (options->run_path) // before this run competes with that one for memory, or holds up its commits by reading
         SB_TRY(sb_check_no_writer(options->run_path));
-    SB_TRY(sb_dataset_load(&config->data, (uint64_t)config->seed, &self->dataset));
+    sb_data_listener listener = {sb_leads(options->ranks) ? options->on_notice : NULL, options->context};
+    SB_TRY(sb_dataset_load(&config->data, (uint64_t)config->seed, listener, &self->dataset));
     if (config->stopping.patience > 0 && self->dataset.split[SB_VALIDATION_SPLIT].count == 0)
         return SB_FAIL_AT(
             sb_schema_place(config->train_origin, "early_stopping"), "train.early_stopping",

@@ -23,7 +23,7 @@ static void open_feed(feed *self, int64_t steps, const char *const *overrides) {
         count++;
     *self = (feed){0};
     OK(sb_config_load(FIXTURES "/small.yaml", overrides, count, &self->config));
-    OK(sb_dataset_load(&self->config.data, 5, &self->dataset));
+    OK(sb_dataset_load(&self->config.data, 5, (sb_data_listener){0}, &self->dataset));
     OK(sb_sampler_start(&self->sampler, &self->config.data, &self->dataset, self->config.batch_size, 5));
     if (steps > 0)
         OK(sb_loader_create(&self->sampler, 0, steps, &self->loader));

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from launcher import needs_mpi, train_on
 from photo_sets import SHARED, batches, noise, on_folder, photos, png, write, write_files
 from support import SAMEBITS, SMALL, as_flags, diff, query, refusal, samebits, show, train
 
@@ -290,6 +291,32 @@ def test_a_run_is_checked_replayed_and_resumed_from_its_file_and_a_moved_copy():
     assert "ant/" in samebits("check", "a.db", "--set", "data.path=moved", status=1).stdout
     stderr = samebits("replay", "a.db", "--step", 3, "--set", "data.path=moved", status=2).stderr
     assert "moved is not the run's train_images" in stderr
+
+
+@pytest.mark.slow
+@needs_mpi
+def test_ranks_with_copies_of_their_own_give_the_record_of_one_process():
+    write_files("set", photos())
+    write_files("copy", photos())
+    changes = [*on_folder("set"), AUGMENTED, "train.shards=2"]
+    train("a.db", *changes)
+    train_on([[], ["data.path=copy", "data.workers=0"]], "b.db", *changes)
+    diff("identical")
+
+
+@pytest.mark.slow
+def test_many_files_are_announced_and_not_held_in_memory():
+    write("large.png", png(np.zeros((1000, 1000, 3))))
+    for name in ("ant", "bee"):
+        Path("set", name).mkdir(parents=True)
+        for i in range(5000):
+            os.link("large.png", f"set/{name}/{i}.png")
+    command = [SAMEBITS, "train", SMALL, "--threads=1", *as_flags([*on_folder("set", test=0.001, workers=1)])]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as process:
+        assert "taking the digests of the 10000 images in set" in process.stderr.read()
+        _, status, usage = os.wait4(process.pid, 0)
+    assert status == 0
+    assert usage.ru_maxrss < 3e6  # kB, which starts at what this process has; all pixels would take 30 GB
 
 
 @pytest.mark.slow
