@@ -53,12 +53,27 @@ static void draw_bar(cli_progress *self, const sb_progress *progress, const char
     self->bar_is_drawn = true;
 }
 
+static void print_evaluation(const sb_progress *progress) {
+    const sb_evaluation *evaluation = progress->evaluation;
+    char line[256];
+    int used = snprintf(line, sizeof line, "after %lld steps: %s", (long long)progress->step + 1, progress->split);
+    const char *comma = "";
+    for (sb_measure measure = 0; measure < SB_MEASURE_COUNT; measure++) {
+        if (!evaluation->has[measure])
+            continue;
+        double value = evaluation->value[measure];
+        used += snprintf(line + used, sizeof line - (size_t)used, measure == SB_LOSS ? "%s %s %.4f" : "%s %s %.2f%%",
+                         comma, sb_measure_titles[measure], measure == SB_LOSS ? value : 100 * value);
+        comma = ",";
+    }
+    fprintf(stderr, "%s\n", line);
+}
+
 void cli_progress_update(cli_progress *self, const sb_progress *progress) {
     double now = sb_now();
     if (progress->evaluation) {
         cli_progress_clear(self);
-        fprintf(stderr, "after %lld steps: %s accuracy %.2f%%, %s loss %.4f\n", (long long)progress->step + 1,
-                progress->split, 100 * progress->evaluation->accuracy, progress->split, progress->evaluation->loss);
+        print_evaluation(progress);
         self->next_report = self->on_terminal ? now : self->next_report;
         return;
     }

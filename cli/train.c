@@ -1,4 +1,3 @@
-#include <math.h>
 #include <stdlib.h>
 
 #include "base/files.h"
@@ -52,14 +51,16 @@ static void describe_result(const cli_recording *recording, const sb_train_resul
         sb_text_format(out, "best        after %lld steps; the accuracy and the weights are theirs\n",
                        (long long)result->best_steps);
     sb_text_format(out, "loss        %.6g\n", result->loss);
-    sb_text_format(out, "accuracy    %.4f\n", result->evaluation.accuracy);
-    if (!isnan(result->evaluation.top5))
-        sb_text_format(out, "top-5       %.4f\n", result->evaluation.top5);
+    for (sb_measure measure = 0; measure < SB_MEASURE_COUNT; measure++)
+        if (measure != SB_LOSS && result->evaluation.has[measure])
+            sb_text_format(out, "%-11s %.4f\n", sb_measure_titles[measure], result->evaluation.value[measure]);
     sb_text_format(out, "run digest  %s\n", sb_digest_hex(&result->digest).text);
     if (recording->path)
         sb_text_format(out, "run file    %s\n", recording->path);
     if (*result->weights_path)
         sb_text_format(out, "weights     %s\n", result->weights_path);
+    if (*result->detections_path)
+        sb_text_format(out, "detections  %s\n", result->detections_path);
 }
 
 static sb_status train(cli_arguments *arguments, sb_ranks *ranks, sb_config *config, sb_text *out) {

@@ -43,7 +43,7 @@ static sb_status place_parameter(sb_arena *arena, sb_graph *graph, sb_node *node
     SB_TRY(check_size(node, parameter->name, &parameter->shape));
     parameter->alias = node->alias ? sb_arena_format(arena, "%s.%s", node->alias, parameter->name) : NULL;
     parameter->is_head = node->is_head;
-    parameter->name = sb_arena_format(arena, "%s.%s", node->name, parameter->name);
+    parameter->name = sb_arena_format(arena, "%s.%s", node->module ? node->module : node->name, parameter->name);
     if (node->start[index].kind != SB_START_UNSET)
         parameter->start = node->start[index];
     if (!parameter->is_buffer && (node->is_frozen || sb_patterns_pick(&graph->frozen, parameter->name)))
@@ -56,18 +56,50 @@ static sb_status place_parameter(sb_arena *arena, sb_graph *graph, sb_node *node
     return sb_arena_status(arena);
 }
 
-static sb_status build_node(sb_arena *arena, sb_graph *graph, sb_node *node) {
+static sb_status shape_node(const sb_node *nodes, sb_node *node) {
     const sb_node *inputs[2] = {0};
-    for (int i = 0; i < node->input_count; i++) {
-        inputs[i] = &graph->nodes[node->input[i]];
-        node->has_gradient |= inputs[i]->has_gradient;
-    }
-    node->shape = graph->nodes[node->input[0]].shape;
+    for (int i = 0; i < node->input_count; i++)
+        inputs[i] = &nodes[node->input[i]];
+    node->shape = nodes[node->input[0]].shape;
     if (node->op->build)
         SB_TRY(node->op->build(node, inputs));
-    SB_TRY(check_size(node, "output for one sample", &node->shape));
+    return check_size(node, "output for one sample", &node->shape);
+}
+
+sb_status sb_resize_nodes(sb_node *nodes, int64_t count, const int64_t canvas[2]) {
+    memcpy(nodes[SB_INPUT_NODE].shape.size, canvas, 2 * sizeof *canvas);
+    for (sb_node *node = nodes + SB_FIRST_LAYER; node < nodes + count; node++) {
+        sb_node fresh = *node;
+        fresh.parameter_count = 0;
+        SB_TRY(shape_node(nodes, &fresh));
+        node->shape = fresh.shape;
+        node->fewest_samples = fresh.fewest_samples;
+    }
+    return SB_OK;
+}
+
+// From the last node of its module, if there is one.
+static bool borrow_parameters(sb_graph *graph, sb_node *node) {
+    for (sb_node *earlier = node - 1; node->module && earlier >= graph->nodes; earlier--) {
+        if (!earlier->module || !sb_equal(earlier->module, node->module))
+            continue;
+        earlier->is_run_again = true;
+        memcpy(node->parameters, earlier->parameters, sizeof node->parameters);
+        for (int i = 0; i < node->parameter_count; i++)
+            node->has_gradient |= !node->parameters[i].is_buffer;
+        return true;
+    }
+    return false;
+}
+
+static sb_status build_node(sb_arena *arena, sb_graph *graph, sb_node *node) {
+    for (int i = 0; i < node->input_count; i++)
+        node->has_gradient |= graph->nodes[node->input[i]].has_gradient;
+    SB_TRY(shape_node(graph->nodes, node));
     if (node->op->draws)
         SB_TRY(sb_stream_open(graph->seed, node->name, &node->stream));
+    if (borrow_parameters(graph, node))
+        return SB_OK;
     for (int i = 0; i < node->parameter_count; i++)
         SB_TRY(place_parameter(arena, graph, node, i));
     return SB_OK;

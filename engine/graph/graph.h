@@ -45,6 +45,8 @@ typedef struct {
     bool is_frozen;                    // none of its weights learns
     const char *alias;                 // its name in another library's files of weights, or NULL
     bool is_head;                      // its outputs go by the number of classes
+    const char *module;                // if set, names the parameters, which the nodes of one module share
+    bool is_result;                    // an evaluation is run for its output, and not for the loss
 
     // Filled in by sb_graph_build.
     sb_shape shape; // of one sample's output
@@ -52,13 +54,15 @@ typedef struct {
     int parameter_count;
     int64_t fewest_samples; // in a shard, when training
     bool has_gradient;
-    sb_stream stream; // named after the node, if its op draws
+    bool is_run_again; // a later node shares its parameters
+    sb_stream stream;  // named after the node, if its op draws
 } sb_node;
 
 typedef struct {
     sb_node *nodes; // the loss comes last
     int64_t node_count, node_capacity;
-    sb_patterns frozen;        // further weights that do not learn
+    const struct sb_detector *detector; // NULL for a classifier
+    sb_patterns frozen;                 // further weights that do not learn
     const char *trunk_prefix;  // if set, a classifier's file of weights may fill the layers whose names start so
     const char *alias_warning; // if set, to be told when a file has the aliases
 
@@ -75,6 +79,8 @@ sb_status sb_graph_add(sb_arena *arena, sb_graph *graph, sb_node node) SB_MUST_U
 int64_t sb_graph_find(const sb_graph *graph, const char *name); // -1 if there is none
 // Works out every shape and parameter from the shape of one sample. What does not fit is blamed on its layer.
 sb_status sb_graph_build(sb_arena *arena, sb_graph *graph, sb_shape sample, uint64_t seed) SB_MUST_USE;
+// Gives a copy of a built graph's nodes the shapes that images of those rows and columns lead to.
+sb_status sb_resize_nodes(sb_node *nodes, int64_t count, const int64_t canvas[2]) SB_MUST_USE;
 
 // The names of the weights that learn, and with `frozen_too` of all that is frozen. They end with NULL.
 sb_status sb_graph_weight_names(sb_arena *arena, const sb_graph *graph, bool frozen_too, const char ***names)

@@ -9,6 +9,8 @@ typedef struct {
     int64_t batch_samples; // in all shards together; 0 when evaluating
     bool training;
     bool keeps_statistics; // running statistics are shard 0's
+    // Where images change their size: the rows and columns of this pass's, and of the batch's that they lie in. Or 0.
+    int64_t canvas[2], batch_canvas[2];
 } sb_pass_kind;
 
 // One node in one pass.
@@ -38,7 +40,7 @@ struct sb_op {
     // Checks the inputs, sets node->shape (the first input's unless changed) and declares parameters. May be NULL.
     sb_status (*build)(sb_node *node, const sb_node *const *inputs);
     void (*forward)(sb_layer *layer);
-    void (*backward)(sb_layer *layer);
+    void (*backward)(sb_layer *layer); // NULL if no gradient passes through it
 };
 
 static inline void sb_declare(sb_node *node, sb_parameter parameter) {

@@ -9,6 +9,13 @@ void sb_program_release(sb_program *program) {
     *program = (sb_program){0};
 }
 
+int64_t sb_count_outputs(const sb_program *program) {
+    int64_t count = 0;
+    for (int64_t i = 0; i < program->op_count; i++)
+        count += program->ops[i].output_count;
+    return count;
+}
+
 sb_value sb_in_region(sb_region region, int64_t offset, sb_dtype dtype, sb_shape shape, const char *name) {
     return (sb_value){sb_dense(NULL, dtype, shape), region, offset, name};
 }

@@ -11,6 +11,7 @@
 typedef enum {
     SB_REGION_IMAGES,
     SB_REGION_LABELS,
+    SB_REGION_TARGETS, // a detector's, for one shard
     SB_REGION_WEIGHTS,
     SB_REGION_BUFFERS,
     SB_REGION_GRADIENTS,
@@ -126,6 +127,8 @@ sb_value sb_draw(sb_program *program, sb_stream stream, sb_shape shape, bool by_
 // Checks the launches, chooses their kernels, and gives each temporary a place that it shares with those dead by then.
 // `pinned`, which may be NULL, is a run whose kernels are wished for; it must outlive the program.
 sb_status sb_program_plan(sb_program *program, const sb_backend *backend, const sb_run *pinned) SB_MUST_USE;
+
+int64_t sb_count_outputs(const sb_program *program);
 
 static inline int64_t sb_program_bytes(const sb_program *program) {
     return program->temporary_bytes + program->workspace_bytes;

@@ -29,6 +29,10 @@
     X(exp_difference, 2, 1)                                                                                            \
     X(cross_entropy, 3, 1)                                                                                             \
     X(cross_entropy_gradient, 4, 1)                                                                                    \
+    X(focal, 4, 1)                                                                                                     \
+    X(focal_gradient, 4, 1)                                                                                            \
+    X(smooth_l1, 4, 1)                                                                                                 \
+    X(smooth_l1_gradient, 4, 1)                                                                                        \
     X(clip_factor, 1, 2)                                                                                               \
     X(sgd, 2, 1)                                                                                                       \
     X(sgd_momentum, 3, 2)                                                                                              \

@@ -152,6 +152,53 @@ SB_FORMULA(cross_entropy_gradient) {
     out[0] = (sb_exp(logit - largest) / exp_sum - is_label) / count;
 }
 
+// The focal loss is weight * q^gamma * -log(1 - q), where q is the chance that the logit gives the wrong answer. No
+// part of it is a difference from 1, so it keeps its accuracy where the logit is sure.
+typedef struct {
+    sb_floats wrong, right, entropy, factor; // q, 1 - q, -log(1 - q), and all but the entropy
+} sb_focal_parts;
+
+// The inputs are the logit, its class, the anchor's label, and the image's divisor.
+SB_INLINE sb_focal_parts sb_focal_parts_of(const sb_floats *in, const sb_floats *c) {
+    sb_floats samples = c[0], alpha = c[1], gamma = c[2], zero = sb_splat(0);
+    sb_floats z = sb_select(in[1] == in[2], -in[0], in[0]), weight = sb_select(in[1] == in[2], alpha, 1.0F - alpha);
+    sb_floats small = sb_exp(sb_select(z > 0.0F, -z, z)), sum = 1.0F + small;
+    // log(1 + small), corrected for the rounding of the sum.
+    sb_floats tail = sb_select(sum == 1.0F, small, sb_log(sum) * (small / (sum - 1.0F)));
+    sb_floats power = sb_exp(gamma * (sb_select(z > 0.0F, zero, z) - tail));
+    sb_focal_parts parts = {sb_select(z > 0.0F, sb_splat(1), small) / sum,
+                            sb_select(z > 0.0F, small, sb_splat(1)) / sum, sb_select(z > 0.0F, z, zero) + tail,
+                            weight * power / (in[3] * samples)};
+    return parts;
+}
+
+// A label below -1 is that of an anchor to ignore.
+SB_FORMULA(focal) {
+    sb_focal_parts parts = sb_focal_parts_of(in, c);
+    out[0] = sb_select(in[2] < -1.0F, sb_splat(0), parts.factor * parts.entropy);
+}
+
+SB_FORMULA(focal_gradient) {
+    sb_focal_parts parts = sb_focal_parts_of(in, c);
+    sb_floats gamma = c[2], slope = parts.factor * sb_fma(gamma * parts.right, parts.entropy, parts.wrong);
+    out[0] = sb_select(in[2] < -1.0F, sb_splat(0), sb_select(in[1] == in[2], -slope, slope));
+}
+
+// Only an anchor whose label is a class has a box to learn.
+SB_FORMULA(smooth_l1) {
+    sb_floats error = in[0] - in[1], label = in[2], divisor = in[3], samples = c[0], beta = c[1];
+    sb_floats size = sb_select(error < 0.0F, -error, error);
+    sb_floats loss = sb_select(size < beta, 0.5F * size * size / beta, size - 0.5F * beta);
+    out[0] = sb_select(label < 0.0F, sb_splat(0), loss / (divisor * samples));
+}
+
+SB_FORMULA(smooth_l1_gradient) {
+    sb_floats error = in[0] - in[1], label = in[2], divisor = in[3], samples = c[0], beta = c[1];
+    sb_floats sign = sb_select(error > 0.0F, sb_splat(1), sb_select(error < 0.0F, sb_splat(-1), error));
+    sb_floats slope = sb_select(sign * error < beta, error / beta, sign);
+    out[0] = sb_select(label < 0.0F, sb_splat(0), slope / (divisor * samples));
+}
+
 // The norm, and what to multiply the gradients by.
 SB_FORMULA(clip_factor) {
     sb_floats squares = in[0], bound = c[0];

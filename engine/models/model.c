@@ -4,9 +4,11 @@
 #include "engine/models/layers.h"
 #include "engine/models/mobilenet.h"
 #include "engine/models/resnet.h"
+#include "engine/models/retinanet.h"
 
 static const sb_model_type *const types[] = {
-    &sb_resnet18, &sb_resnet34, &sb_resnet50, &sb_resnet101, &sb_mobilenet_v3_small, &sb_mobilenet_v3_large,
+    &sb_resnet18,           &sb_resnet34,           &sb_resnet50,  &sb_resnet101,
+    &sb_mobilenet_v3_small, &sb_mobilenet_v3_large, &sb_retinanet,
 };
 
 enum { OWN_SECTIONS = 3 };
@@ -94,7 +96,17 @@ static sb_status write_layers(sb_arena *arena, sb_model *model, const sb_dataset
     return builder.status;
 }
 
+static sb_status check_task(const sb_model *model, const sb_dataset *dataset) {
+    bool detects = model->type && model->type->detects;
+    if (detects == (dataset->task == SB_DETECTION))
+        return SB_OK;
+    return SB_FAIL_AT(sb_schema_place(model->origin, "type"), "model", "%s",
+                      detects ? "a detector needs boxes; give data.format: coco, or shapes with data.task: detection"
+                              : "this is a classifier, and the data has boxes; give model.type: retinanet");
+}
+
 sb_status sb_build_model(sb_arena *arena, sb_model *model, const sb_dataset *dataset, uint64_t seed, sb_graph *graph) {
+    SB_TRY(check_task(model, dataset));
     if (model->type)
         SB_TRY(write_layers(arena, model, dataset, graph));
     return sb_graph_build(arena, graph, dataset->sample, seed);

@@ -14,6 +14,7 @@ typedef struct {
     // Adds the layers and then the loss.
     sb_status (*write)(sb_builder *builder, const sb_model *model, const sb_dataset *dataset);
     int variant; // tells apart the types that share a `write`
+    bool detects;
 } sb_model_type;
 
 struct sb_model {

@@ -50,6 +50,10 @@ static int count_blocks(int64_t depth, int stage) {
     return depth == 18 ? 2 : depth == 101 && stage == 2 ? 23 : usual[stage];
 }
 
+int64_t sb_resnet_channels(const sb_resnet *resnet, int stage) {
+    return (resnet->width << stage) * (resnet->depth >= BOTTLENECK_DEPTH ? EXPANSION : 1);
+}
+
 void sb_add_resnet_trunk(sb_builder *builder, const sb_resnet *resnet, const char *prefix, int64_t input,
                          int64_t ends[SB_RESNET_STAGES]) {
     trunk self = {builder, resnet->frozen_batch_norm ? &sb_frozen_batch_norm_op : &sb_batch_norm_op,

@@ -3,21 +3,10 @@
 #include <math.h>
 
 const sb_op *const sb_layer_ops[] = {
-    &sb_conv_op,
-    &sb_linear_op,
-    &sb_batch_norm_op,
-    &sb_frozen_batch_norm_op,
-    &sb_relu_op,
-    &sb_hard_sigmoid_op,
-    &sb_hard_swish_op,
-    &sb_max_pool_op,
-    &sb_avg_pool_op,
-    &sb_global_avg_pool_op,
-    &sb_dropout_op,
-    &sb_flatten_op,
-    &sb_add_op,
-    &sb_gate_op,
-    NULL,
+    &sb_conv_op,     &sb_linear_op,          &sb_batch_norm_op, &sb_frozen_batch_norm_op,
+    &sb_relu_op,     &sb_hard_sigmoid_op,    &sb_hard_swish_op, &sb_max_pool_op,
+    &sb_avg_pool_op, &sb_global_avg_pool_op, &sb_dropout_op,    &sb_flatten_op,
+    &sb_add_op,      &sb_upsample_op,        &sb_gate_op,       NULL,
 };
 
 sb_status sb_expect_image(const sb_node *node, const sb_node *input) {

@@ -5,7 +5,7 @@
 
 extern const sb_op sb_add_op, sb_avg_pool_op, sb_batch_norm_op, sb_conv_op, sb_dropout_op, sb_flatten_op,
     sb_frozen_batch_norm_op, sb_gate_op, sb_global_avg_pool_op, sb_hard_sigmoid_op, sb_hard_swish_op, sb_linear_op,
-    sb_max_pool_op, sb_relu_op;
+    sb_max_pool_op, sb_relu_op, sb_upsample_op;
 // Ends every model. Its inputs are the scores and the labels, and saved[0] is each sample's loss.
 extern const sb_op sb_cross_entropy_op;
 

@@ -1,18 +1,29 @@
 // What follows a step: the evaluations that are due, and the decision to stop early. All of it is done again after a
 // resume, with the same outcome, so a checkpoint may be taken before or after.
-#include <math.h>
+#include <stdio.h>
 
 #include "engine/train/training.h"
 
 typedef struct {
     sb_data_split split;
-    const char *title, *accuracy, *loss, *top5; // for the progress, and the names of its metrics
+    const char *title, *prefix; // for the progress, and for the names of its metrics
 } exam;
 
-static const exam test = {SB_TEST_SPLIT, "test", "accuracy", "test_loss", "top5_accuracy"};
-static const exam validation = {SB_VALIDATION_SPLIT, "validation", "validation_accuracy", "validation_loss",
-                                "validation_top5_accuracy"};
-static const exam test_of_best = {SB_TEST_SPLIT, "test", "best_accuracy", "best_test_loss", "best_top5_accuracy"};
+static const exam test = {SB_TEST_SPLIT, "test", ""};
+static const exam validation = {SB_VALIDATION_SPLIT, "validation", "validation_"};
+static const exam test_of_best = {SB_TEST_SPLIT, "test", "best_"};
+
+typedef struct {
+    char text[48];
+} metric_name;
+
+// A bare "loss" would pass for the training's.
+static metric_name name_of(const exam *which, sb_measure measure) {
+    metric_name name;
+    snprintf(name.text, sizeof name.text, "%s%s%s", which->prefix,
+             measure == SB_LOSS && which->split == SB_TEST_SPLIT ? "test_" : "", sb_measure_names[measure]);
+    return name;
+}
 
 static sb_status evaluate(sb_training *self, const exam *which, const char *subject, sb_evaluation *result) {
     sb_writer *writer = self->witness.writer;
@@ -20,14 +31,12 @@ static sb_status evaluate(sb_training *self, const exam *which, const char *subj
     if (writer) // evaluating may take long, and a kill meanwhile should lose nothing
         SB_TRY(sb_writer_flush(writer));
     SB_TRY(sb_evaluate(&self->trainer, &self->sampler, which->split, result));
-    if (self->dataset.classes <= SB_TOP_CLASSES) // then it says nothing
-        result->top5 = NAN;
-    if (!writer)
-        return SB_OK;
-    if (!isnan(result->top5))
-        SB_TRY(sb_writer_add_metric(writer, &(sb_metric_record){step, which->top5, result->top5, subject}));
-    SB_TRY(sb_writer_add_metric(writer, &(sb_metric_record){step, which->accuracy, result->accuracy, subject}));
-    return sb_writer_add_metric(writer, &(sb_metric_record){step, which->loss, result->loss, subject});
+    for (sb_measure measure = 0; writer && measure < SB_MEASURE_COUNT; measure++) {
+        metric_name name = name_of(which, measure);
+        if (result->has[measure])
+            SB_TRY(sb_writer_add_metric(writer, &(sb_metric_record){step, name.text, result->value[measure], subject}));
+    }
+    return SB_OK;
 }
 
 static sb_status evaluate_and_report(sb_training *self, const exam *which, sb_evaluation *result, bool *goes_on) {
@@ -55,7 +64,7 @@ static sb_status weigh(sb_training *self, const sb_evaluation *evaluation) {
     if (stopping->patience == 0 || (!is_due(self, every) && steps < self->steps))
         return SB_OK;
     SB_TRY(sb_best_consider(&self->best, stopping, &self->config->graph, &self->trainer.runner, steps,
-                            stopping->metric == SB_WATCH_LOSS ? evaluation->loss : evaluation->accuracy));
+                            evaluation->value[stopping->metric]));
     self->result->stopped_early =
         is_due(self, every) && steps < self->config->steps && steps - self->best.steps >= stopping->patience * every;
     return SB_OK;
@@ -86,8 +95,11 @@ sb_status sb_return_to_best(sb_training *self) {
 
 sb_evaluation sb_recorded_evaluation(const sb_run *run) {
     const exam *which = run->ending.best_steps > 0 ? &test_of_best : &test;
-    const sb_metric_record *accuracy = sb_run_find_metric(run, run->steps - 1, which->accuracy),
-                           *loss = sb_run_find_metric(run, run->steps - 1, which->loss),
-                           *top5 = sb_run_find_metric(run, run->steps - 1, which->top5);
-    return (sb_evaluation){accuracy ? accuracy->value : NAN, loss ? loss->value : NAN, top5 ? top5->value : NAN};
+    sb_evaluation evaluation = {0};
+    for (sb_measure measure = 0; measure < SB_MEASURE_COUNT; measure++) {
+        const sb_metric_record *metric = sb_run_find_metric(run, run->steps - 1, name_of(which, measure).text);
+        if (metric)
+            sb_set_measure(&evaluation, measure, metric->value);
+    }
+    return evaluation;
 }

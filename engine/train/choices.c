@@ -76,7 +76,7 @@ static void report_machine(report *self, const sb_backend *backend) {
 
 sb_status sb_report_choices(const sb_trainer *trainer, sb_notice_callback *notify, void *context) {
     report self = {trainer->runner.pinned, notify, context};
-    for (const sb_cached_pass *cached = trainer->passes; cached < trainer->passes + SB_CACHED_PASSES; cached++) {
+    for (const sb_cached_pass *cached = trainer->passes; cached < trainer->passes + trainer->pass_count; cached++) {
         const sb_program *program = &cached->pass.program;
         for (int64_t op = 0; op < program->op_count; op++)
             for (int64_t i = 0; !program->ops[op].is_repeat && i < program->ops[op].instruction_count; i++)

@@ -95,7 +95,7 @@ static sb_status read_train(sb_schema *schema, outline *parts, sb_config *config
     SB_TRY(sb_read_schedule(schema, parts->schedule, &config->schedule));
     if (config->schedule.type == SB_COSINE)
         sb_schema_set_role(schema, "train.steps", SB_ROLE_SCHEDULE);
-    return sb_read_stopping(schema, parts->stopping, &config->stopping);
+    return sb_read_stopping(schema, parts->stopping, config->data.task == SB_DETECTION, &config->stopping);
 }
 
 static sb_status read_tree(sb_yaml *root, const char *const *overrides, int override_count, sb_config *config) {

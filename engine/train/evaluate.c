@@ -1,9 +1,10 @@
-// Accuracy and loss on a split. In exact mode a sample's scores do not depend on the batch round it, and the
-// losses are added one by one in float64, so neither does the result, nor on how ranks share the split.
+// The measures on a split. In exact mode they depend neither on the batch size nor on how ranks share the split: a
+// classifier's scores for a sample do not depend on the batch round it, and its losses are added one by one in float64.
 #include "base/integers.h"
 #include "engine/data/loader.h"
 #include "engine/kernels/transfer.h"
 #include "engine/train/crew/crew.h"
+#include "engine/train/detection.h"
 
 typedef struct {
     float loss;
@@ -18,14 +19,15 @@ static int32_t rank_of(const float *scores, int64_t classes, int32_t label) {
     return rank;
 }
 
-// No more at a time than a shard has, so that evaluating takes no more memory than training.
-static int64_t samples_from(const sb_trainer *trainer, const sb_sampler *sampler, sb_data_split split, int64_t first) {
-    return sb_min(sb_divide_up(sampler->batch_size, trainer->config->shards),
-                  sampler->dataset->split[split].count - first);
+// No more at a time than a shard has, so that evaluating takes no more memory than training. A detector takes one,
+// since the padding that another image brings would reach its outputs.
+static int64_t samples_at_a_time(const sb_trainer *trainer, const sb_sampler *sampler, sb_data_split split) {
+    int64_t most = trainer->config->graph.detector ? 1 : sb_divide_up(sampler->batch_size, trainer->config->shards);
+    return sb_min(most, sampler->dataset->split[split].count);
 }
 
 static sb_status plan_split(sb_trainer *trainer, const sb_sampler *sampler, sb_data_split split) {
-    int64_t most = samples_from(trainer, sampler, split, 0);
+    int64_t most = samples_at_a_time(trainer, sampler, split);
     if (most == 0)
         return SB_OK;
     int64_t rest = sampler->dataset->split[split].count % most;
@@ -39,11 +41,14 @@ sb_status sb_plan_evaluation(sb_trainer *trainer, const sb_sampler *sampler) {
     return plan_split(trainer, sampler, SB_VALIDATION_SPLIT);
 }
 
-static sb_status mark_batch(sb_trainer *trainer, const sb_batch *batch, sb_arena *arena, sb_text *marks) {
+static sb_status mark_batch(sb_trainer *trainer, const sb_samples *split, const sb_batch *batch, sb_arena *arena,
+                            sb_text *marks) {
     sb_pass *pass;
     SB_TRY(sb_trainer_take_batch(trainer, batch));
-    SB_TRY(sb_trainer_pass(trainer, (sb_pass_kind){.samples = batch->count}, &pass));
-    SB_TRY(sb_trainer_run_pass(trainer, pass, 0));
+    SB_TRY(sb_trainer_pass(trainer, sb_test_kind(trainer, batch), &pass));
+    SB_TRY(sb_trainer_run_pass(trainer, pass, batch, 0));
+    if (trainer->config->graph.detector)
+        return sb_collect_detections(trainer, pass, &split->truth, batch, arena, marks);
     sb_tensor scores = sb_runner_tensor(&trainer->runner, &pass->program, pass->scores);
     sb_tensor losses = sb_runner_tensor(&trainer->runner, &pass->program, pass->sample_losses);
     SB_TRY(sb_fetch_tensor(trainer->runner.backend, arena, &scores));
@@ -59,7 +64,7 @@ static sb_status mark_batch(sb_trainer *trainer, const sb_batch *batch, sb_arena
 // This rank's run of the batches that a single process would make.
 static sb_status mark_share(sb_trainer *trainer, const sb_sampler *sampler, sb_data_split split, sb_text *marks) {
     sb_seat seat = trainer->crew ? trainer->crew->ranks->seat : (sb_seat){.size = 1};
-    int64_t size = samples_from(trainer, sampler, split, 0);
+    int64_t size = samples_at_a_time(trainer, sampler, split);
     int64_t batches = sb_divide_up(sampler->dataset->split[split].count, size);
     int64_t first = sb_part_start(batches, seat.size, seat.rank),
             end = sb_part_start(batches, seat.size, seat.rank + 1);
@@ -72,40 +77,49 @@ static sb_status mark_share(sb_trainer *trainer, const sb_sampler *sampler, sb_d
         sb_arena arena = {0};
         status = sb_loader_next(loader, &batch);
         if (status == SB_OK)
-            status = mark_batch(trainer, batch, &arena, marks);
+            status = mark_batch(trainer, &sampler->dataset->split[split], batch, &arena, marks);
         sb_arena_release(&arena);
     }
     sb_loader_destroy(loader);
     return status;
 }
 
-static sb_evaluation average(const sb_text *shares, int count, int64_t samples) {
-    sb_evaluation sums = {0};
+static sb_status judge(sb_trainer *trainer, const sb_dataset *dataset, sb_data_split split, const sb_text *shares,
+                       int count, sb_evaluation *result) {
+    *result = (sb_evaluation){0};
+    if (trainer->config->graph.detector)
+        return sb_judge_detections(trainer, &dataset->split[split].truth, shares, count, result);
+    double right = 0, nearly_right = 0, loss = 0, samples = (double)dataset->split[split].count;
     for (const sb_text *share = shares; share < shares + count; share++) {
         for (int64_t at = 0; at < share->length; at += sizeof(mark)) {
             mark sample;
             memcpy(&sample, share->bytes + at, sizeof sample);
-            sums.accuracy += sample.rank == 0;
-            sums.top5 += sample.rank < SB_TOP_CLASSES;
-            sums.loss += sample.loss;
+            right += sample.rank == 0;
+            nearly_right += sample.rank < SB_TOP_CLASSES;
+            loss += sample.loss;
         }
     }
-    return (sb_evaluation){sums.accuracy / (double)samples, sums.loss / (double)samples, sums.top5 / (double)samples};
+    sb_set_measure(result, SB_ACCURACY, right / samples);
+    sb_set_measure(result, SB_LOSS, loss / samples);
+    if (dataset->classes > SB_TOP_CLASSES) // or else it says nothing
+        sb_set_measure(result, SB_TOP5, nearly_right / samples);
+    return SB_OK;
 }
 
 sb_status sb_evaluate(sb_trainer *trainer, const sb_sampler *sampler, sb_data_split split, sb_evaluation *result) {
-    int64_t samples = sampler->dataset->split[split].count;
     sb_crew *crew = trainer->crew;
     if (crew) {
         SB_TRY(sb_order_evaluation(trainer, split));
         SB_TRY(mark_share(trainer, sampler, split, &crew->texts[crew->ranks->seat.rank]));
         SB_TRY(sb_ranks_gather(crew->ranks, crew->texts));
-        *result = average(crew->texts, crew->ranks->seat.size, samples);
-        return SB_OK;
+        return sb_leads(crew->ranks)
+                   ? judge(trainer, sampler->dataset, split, crew->texts, crew->ranks->seat.size, result)
+                   : SB_OK;
     }
     sb_text marks = {0};
     sb_status status = mark_share(trainer, sampler, split, &marks);
-    *result = average(&marks, 1, samples);
+    if (status == SB_OK)
+        status = judge(trainer, sampler->dataset, split, &marks, 1, result);
     sb_text_release(&marks);
     return status;
 }

@@ -35,6 +35,11 @@ static sb_status open_writer(sb_training *self, const sb_run_header *header) {
     return sb_writer_resume(options->run_path, how, header, &restart, &self->witness.writer);
 }
 
+// Beside the weights that found them.
+static const char *detections_path(sb_arena *arena, const char *weights) {
+    return sb_arena_format(arena, "%.*s.detections.json", (int)(strrchr(weights, '.') - weights), weights);
+}
+
 // The writer's lock shows that these are no live run's.
 static void clear_leftovers(sb_training *self) {
     const sb_train_options *options = self->options;
@@ -43,6 +48,8 @@ static void clear_leftovers(sb_training *self) {
         sb_remove_all_checkpoints(&self->checkpoints);
         if (weights)
             remove(weights);
+        if (weights && self->config->graph.detector)
+            remove(detections_path(&self->config->arena, weights));
     }
     if (!options->replace && !options->resume)
         return;
@@ -122,7 +129,18 @@ static sb_status claim_weights(sb_training *self, const char **path) {
     return SB_OK;
 }
 
-sb_status sb_save_final_weights(sb_training *self, sb_digest_text *hex) {
+// A complete run's last evaluation is the test of its final weights.
+static sb_status save_detections(sb_training *self, const char *weights) {
+    const sb_text *found = &self->trainer.detections;
+    const char *path = detections_path(&self->config->arena, weights);
+    SB_TRY(sb_arena_status(&self->config->arena));
+    SB_TRY(sb_coco_write_results(path, &self->dataset.split[SB_TEST_SPLIT].truth, (const sb_detection *)found->bytes,
+                                 found->length / (int64_t)sizeof(sb_detection)));
+    snprintf(self->result->detections_path, sizeof self->result->detections_path, "%s", path);
+    return SB_OK;
+}
+
+sb_status sb_save_final_weights(sb_training *self, bool is_complete, sb_digest_text *hex) {
     const sb_train_options *options = self->options;
     const char *path =
         options->stem ? sb_safetensors_path(&self->config->arena, options->stem, options->replace) : NULL;
@@ -133,5 +151,5 @@ sb_status sb_save_final_weights(sb_training *self, sb_digest_text *hex) {
     SB_TRY(sb_save_weights(&self->trainer, path, &digest));
     snprintf(self->result->weights_path, sizeof self->result->weights_path, "%s", path ? path : "");
     *hex = sb_digest_hex(&digest);
-    return SB_OK;
+    return path && is_complete && self->result->evaluation.has[SB_AP] ? save_detections(self, path) : SB_OK;
 }

@@ -2,6 +2,7 @@
 #include "base/files.h"
 #include "base/integers.h"
 #include "base/text.h"
+#include "engine/train/detection.h"
 #include "engine/train/training.h"
 
 enum { SUBJECT_DIGITS = 16 };
@@ -9,7 +10,7 @@ enum { SUBJECT_DIGITS = 16 };
 static sb_status check_classes(const sb_training *self) {
     const sb_graph *graph = &self->config->graph;
     const sb_node *last = &graph->nodes[graph->node_count - 2];
-    if (last->shape.size[0] >= self->dataset.classes)
+    if (graph->detector || last->shape.size[0] >= self->dataset.classes)
         return SB_OK;
     return SB_FAIL_AT(sb_schema_place(last->origin, "features"), last->path,
                       "the model ends with %lld scores, but the data has %lld classes", (long long)last->shape.size[0],
@@ -82,10 +83,20 @@ static sb_status open_weights(sb_training *self) {
     return sb_arena_status(&config->arena);
 }
 
+// Other rules for picking detections evaluate another thing.
+static sb_status add_decoding(const sb_decode_settings *decoding, sb_digest *subject) {
+    sb_sha256 sha = sb_sha256_start();
+    sb_sha256_add(&sha, subject, sizeof *subject);
+    sb_sha256_add(&sha, decoding, sizeof *decoding);
+    return sb_sha256_finish(&sha, subject);
+}
+
 static sb_status name_subjects(sb_training *self) {
     for (sb_data_split split = SB_TEST_SPLIT; split <= SB_VALIDATION_SPLIT; split++) {
         sb_digest subject;
         SB_TRY(sb_test_digest(&self->sampler, split, &subject));
+        if (self->config->graph.detector)
+            SB_TRY(add_decoding(&self->config->graph.detector->decoding, &subject));
         self->subjects[split] =
             sb_arena_format(&self->config->arena, "%.*s", SUBJECT_DIGITS, sb_digest_hex(&subject).text);
     }
@@ -154,19 +165,34 @@ sb_status sb_prepare_training(sb_training *self) {
     return options->ranks ? meet_ranks(self) : SB_OK;
 }
 
+// An epoch's first and last batch have all the numbers of samples that there are.
+static sb_status plan_steps(sb_training *self, sb_epoch_order *order, sb_batch *outline) {
+    const sb_sampler *sampler = &self->sampler;
+    SB_TRY(sb_epoch_order_allocate(sampler, order));
+    SB_TRY(sb_batch_allocate(sampler, outline));
+    const int64_t steps[] = {0, sb_min(self->steps, sampler->steps_per_epoch) - 1};
+    for (int i = 0; i < SB_COUNT(steps); i++) {
+        sb_outline_training_batch(sampler, steps[i], order, outline);
+        SB_TRY(sb_plan_step(&self->trainer, outline));
+    }
+    bool evaluates = !self->options->inspector;
+    if (self->config->graph.detector)
+        return sb_plan_canvases(&self->trainer, sampler, self->steps, evaluates);
+    return evaluates ? sb_plan_evaluation(&self->trainer, sampler) : SB_OK;
+}
+
 sb_status sb_plan_training(sb_training *self) {
     sb_trainer *trainer = &self->trainer;
     const sb_train_options *options = self->options;
-    int64_t full = sb_batch_samples(&self->sampler, 0);
-    int64_t last = sb_batch_samples(&self->sampler, sb_min(self->steps, self->sampler.steps_per_epoch) - 1);
     SB_TRY(sb_trainer_start(trainer, self->config, self->backend, options->pinned, &self->witness));
     trainer->nudge = options->nudge;
     trainer->memory_limit = options->memory_limit;
-    SB_TRY(sb_plan_step(trainer, full));
-    SB_TRY(sb_plan_step(trainer, last));
-    if (!options->inspector)
-        SB_TRY(sb_plan_evaluation(trainer, &self->sampler));
-    SB_TRY(sb_trainer_count_tensors(trainer, full, &self->tensors_per_step));
+    sb_epoch_order order = {0};
+    sb_batch outline = {0};
+    sb_status status = plan_steps(self, &order, &outline);
+    sb_free(order.samples);
+    sb_batch_release(&outline);
+    SB_TRY(status);
     SB_TRY(sb_trainer_allocate(trainer, self->sampler.batch_size));
     SB_TRY(sb_pretrained_load(&self->pretrained, &self->config->graph, &trainer->runner));
     sb_pretrained_close(&self->pretrained);

@@ -20,34 +20,30 @@ static float read_value(const sb_trainer *trainer, int64_t ticket) {
     return trainer->witness->mailbox.letters[ticket].value;
 }
 
-static int64_t shard_start(const sb_trainer *trainer, int64_t batch_samples, int64_t shard) {
-    return sb_part_start(batch_samples, sb_shard_count(trainer, batch_samples), shard);
-}
-
-sb_pass_kind sb_shard_kind(const sb_trainer *trainer, int64_t batch_samples, int64_t shard) {
-    int64_t samples = shard_start(trainer, batch_samples, shard + 1) - shard_start(trainer, batch_samples, shard);
-    return (sb_pass_kind){samples, batch_samples, .training = true, .keeps_statistics = shard == 0};
-}
-
-sb_status sb_plan_step(sb_trainer *trainer, int64_t batch_samples) {
+sb_status sb_plan_step(sb_trainer *trainer, const sb_batch *batch) {
     sb_pass *pass;
-    int64_t shards = sb_shard_count(trainer, batch_samples);
-    for (int64_t shard = 0; shard < shards; shard++)
-        SB_TRY(sb_trainer_pass(trainer, sb_shard_kind(trainer, batch_samples, shard), &pass));
+    int64_t shards = sb_shard_count(trainer, batch->count);
+    for (int64_t shard = 0; shard < shards; shard++) {
+        SB_TRY(sb_trainer_pass(trainer, sb_shard_kind(trainer, batch, shard), &pass));
+        if (shard == 0)
+            trainer->step_tensors = trainer->config->shards * sb_count_outputs(&pass->program) +
+                                    sb_count_outputs(&trainer->total_gradient) +
+                                    sb_count_outputs(&trainer->update.program);
+    }
     if (trainer->crew)
         SB_TRY(sb_plan_exchange(trainer, shards));
     else
         trainer->slot_count = sb_max(trainer->slot_count, sb_tree_depth(shards));
-    return sb_trainer_pass(trainer, (sb_pass_kind){.batch_samples = batch_samples}, &pass);
+    return sb_trainer_pass(trainer, sb_batch_kind(trainer, batch), &pass);
 }
 
 // Leaves the shard's gradient in that slot, weighted by its share of the samples, and posts its loss.
 static sb_status run_shard(sb_trainer *trainer, const sb_batch *batch, int64_t shard, int slot) {
     sb_pass *pass;
-    SB_TRY(sb_trainer_pass(trainer, sb_shard_kind(trainer, batch->count, shard), &pass));
+    SB_TRY(sb_trainer_pass(trainer, sb_shard_kind(trainer, batch, shard), &pass));
     enter(trainer, SB_STAGE_SHARD, shard);
     trainer->runner.region[SB_REGION_GRADIENTS] = sb_gradient_slot(trainer, slot);
-    SB_TRY(sb_trainer_run_pass(trainer, pass, shard_start(trainer, batch->count, shard)));
+    SB_TRY(sb_trainer_run_pass(trainer, pass, batch, sb_shard_start(trainer, batch->count, shard)));
     return post_value(trainer, &pass->program, pass->loss, &trainer->shard_losses[shard]);
 }
 
@@ -66,7 +62,7 @@ static sb_status run_shards(sb_trainer *trainer, const sb_batch *batch, int64_t 
 static float add_losses(const sb_trainer *trainer, const sb_batch *batch, int64_t first, int64_t count) {
     if (count == 1)
         return read_value(trainer, trainer->shard_losses[first]) *
-               ((float)sb_shard_kind(trainer, batch->count, first).samples / (float)batch->count);
+               ((float)sb_shard_kind(trainer, batch, first).samples / (float)batch->count);
     int64_t left = sb_left_subtree(count);
     return add_losses(trainer, batch, first, left) + add_losses(trainer, batch, first + left, count - left);
 }
@@ -172,9 +168,9 @@ static sb_status report_non_finite(sb_trainer *trainer, const sb_batch *batch, b
 static sb_status show_batch(sb_trainer *trainer, const sb_batch *batch) {
     sb_pass *pass;
     SB_TRY(sb_trainer_take_batch(trainer, batch));
-    SB_TRY(sb_trainer_pass(trainer, (sb_pass_kind){.batch_samples = batch->count}, &pass));
+    SB_TRY(sb_trainer_pass(trainer, sb_batch_kind(trainer, batch), &pass));
     enter(trainer, SB_STAGE_BATCH, 0);
-    return sb_trainer_run_pass(trainer, pass, 0);
+    return sb_trainer_run_pass(trainer, pass, batch, 0);
 }
 
 static sb_status copy_buffers(const sb_trainer *trainer, void *to, const void *from) {

@@ -3,15 +3,13 @@
 #include <math.h>
 
 #include "base/integers.h"
+#include "base/text.h"
 #include "capture/record.h"
 #include "engine/kernels/transfer.h"
 
 #define AT(member) offsetof(sb_stopping, member)
 
 static const char path[] = "train.early_stopping";
-static const char *const metric_names[] = {"loss", "accuracy", NULL};
-
-static const sb_field metric_field[] = {{"metric", SB_FIELD_TEXT, 0, .fallback = "loss"}, {0}};
 
 static const sb_field fields[] = {
     {"patience", SB_FIELD_INTEGER, AT(patience), NULL, .least = 1, .most = 1e6},
@@ -20,13 +18,16 @@ static const sb_field fields[] = {
     {0},
 };
 
-sb_status sb_read_stopping(sb_schema *schema, const sb_yaml *map, sb_stopping *stopping) {
+sb_status sb_read_stopping(sb_schema *schema, const sb_yaml *map, bool detects, sb_stopping *stopping) {
     *stopping = (sb_stopping){0};
     if (map->type == SB_YAML_NULL)
         return SB_OK;
-    int metric;
-    SB_TRY(sb_schema_choose(schema, map, path, "metric", metric_names, "loss", &metric));
-    stopping->metric = metric;
+    const char *const of_classifiers[] = {sb_measure_names[SB_LOSS], sb_measure_names[SB_ACCURACY], NULL};
+    const char *const *names = detects ? sb_measure_names + SB_AP : of_classifiers;
+    int choice;
+    SB_TRY(sb_schema_choose(schema, map, path, "metric", names, names[0], &choice));
+    stopping->metric = sb_word_index(names[choice], sb_measure_names);
+    const sb_field metric_field[] = {{"metric", SB_FIELD_TEXT, 0, .fallback = names[0]}, {0}};
     const char *name;
     const sb_section sections[] = {{metric_field, &name, SB_ROLE_STOPPING}, {fields, stopping, SB_ROLE_STOPPING}};
     return sb_schema_read(schema, map, path, sections, SB_COUNT(sections));
@@ -59,7 +60,7 @@ static sb_status copy(const sb_best *best, const sb_graph *graph, const sb_runne
 
 sb_status sb_best_consider(sb_best *best, const sb_stopping *stopping, const sb_graph *graph, const sb_runner *runner,
                            int64_t steps, double value) {
-    double gain = stopping->metric == SB_WATCH_LOSS ? best->value - value : value - best->value;
+    double gain = stopping->metric == SB_LOSS ? best->value - value : value - best->value;
     if (!isfinite(value) || (best->steps > 0 && gain <= stopping->min_gain))
         return SB_OK;
     best->steps = steps;

@@ -3,18 +3,17 @@
 
 #include "engine/graph/graph.h"
 #include "engine/graph/runner.h"
-
-typedef enum { SB_WATCH_LOSS, SB_WATCH_ACCURACY } sb_watched;
+#include "engine/train/measures.h"
 
 typedef struct {
     int64_t patience; // in validations; 0 for no early stopping
     int64_t every;    // steps between validations; 0 for an epoch
-    sb_watched metric;
+    sb_measure metric;
     double min_gain;
 } sb_stopping;
 
 // An absent map turns it off, and adds no entries.
-sb_status sb_read_stopping(sb_schema *schema, const sb_yaml *map, sb_stopping *stopping) SB_MUST_USE;
+sb_status sb_read_stopping(sb_schema *schema, const sb_yaml *map, bool detects, sb_stopping *stopping) SB_MUST_USE;
 
 // All that early stopping remembers: how much patience is left follows from `steps`. A zeroed one has no best yet.
 typedef struct {

@@ -22,7 +22,7 @@ static sb_status take_step(sb_training *self, bool *goes_on) {
     int64_t step = result->steps;
     const sb_batch *batch;
     SB_TRY(load_batch(self, &batch));
-    sb_witness_begin_step(&self->witness, step, sb_detail_at(&options->detail, step, self->tensors_per_step));
+    sb_witness_begin_step(&self->witness, step, sb_detail_at(&options->detail, step, self->trainer.step_tensors));
     sb_status status = sb_train_step(&self->trainer, batch);
     if (status == SB_OK || status == SB_NOT_FINITE)
         SB_TRY(sb_check_retaken(self));
@@ -106,7 +106,7 @@ static sb_status run_to_end(sb_training *self) {
     if (status == SB_OK && ending.state == SB_RUN_INTERRUPTED && has_lost_a_rank(self)) // hence the signal
         status = SB_FAIL(SB_SYSTEM, "%s", self->options->ranks->failure);
     if (status == SB_OK)
-        status = sb_save_final_weights(self, &weights);
+        status = sb_save_final_weights(self, ending.state == SB_RUN_COMPLETE, &weights);
 
     char failure[SB_ERROR_CAPACITY];
     if (status == SB_OK) {

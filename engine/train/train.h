@@ -49,7 +49,8 @@ typedef struct {
     double loss;
     sb_evaluation evaluation; // of the final weights on the test split, if it is complete
     sb_digest digest;
-    char weights_path[PATH_MAX]; // "" if there is no such file
+    char weights_path[PATH_MAX];    // "" if there is no such file
+    char detections_path[PATH_MAX]; // the same, for a detector's findings in the test split
 } sb_train_result;
 
 // Whether the built graph has ops at the place that an option names.

@@ -5,6 +5,8 @@
 #include "base/safetensors.h"
 #include "engine/kernels/transfer.h"
 
+enum { CACHED_PASSES = 16 };
+
 void sb_write_gradient_addition(sb_program *program, int64_t floats) {
     sb_value sum = sb_in_region(SB_REGION_GRADIENTS, 0, SB_F32, SB_SHAPE(floats), NULL), other = sum;
     other.buffer = SB_REGION_OTHER_GRADIENTS;
@@ -53,6 +55,12 @@ sb_status sb_trainer_start(sb_trainer *trainer, const sb_config *config, const s
                                   .observe = sb_witness_observe,
                                   .observer_context = witness};
     trainer->shard_losses = sb_arena_allocate(&trainer->arena, config->shards, sizeof *trainer->shard_losses);
+    // All that is planned before the first step must stay until the memory is taken. A detector's shards may all
+    // differ.
+    int64_t pass_count = CACHED_PASSES + (config->graph.detector ? 2 * config->shards : 0);
+    trainer->passes = sb_arena_allocate(&trainer->arena, pass_count, sizeof *trainer->passes);
+    SB_TRY(sb_arena_status(&trainer->arena));
+    trainer->pass_count = pass_count;
     SB_TRY(sb_write_setup(&config->graph, &trainer->setup));
     write_gradient_sum(trainer);
     sb_write_update(&config->optimizer, config->clip_norm, &config->graph, &trainer->update);
@@ -66,7 +74,7 @@ sb_status sb_trainer_start(sb_trainer *trainer, const sb_config *config, const s
 }
 
 void sb_trainer_release(sb_trainer *trainer) {
-    for (int i = 0; i < SB_CACHED_PASSES; i++)
+    for (int64_t i = 0; i < trainer->pass_count; i++)
         sb_program_release(&trainer->passes[i].pass.program);
     sb_program_release(&trainer->setup);
     sb_program_release(&trainer->add_gradients);
@@ -74,86 +82,8 @@ void sb_trainer_release(sb_trainer *trainer) {
     sb_program_release(&trainer->total_gradient);
     sb_program_release(&trainer->update.program);
     sb_device_free(trainer->runner.backend, trainer->memory);
+    sb_text_release(&trainer->detections);
     sb_arena_release(&trainer->arena);
-}
-
-static void write_batch(const sb_graph *graph, sb_pass *pass) {
-    sb_begin_op(&pass->program, SB_PHASE_DATA, "load", "batch", "");
-    for (int64_t node = 0; node < SB_FIRST_LAYER; node++) {
-        sb_value source = sb_source_value(graph, node, pass->kind.batch_samples);
-        sb_name_output(&pass->program, source, source.name, SB_PART_INPUTS);
-    }
-}
-
-static bool same_kind(const sb_pass_kind *a, const sb_pass_kind *b) {
-    return a->samples == b->samples && a->batch_samples == b->batch_samples && a->training == b->training &&
-           a->keeps_statistics == b->keeps_statistics;
-}
-
-sb_status sb_trainer_pass(sb_trainer *trainer, sb_pass_kind kind, sb_pass **pass) {
-    sb_cached_pass *oldest = trainer->passes;
-    for (sb_cached_pass *cached = trainer->passes; cached < trainer->passes + SB_CACHED_PASSES; cached++) {
-        if (cached->last_used > 0 && same_kind(&cached->pass.kind, &kind)) {
-            cached->last_used = ++trainer->uses;
-            *pass = &cached->pass;
-            return SB_OK;
-        }
-        oldest = cached->last_used < oldest->last_used ? cached : oldest;
-    }
-    sb_program_release(&oldest->pass.program);
-    *oldest = (sb_cached_pass){.pass.kind = kind};
-    *pass = &oldest->pass;
-    if (kind.samples == 0)
-        write_batch(&trainer->config->graph, *pass);
-    else
-        SB_TRY(sb_write_pass(&trainer->config->graph, *pass));
-    SB_TRY(sb_runner_prepare(&trainer->runner, &oldest->pass.program));
-    oldest->last_used = ++trainer->uses;
-    return SB_OK;
-}
-
-sb_status sb_trainer_take_batch(sb_trainer *trainer, const sb_batch *batch) {
-    const sb_backend *backend = trainer->runner.backend;
-    if (!backend->memory) {
-        trainer->images = batch->images;
-        trainer->labels = batch->labels;
-        return SB_OK;
-    }
-    int64_t bytes = batch->count * SB_ELEMENT_BYTES;
-    SB_TRY(sb_device_copy(backend, trainer->labels, batch->labels, bytes, SB_TO_DEVICE));
-    return sb_device_copy(backend, trainer->images, batch->images, bytes * sb_sample_floats(trainer), SB_TO_DEVICE);
-}
-
-sb_status sb_trainer_run_pass(sb_trainer *trainer, sb_pass *pass, int64_t first) {
-    sb_runner *runner = &trainer->runner;
-    trainer->witness->samples = pass->kind.samples;
-    runner->first_sample = first;
-    runner->region[SB_REGION_IMAGES] = trainer->images + first * sb_sample_floats(trainer);
-    runner->region[SB_REGION_LABELS] = trainer->labels + first;
-    return sb_runner_run(runner, &pass->program);
-}
-
-static int64_t count_outputs(const sb_program *program) {
-    int64_t count = 0;
-    for (int64_t i = 0; i < program->op_count; i++)
-        count += program->ops[i].output_count;
-    return count;
-}
-
-sb_status sb_trainer_count_tensors(sb_trainer *trainer, int64_t batch_samples, int64_t *count) {
-    int64_t shards = trainer->config->shards;
-    sb_pass *pass;
-    SB_TRY(sb_trainer_pass(trainer, sb_shard_kind(trainer, batch_samples, 0), &pass));
-    *count = shards * count_outputs(&pass->program) + count_outputs(&trainer->total_gradient) +
-             count_outputs(&trainer->update.program);
-    return SB_OK;
-}
-
-sb_status sb_trainer_count_letters(sb_trainer *trainer, int64_t batch_samples, int64_t *count) {
-    SB_TRY(sb_trainer_count_tensors(trainer, batch_samples, count));
-    int64_t batch_tensors = SB_FIRST_LAYER, losses = trainer->config->shards, clip_factors = 1;
-    *count += count_outputs(&trainer->setup) + batch_tensors + losses + clip_factors;
-    return SB_OK;
 }
 
 sb_status sb_save_weights(sb_trainer *trainer, const char *path, sb_digest *digest) {

@@ -10,7 +10,7 @@
 // Of a device's free memory, a share is left if possible, for what libraries and the loader take later.
 enum { SPARE_SHARE = 16, MOST_SPARE_BYTES = 512 << 20 };
 enum { BLIND_SPARE_BYTES = 64 << 20 }; // where the device does not say how much is free
-enum { PROGRAM_COUNT = SB_CACHED_PASSES + 5 };
+enum { OTHER_PROGRAMS = 5 };           // than passes
 
 // Without a block it only counts.
 typedef struct {
@@ -40,15 +40,19 @@ static void place_state(sb_trainer *trainer, layout *self, int64_t batch_samples
     if (!trainer->runner.backend->memory)
         return;
     trainer->old_weights = place(self, floats, sizeof(float));
-    trainer->images = place(self, batch_samples * sb_sample_floats(trainer), sizeof(float));
-    trainer->labels = place(self, batch_samples, sizeof(int32_t));
+    const sb_shape *sample = &config->graph.nodes[SB_INPUT_NODE].shape;
+    int64_t pixels = trainer->batch_pixels ? trainer->batch_pixels : batch_samples * sample->size[0] * sample->size[1];
+    trainer->images = place(self, pixels * sample->size[2], sizeof(float));
+    trainer->labels =
+        place(self, batch_samples * sb_shape_count(&config->graph.nodes[SB_LABEL_NODE].shape), sizeof(int32_t));
+    region[SB_REGION_TARGETS] = place(self, trainer->target_floats, sizeof(float));
 }
 
 // Passes that were never written are empty.
-static sb_program *program_at(sb_trainer *trainer, int index) {
+static sb_program *program_at(sb_trainer *trainer, int64_t index) {
     sb_program *others[] = {&trainer->setup, &trainer->add_gradients, &trainer->add_slices, &trainer->total_gradient,
                             &trainer->update.program};
-    return index < SB_CACHED_PASSES ? &trainer->passes[index].pass.program : others[index - SB_CACHED_PASSES];
+    return index < trainer->pass_count ? &trainer->passes[index].pass.program : others[index - trainer->pass_count];
 }
 
 // What the programs share, by the one that needs most.
@@ -63,7 +67,7 @@ static void include(scratch *most, const sb_program *program, int64_t bytes) {
 
 static sb_status find_least(sb_trainer *trainer, scratch *least) {
     *least = (scratch){0};
-    for (int i = 0; i < PROGRAM_COUNT; i++) {
+    for (int64_t i = 0; i < trainer->pass_count + OTHER_PROGRAMS; i++) {
         sb_program *program = program_at(trainer, i);
         int64_t bytes = 0;
         if (sb_program_bytes(program) > least->bytes)
@@ -75,7 +79,7 @@ static sb_status find_least(sb_trainer *trainer, scratch *least) {
 
 static sb_status fit_programs(sb_trainer *trainer, int64_t room) {
     scratch most = {0};
-    for (int i = 0; i < PROGRAM_COUNT; i++) {
+    for (int64_t i = 0; i < trainer->pass_count + OTHER_PROGRAMS; i++) {
         sb_program *program = program_at(trainer, i);
         SB_TRY(sb_program_fit(program, room));
         include(&most, program, sb_program_bytes(program));
@@ -170,8 +174,8 @@ static sb_status take_block(sb_trainer *trainer, int64_t room, int64_t free_byte
 
 sb_status sb_trainer_allocate(sb_trainer *trainer, int64_t batch_samples) {
     sb_runner *runner = &trainer->runner;
-    int64_t letters, free_bytes;
-    SB_TRY(sb_trainer_count_letters(trainer, batch_samples, &letters));
+    int64_t batch_tensors = SB_FIRST_LAYER, losses = trainer->config->shards, clip_factors = 1, free_bytes;
+    int64_t letters = trainer->step_tensors + sb_count_outputs(&trainer->setup) + batch_tensors + losses + clip_factors;
     trainer->witness->mailbox.slot_count = sb_min(letters, SB_MAILBOX_SLOTS);
     layout state = {0};
     place_state(trainer, &state, batch_samples);
@@ -193,7 +197,7 @@ sb_status sb_trainer_allocate(sb_trainer *trainer, int64_t batch_samples) {
 void sb_report_memory(const sb_trainer *trainer, sb_notice_callback *notify, void *context) {
     const sb_memory_need *need = &trainer->need;
     double repeated = 0;
-    for (int i = 0; i < SB_CACHED_PASSES; i++)
+    for (int64_t i = 0; i < trainer->pass_count; i++)
         if (trainer->passes[i].pass.program.repeated_work > repeated)
             repeated = trainer->passes[i].pass.program.repeated_work;
     char line[320], recomputed[128] = "nothing is recomputed";

@@ -25,7 +25,7 @@ typedef struct {
     const sb_backend *backend;
     const sb_train_options *options;
     sb_train_result *result;
-    int64_t steps, tensors_per_step;
+    int64_t steps;
 
     sb_dataset dataset;
     sb_sampler sampler;
@@ -71,7 +71,8 @@ sb_status sb_check_retaken(sb_training *self) SB_MUST_USE;
 sb_status sb_open_run_file(sb_training *self) SB_MUST_USE;
 // Of the state after result->steps, which the trainer must still hold; once for each. A failure is only a warning.
 void sb_take_checkpoint(sb_training *self, bool is_last);
-sb_status sb_save_final_weights(sb_training *self, sb_digest_text *hex) SB_MUST_USE;
+// With them go the detections of a run that is complete.
+sb_status sb_save_final_weights(sb_training *self, bool is_complete, sb_digest_text *hex) SB_MUST_USE;
 // The file beside the run that holds the weights with this digest, or NULL.
 const char *sb_find_weights(const sb_training *self, const char *sha256);
 

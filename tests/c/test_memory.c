@@ -178,7 +178,7 @@ static void expect_same(void **state, const char *model, int64_t limit, const sb
     sb_train_result result;
     OK(train(state, model, limit, &result));
     CHECK(memcmp(&result.digest, &expected->digest, sizeof(sb_digest)) == 0 &&
-              result.evaluation.loss == expected->evaluation.loss,
+              result.evaluation.value[SB_LOSS] == expected->evaluation.value[SB_LOSS],
           "other bits within %lld bytes: %s", (long long)limit, model);
 }
 
@@ -251,7 +251,8 @@ static int64_t plan_small(void **state, int64_t limit, sb_text *line) {
     OK(sb_trainer_start(trainer, &config, *state, NULL, &witness));
     trainer->memory_limit = limit;
     sb_pass *pass;
-    OK(sb_trainer_pass(trainer, sb_shard_kind(trainer, 16, 0), &pass));
+    const sb_batch batch = {.count = 16};
+    OK(sb_trainer_pass(trainer, sb_shard_kind(trainer, &batch, 0), &pass));
     OK(sb_trainer_allocate(trainer, 16));
     sb_text_clear(line);
     sb_report_memory(trainer, keep_line, line);

@@ -27,7 +27,6 @@ struct sb_crew {
 
     bool has_begun; // a step
     bool all_reduce_is_on_record;
-    int64_t reported_batch; // the size of the last batch whose kernels this rank has told of
     sb_arena arena;
 };
 

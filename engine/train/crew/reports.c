@@ -88,20 +88,30 @@ static sb_shards shards_of(const sb_trainer *trainer, const sb_batch *batch, int
     return sb_shards_of_rank(sb_shard_count(trainer, batch->count), trainer->crew->ranks->seat.size, rank);
 }
 
+// Kernels are told of with the first step of each pass.
+static sb_status has_new_passes(sb_trainer *trainer, const sb_batch *batch, sb_shards own, int32_t *has_new) {
+    for (int64_t shard = own.first; shard < own.first + own.count; shard++) {
+        sb_pass *pass;
+        SB_TRY(sb_trainer_pass(trainer, sb_shard_kind(trainer, batch, shard), &pass));
+        *has_new |= !pass->is_reported;
+        pass->is_reported = true;
+    }
+    return SB_OK;
+}
+
 static sb_status write_shards(sb_trainer *trainer, const sb_batch *batch, int64_t first_ticket) {
     sb_crew *crew = trainer->crew;
     const sb_witness *witness = trainer->witness;
-    heading head = {witness->record.hash[SB_PART_INPUTS], witness->mailbox.count - first_ticket,
-                    .has_kernels = batch->count != crew->reported_batch};
-    crew->reported_batch = batch->count;
+    sb_shards own = shards_of(trainer, batch, crew->ranks->seat.rank);
+    heading head = {witness->record.hash[SB_PART_INPUTS], witness->mailbox.count - first_ticket};
+    SB_TRY(has_new_passes(trainer, batch, own, &head.has_kernels));
     sb_text *text = begin_report(crew, head);
     if (sb_leads(crew->ranks))
         return sb_text_status(text);
     sb_text_append(text, witness->mailbox.letters + first_ticket, (size_t)head.letter_count * sizeof(sb_letter));
-    sb_shards own = shards_of(trainer, batch, crew->ranks->seat.rank);
     for (int64_t shard = own.first; head.has_kernels && shard < own.first + own.count; shard++) {
         sb_pass *pass;
-        SB_TRY(sb_trainer_pass(trainer, sb_shard_kind(trainer, batch->count, shard), &pass));
+        SB_TRY(sb_trainer_pass(trainer, sb_shard_kind(trainer, batch, shard), &pass));
         put_kernels(text, &pass->program);
     }
     return sb_text_status(text);
@@ -117,7 +127,7 @@ static sb_status take_shards(sb_trainer *trainer, const sb_batch *batch, int ran
     sb_shards theirs = shards_of(trainer, batch, rank);
     for (int64_t shard = theirs.first; shard < theirs.first + theirs.count; shard++) {
         sb_pass *pass;
-        SB_TRY(sb_trainer_pass(trainer, sb_shard_kind(trainer, batch->count, shard), &pass));
+        SB_TRY(sb_trainer_pass(trainer, sb_shard_kind(trainer, batch, shard), &pass));
         SB_TRY(sb_witness_adopt(witness, &pass->program, (int)shard, &ticket));
         trainer->shard_losses[shard] = ticket++;
         if (head.has_kernels && witness->writer)
