@@ -161,10 +161,10 @@ static void write_data(sb_page *page, const sb_run_header *header) {
     if (header->data_count > 0)
         sb_page_line(page, "Data");
     for (const sb_data_record *data = header->data; data < header->data + header->data_count; data++)
-        sb_page_line(page, SB_PIECE(page, "  %-13s %7lld %-7s  %s", data->name, (long long)data->samples,
+        sb_page_line(page, SB_PIECE(page, "  %-17s %7lld %-7s  %s", data->name, (long long)data->samples,
                                     data->lists_files ? "files" : "samples", data->sha256));
     for (int64_t i = 0; i < header->data_count; i++)
-        sb_page_paragraph(page, "  classes       ", list_classes(page, header->data[i].classes));
+        sb_page_paragraph(page, "  classes           ", list_classes(page, header->data[i].classes));
 }
 
 sb_status sb_run_text(const sb_run *run, sb_text *out) {

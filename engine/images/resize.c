@@ -75,6 +75,7 @@ static sb_status make_filter(sb_arena *arena, int64_t inputs, int64_t outputs, f
         made->first[output] = (int32_t)first;
         for (int64_t tap = 0; tap < taps; tap++)
             total += triangle(inputs, outputs, first + tap, output);
+        total = sb_max(total, 1); // as it is, since the nearest pixel has weight
         for (int64_t tap = 0; tap < taps; tap++) {
             int64_t share = triangle(inputs, outputs, first + tap, output) << WEIGHT_BITS;
             made->weights[output * taps + tap] = spread(weight_word((int32_t)((share + total / 2) / total)));
