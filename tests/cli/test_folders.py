@@ -268,7 +268,7 @@ def test_a_file_that_changes_under_a_run_ends_it_and_it_resumes_once_that_is_bac
     ((taken,),) = query("a.db", "SELECT count(*) FROM steps")
     assert "the train_images are not those that it was started with" in refused(*changes, "--resume")
     write_files("set", files)
-    assert f"checkpoint after {taken} steps" in train("a.db", *changes, "--resume", f"--steps {taken + 3}").stderr
+    assert f"checkpoint after {taken} step" in train("a.db", *changes, "--resume", f"--steps {taken + 3}").stderr
     train("b.db", *changes, f"--steps {taken + 3}")
     diff("identical")
 
