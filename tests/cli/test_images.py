@@ -149,21 +149,24 @@ def test_a_file_that_cannot_be_used_says_why():
         assert words in complaint("decode", saved(content), 3)
 
 
+@pytest.mark.slow
 def test_damage_that_goes_unnoticed_gives_the_same_pixels_without_simd():
     random = np.random.RandomState(0)
     whole = encode(picture(16, 32), "JPEG", quality=98, optimize=True)
     table, scan = whole.index(b"\xff\xdb") + 5, whole.index(b"\xff\xda") + 14
-    accepted = 0
+    outcomes = []
     for trial in range(40):
         content = bytearray(whole)
         content[random.randint(*[(table, table + 10), (scan, len(whole) - 2)][trial % 2])] ^= 1 << random.randint(8)
         fast, plain = (run("decode", saved(content), 3, env={**os.environ, "JSIMD_FORCENONE": on}) for on in "01")
         assert (fast.stdout, fast.stderr) == (plain.stdout, plain.stderr)
-        accepted += fast.returncode == 0
-    assert 5 < accepted < 35
+        outcomes.append(fast.stderr)
+    assert outcomes.count(b"") > 5
+    assert any(b"beyond black or white" in outcome for outcome in outcomes)
 
 
 @pytest.mark.parametrize(("mode", "channels"), [("RGB", 3), ("L", 1)])
+@pytest.mark.slow
 def test_a_resized_part_equals_pillows(mode, channels):
     random = np.random.RandomState(channels)
     image = Image.fromarray(random.randint(256, size=(120, 150, 3), dtype=np.uint8)).convert(mode)
@@ -182,6 +185,7 @@ def test_a_resized_part_equals_pillows(mode, channels):
 
 
 @needs_samples
+@pytest.mark.slow
 def test_sample_jpegs_give_pillows_pixels():
     paths = sorted((SAMPLES / "images").rglob("*.jpg"))
     assert len(paths) >= 32

@@ -2,6 +2,7 @@
 
 import getpass
 import hashlib
+import json
 import os
 import re
 import shutil
@@ -11,7 +12,7 @@ from pathlib import Path
 
 import pytest
 from launcher import needs_mpi, train_on
-from support import diff, query, refusal, samebits, show, train
+from support import ROOT, diff, query, refusal, samebits, show, train
 
 NAMES = [f"train/{kind}/{number}.png" for kind in ("ants", "bees") for number in range(6)]
 SETTINGS = ["train.batch_size=2", "train.steps=6", "model.layers.9.linear=2"]
@@ -62,6 +63,7 @@ def root(cause, *changes):
     return finding
 
 
+@pytest.mark.slow
 def test_the_changed_file_of_the_first_other_batch_is_named_first():
     for name in ("train/ants/1.png", "train/bees/4.png", "val/bees/0.png"):
         write_png(f"b/{name}", "other " + name)
@@ -150,6 +152,22 @@ def test_names_can_be_kept_off_the_record_and_the_users_never_gets_on_it():
     train("c.db", *on("a"))
     assert "train/ants/USER/7.png\n" in listed("c.db")
     assert show("c.db")["data"][1]["classes"] == ["ants", "bees"]
+
+
+def test_other_boxes_are_traced_to_their_image():
+    for copy, width in [("a", 5), ("b", 6)]:
+        images = [{"id": number, "file_name": name} for number, name in enumerate(NAMES[:3])]
+        boxes = [
+            {"image_id": number, "category_id": 1, "bbox": [1, 2, size, 8]} for number, size in enumerate([9, width])
+        ]
+        content = {"images": images, "annotations": boxes, "categories": [{"id": 1, "name": "ant"}]}
+        for split in ("train", "test"):
+            Path(copy, f"{split}.json").write_text(json.dumps(content))
+        data = f"data={{format: coco, path: '{Path(copy).resolve()}', size: 32}}"
+        train(f"{copy}.db", data, "train.steps=1", "train.shards=1", config=ROOT / "fixtures/retinanet.yaml")
+    (finding,) = diff("diverged")["findings"]
+    assert finding["cause"] == "data-content"
+    assert [key for key, *_ in files(finding["evidence"])] == [f"labelling of train file {NAMES[1]}"]
 
 
 def test_commands_that_run_again_name_the_file():
