@@ -184,24 +184,26 @@ static sb_status settle_sizes(sb_arena *arena, const char *json, sb_source *sour
 
 static sb_status check_boxes(sb_dataset *dataset, sb_data_split split, const char *json) {
     const sb_source *source = &dataset->stored[split];
-    int64_t targets = 0;
-    sb_tally empty = {0};
+    int64_t targets = 0, left_out = 0;
+    sb_tally images = {0};
     for (int64_t i = 0; i < source->count; i++) {
         const sb_coco_image *image = &source->truth.images[i];
+        int64_t before = left_out;
         for (int64_t j = 0; j < image->box_count; j++) {
-            if (sb_is_target(image, &image->boxes[j]))
-                targets++;
-            else if (!image->boxes[j].crowd)
-                sb_tally_add(&empty, source->files[i].name);
+            bool is_target = sb_is_target(image, &image->boxes[j]);
+            targets += is_target;
+            left_out += !is_target && !image->boxes[j].crowd;
         }
+        if (left_out > before)
+            sb_tally_add(&images, source->files[i].name);
     }
     if (targets == 0 && split == SB_TRAIN_SPLIT)
         return SB_FAIL(SB_INVALID, "%s has no boxes to train on", json);
     if (targets == 0)
         SB_WARN_OF_DATA(dataset, "%s has no boxes, so its AP means nothing", json);
-    if (empty.count > 0 && split == SB_TRAIN_SPLIT)
+    if (left_out > 0 && split == SB_TRAIN_SPLIT)
         SB_WARN_OF_DATA(dataset, "left out of training %lld box%s with no area inside the image, in %s",
-                        (long long)empty.count, empty.count == 1 ? "" : "es", sb_tally_names(&dataset->arena, &empty));
+                        (long long)left_out, left_out == 1 ? "" : "es", sb_tally_names(&dataset->arena, &images));
     return SB_OK;
 }
 
