@@ -101,6 +101,18 @@ static sb_shape random_image(int64_t channels) {
     return SB_SHAPE(samples, rows, random_between(1, 11), channels);
 }
 
+static void convolution_of(trial *self, int index, sb_shape image, sb_shape filter, sb_shape result) {
+    sb_primitive primitive = self->launch.primitive = SB_CONVOLUTION + index % 3;
+    input(self, SB_F32, primitive == SB_CONVOLUTION ? image : result);
+    input(self, SB_F32, primitive == SB_CONVOLUTION_FILTER_GRADIENT ? image : filter);
+    if (primitive == SB_CONVOLUTION && random_between(0, 1))
+        input(self, SB_F32, SB_SHAPE(result.size[3]));
+    output(self, SB_F32,
+           primitive == SB_CONVOLUTION                  ? result
+           : primitive == SB_CONVOLUTION_INPUT_GRADIENT ? image
+                                                        : filter);
+}
+
 void make_convolution(trial *self, int index) {
     sb_geometry *geometry = &self->launch.geometry;
     bool depthwise = index % 4 == 1;
@@ -119,16 +131,19 @@ void make_convolution(trial *self, int index) {
     sb_shape result = random_window(geometry, &image, false);
     result.size[3] = outputs * geometry->groups;
     sb_shape filter = SB_SHAPE(result.size[3], geometry->size[0], geometry->size[1], inputs);
+    convolution_of(self, index, image, filter, result);
+}
 
-    sb_primitive primitive = self->launch.primitive = SB_CONVOLUTION + index % 3;
-    input(self, SB_F32, primitive == SB_CONVOLUTION ? image : result);
-    input(self, SB_F32, primitive == SB_CONVOLUTION_FILTER_GRADIENT ? image : filter);
-    if (primitive == SB_CONVOLUTION && random_between(0, 1))
-        input(self, SB_F32, SB_SHAPE(result.size[3]));
-    output(self, SB_F32,
-           primitive == SB_CONVOLUTION                  ? result
-           : primitive == SB_CONVOLUTION_INPUT_GRADIENT ? image
-                                                        : filter);
+// Channels lie side by side, in numbers on each side of a vector, a cache line and a CPU task's slice.
+void make_depthwise(trial *self, int index) {
+    self->tidy = true;
+    int64_t channels = self->launch.geometry.groups = index < 9 ? 19 : ONE_OF(2, 7, 16, 17, 40, 72, 257, 300);
+    sb_shape image = index < 9 ? SB_SHAPE(3, 47, 43, channels) : random_image(channels), result;
+    do // the first have enough pixels for the filter's gradient to be cut into blocks
+        result = random_window(&self->launch.geometry, &image, false);
+    while (index < 9 && sb_shape_count(&result) / channels <= SB_LONGEST_CHAIN);
+    const int64_t *size = self->launch.geometry.size;
+    convolution_of(self, index, image, SB_SHAPE(channels, size[0], size[1], 1), result);
 }
 
 static sb_shape random_shape(const trial *self, int rank, int64_t most) {

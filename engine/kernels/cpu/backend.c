@@ -5,7 +5,10 @@
 #include "engine/kernels/reference/reference.h"
 
 #define INNER(variant, name)                                                                                           \
-    { SB_EXACT_KERNEL name, &sb_inner_product_##variant, &sb_inner_elementwise_##variant, &sb_inner_window_##variant }
+    {                                                                                                                  \
+        SB_EXACT_KERNEL name, &sb_inner_product_##variant, &sb_inner_elementwise_##variant,                            \
+            &sb_inner_window_##variant, &sb_inner_depthwise_##variant                                                  \
+    }
 
 static const sb_inner *inner_of(sb_isa isa) {
     static const sb_inner by_isa[SB_ISA_COUNT] = {
@@ -26,6 +29,8 @@ static const sb_inner *inner_of(sb_isa isa) {
 }
 
 static sb_kernel kernel_for(const sb_cpu *cpu, const sb_launch *launch) {
+    if (sb_suits_depthwise(launch))
+        return sb_cpu_depthwise(cpu, launch);
     if (sb_is_contraction(launch))
         return sb_cpu_product(cpu, launch);
     switch (launch->primitive) {

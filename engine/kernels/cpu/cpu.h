@@ -20,6 +20,9 @@ static inline const sb_cpu *sb_cpu_of(const sb_backend *backend) {
 sb_status sb_cpu_start(sb_cpu *cpu, sb_isa isa, int threads) SB_MUST_USE;
 
 sb_kernel sb_cpu_product(const sb_cpu *cpu, const sb_launch *launch); // and the convolutions
+// A convolution with a small filter for each channel, of images whose channels are contiguous.
+bool sb_suits_depthwise(const sb_launch *launch);
+sb_kernel sb_cpu_depthwise(const sb_cpu *cpu, const sb_launch *launch);
 sb_kernel sb_cpu_map(const sb_cpu *cpu);
 sb_kernel sb_cpu_reduce(const sb_cpu *cpu, const sb_launch *launch);
 sb_kernel sb_cpu_window(const sb_cpu *cpu, const sb_launch *launch); // and its gradient

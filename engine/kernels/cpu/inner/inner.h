@@ -53,16 +53,36 @@ typedef struct {
     void (*gradient)(const sb_launch *launch, int64_t sample, int64_t row);
 } sb_inner_window;
 
+// Some channels of a run of pixels in a depthwise convolution, each pixel with its window. All but `pixels` are padded
+// to whole vectors.
+typedef struct {
+    const float *source;           // tap t of pixel i is at source + i * source_step + source_offsets[t]
+    const int64_t *source_offsets; // of taps in the order of the sum
+    float *filter;                 // tap t is at filter + filter_offsets[t]
+    const int64_t *filter_offsets;
+    float *pixels;
+    int64_t source_step, pixel_step, taps, count, channels;
+    const float *addend; // for `convolve`
+    int64_t ahead;       // for `correlate`: how far on the next run's pixels are, to prefetch them
+} sb_depthwise_run;
+
+typedef struct {
+    void (*convolve)(const sb_depthwise_run *run);  // writes the pixels
+    void (*correlate)(const sb_depthwise_run *run); // goes on with the filter's chains, over the pixels
+} sb_inner_depthwise;
+
 typedef struct {
     const char *name;
     const sb_inner_product *product;
     const sb_inner_elementwise *elementwise;
     const sb_inner_window *window;
+    const sb_inner_depthwise *depthwise;
 } sb_inner;
 
 #define SB_DECLARE_INNER(variant)                                                                                      \
     extern const sb_inner_product sb_inner_product_##variant;                                                          \
     extern const sb_inner_elementwise sb_inner_elementwise_##variant;                                                  \
+    extern const sb_inner_depthwise sb_inner_depthwise_##variant;                                                      \
     extern const sb_inner_window sb_inner_window_##variant
 
 SB_DECLARE_INNER(scalar);
