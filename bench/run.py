@@ -11,7 +11,11 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-STEPS = {"fashion-cnn": 200, "fashion-mlp": 1000}
+EXAMPLE_STEPS = {"fashion-cnn": 200, "fashion-mlp": 1000}
+TYPE_STEPS = {"resnet18": 6, "resnet50": 4, "mobilenet_v3_small": 20, "mobilenet_v3_large": 10}
+STEPS = EXAMPLE_STEPS | TYPE_STEPS
+# The peer has its batches ready, so a model type gets generated images and no augmentation.
+TYPE_DATA = "data={format: shapes, size: 224, channels: 3, samples: 64, test_samples: 1}"
 # By default glibc hands large blocks back to the kernel, and PyTorch then pays page faults in every step.
 KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(1 << 25), "MALLOC_TRIM_THRESHOLD_": str(1 << 32)}
 
@@ -63,8 +67,11 @@ def run_for_output(command: list[str], environment: dict[str, str]) -> tuple[str
 
 def train_ours(model: str, isa: str, threads: int, *flags: str) -> tuple[float, float]:
     """The rate on the last progress line, which covers loading, every step but the first, and recording."""
+    if model in TYPE_STEPS:
+        flags += ("--set", f"model.type={model}", "--set", TYPE_DATA)
+    config = ROOT / f"examples/{'resnet18' if model in TYPE_STEPS else model}.yaml"
     with tempfile.TemporaryDirectory(dir=ROOT / "build") as folder:
-        command = [str(ROOT / "build/samebits"), "train", str(ROOT / f"examples/{model}.yaml"), *flags]
+        command = [str(ROOT / "build/samebits"), "train", str(config), *flags]
         command += ["-o", f"{folder}/run.db", "--isa", isa, "--threads", str(threads)]
         output, megabytes = run_for_output([*command, "--steps", str(STEPS[model]), "--set", "train.eval_every=0"], {})
     return float(re.findall(r"([\d.]+) steps/s", output)[-1]), megabytes
@@ -78,7 +85,7 @@ def train_torch(python: str, model: str, layout: str, threads: int) -> tuple[flo
 
 
 def measure_steps(options: argparse.Namespace, model: str, threads: int, notes: list[str]) -> list[Row]:
-    layouts = ["contiguous", "channels_last"] if model == "fashion-cnn" else ["contiguous"]
+    layouts = ["contiguous"] if model == "fashion-mlp" else ["contiguous", "channels_last"]
     against_torch, against_unrecorded = [], []
     for _ in range(options.rounds):
         unrecorded, _ = train_ours(model, options.isa, threads, "--no-record")
@@ -107,6 +114,7 @@ def main() -> None:
     parser.add_argument("--threads", type=int, nargs="+", default=sorted({1, len(os.sched_getaffinity(0))}))
     parser.add_argument("--rounds", type=int, default=5, choices=range(2, 100), metavar="N", help="of each training")
     parser.add_argument("--only", choices=["products", "steps"])
+    parser.add_argument("--models", nargs="+", choices=list(STEPS), default=list(STEPS), help="whose steps to time")
     parser.add_argument("--json", action="store_true")
     options = parser.parse_args()
 
@@ -115,7 +123,7 @@ def main() -> None:
     for threads in options.threads:
         if options.only != "steps":
             rows += measure_kernels(options.isa, threads, notes)
-        for model in STEPS if options.only != "products" else []:
+        for model in options.models if options.only != "products" else []:
             rows += measure_steps(options, model, threads, notes)
 
     if options.json:

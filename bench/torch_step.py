@@ -1,4 +1,4 @@
-"""The peer for a training step: the example models in PyTorch. Prints seconds a step.
+"""The peer for a training step: the example models, or torchvision's, in PyTorch. Prints seconds a step.
 
 Usage: torch_step.py MODEL LAYOUT THREADS STEPS
 
@@ -25,22 +25,31 @@ def fashion_mlp() -> nn.Module:
     return nn.Sequential(nn.Flatten(), *hidden, nn.Linear(512, 10))
 
 
-MODELS = {"fashion-cnn": (fashion_cnn, 64), "fashion-mlp": (fashion_mlp, 128)}
+def make_model(name: str) -> tuple[nn.Module, tuple[int, ...]]:
+    """With the shape of its batch."""
+    if name in EXAMPLES:
+        build, batch_size = EXAMPLES[name]
+        return build(), (batch_size, 1, 28, 28)
+    import torchvision  # not for the examples, whose memory it would add to
+
+    return torchvision.models.get_model(name, num_classes=10), (32, 3, 224, 224)
+
+
+EXAMPLES = {"fashion-cnn": (fashion_cnn, 64), "fashion-mlp": (fashion_mlp, 128)}
 LAYOUTS = {"contiguous": torch.contiguous_format, "channels_last": torch.channels_last}
-WARM_UP_STEPS = 20
 
 
 def seconds_per_step(name: str, layout: torch.memory_format, steps: int) -> float:
-    build, batch_size = MODELS[name]
-    model = build().to(memory_format=layout)
+    model, shape = make_model(name)
+    model = model.to(memory_format=layout)
     optimizer = torch.optim.SGD(model.parameters(), lr=0.01, momentum=0.9)
     # Enough batches that the loss stays up: near zero, gradients turn denormal and slow.
     batches = [
-        (torch.randn(batch_size, 1, 28, 28).to(memory_format=layout), torch.randint(10, (batch_size,)))
-        for _ in range(min(steps, 200))
+        (torch.randn(shape).to(memory_format=layout), torch.randint(10, shape[:1]))
+        for _ in range(min(steps, 200) if name in EXAMPLES else 2)
     ]
     start = 0.0
-    for step in range(-WARM_UP_STEPS, steps):
+    for step in range(-20 if name in EXAMPLES else -2, steps):
         if step == 0:
             start = time.perf_counter()
         images, labels = batches[step % len(batches)]

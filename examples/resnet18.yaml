@@ -1,0 +1,17 @@
+# ResNet-18 from scratch at 224 pixels, by the usual recipe for ImageNet at a smaller batch.
+#   samebits train examples/resnet18.yaml --set data.path=FOLDER
+seed: 5
+data:
+  format: folder
+  size: 224
+  normalize: imagenet
+  augment: [resized_crop, flip]
+  workers: 2
+model:
+  type: resnet18
+train:
+  steps: 1200
+  batch_size: 32
+  optimizer: {type: sgd, lr: 0.0125, momentum: 0.9, weight_decay: 0.0001}
+  schedule: {type: cosine, warmup: 50}
+  eval_every: 200
