@@ -98,7 +98,7 @@ static sb_status take_row(void *context, sqlite3_stmt *row) {
     int64_t count = sqlite3_column_bytes(row, 1) / SB_HASH_BYTES;
     if (sqlite3_column_int64(row, 0) != self->count || count > self->data->samples - self->count)
         return fail_damaged(self);
-    char *line;
+    char *line = NULL;
     SB_TRY(inflate_lines(self, row, &line));
     for (int64_t i = 0; i < count; i++) {
         char *gap, *end = strchr(line, '\n');
