@@ -126,7 +126,8 @@ TEST(each_sample_is_in_one_fold_and_each_class_is_spread_evenly) {
 
 // Of the first channel, less the offset of 1 that the mean of -1 gives, in bytes.
 static double mean_in(const sb_batch *batch, int64_t place, double x0, double y0, double x1, double y1) {
-    double sum = 0, count = 0;
+    double sum = 0;
+    int count = 0;
     for (int64_t y = (int64_t)y0; y < (int64_t)ceil(y1); y++)
         for (int64_t x = (int64_t)x0; x < (int64_t)ceil(x1); x++, count++)
             sum += batch->images[((place * batch->rows + y) * batch->columns + x) * 3] - 1;
