@@ -16,7 +16,8 @@ const char sb_run_tables[] =
     // The key's columns come first: otherwise SQLite 3.40's quick_check may see NULLs in them.
     "CREATE TABLE kernels (stretch INTEGER, shard INTEGER, place TEXT, phase TEXT, op TEXT, shape TEXT,\n"
     "  primitive TEXT, kernel TEXT, problem TEXT, settings TEXT, output TEXT, samples INTEGER, workspace INTEGER,\n"
-    "  PRIMARY KEY (stretch, shard, place, phase, op, shape, primitive, kernel, problem)) WITHOUT ROWID;\n"
+    "  step INTEGER, PRIMARY KEY (stretch, shard, place, phase, op, shape, primitive, kernel, problem)) WITHOUT "
+    "ROWID;\n"
     "CREATE TABLE metrics (step INTEGER, name TEXT, value REAL, bits INTEGER NOT NULL, subject TEXT NOT NULL,\n"
     "  rounding REAL NOT NULL, PRIMARY KEY (step, name)) WITHOUT ROWID;\n"
     "CREATE TABLE step_records (step INTEGER PRIMARY KEY, epoch INTEGER NOT NULL, loss REAL,\n"

@@ -116,7 +116,8 @@ static sb_status take_kernel(void *context, sqlite3_stmt *row) {
                                .output = keep(run, row, 8),
                                .samples = sqlite3_column_int64(row, 9),
                                .workspace = sqlite3_column_int64(row, 10),
-                               .shard = sqlite3_column_int64(row, 11)};
+                               .shard = sqlite3_column_int64(row, 11),
+                               .step = sqlite3_column_int64(row, 12)};
     return append(context, &kernel, sizeof kernel);
 }
 
@@ -172,7 +173,7 @@ static sb_status read_run(sb_run *run) {
     SB_TRY(
         read_table(run,
                    "SELECT phase, op, place, shape, primitive, kernel, settings, problem, output, samples, workspace,"
-                   " shard FROM kernels ORDER BY stretch, shard",
+                   " shard, step FROM kernels ORDER BY stretch, shard",
                    take_kernel, &run->kernels, &run->kernel_count));
     return sb_run_read_stretches(run);
 }

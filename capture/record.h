@@ -211,6 +211,7 @@ typedef struct {
     int64_t samples;      // in the shard
     int64_t workspace;    // bytes
     int64_t shard;        // 0 for rank 0's choice, which stands for every shard that has no record of its own
+    int64_t step;         // the first that ran it, or that the evaluation followed
 } sb_kernel_record;
 
 #define SB_SOURCE_PYTORCH "pytorch"

@@ -236,14 +236,14 @@ sb_status sb_writer_add_metric(sb_writer *writer, const sb_metric_record *metric
 
 sb_status sb_writer_add_kernel(sb_writer *writer, const sb_kernel_record *kernel) {
     SB_TRY(check_usable(writer));
-    const sb_bound *values =
-        SB_VALUES(SB_INTEGER(writer->stretch), SB_TEXT(sb_phase_names[kernel->phase]), SB_TEXT(kernel->op),
-                  SB_TEXT(kernel->place), SB_TEXT(kernel->shape), SB_TEXT(kernel->primitive), SB_TEXT(kernel->kernel),
-                  SB_TEXT(kernel->settings), SB_TEXT(kernel->problem), SB_TEXT(kernel->output),
-                  SB_INTEGER(kernel->samples), SB_INTEGER(kernel->workspace), SB_INTEGER(kernel->shard));
+    const sb_bound *values = SB_VALUES(
+        SB_INTEGER(writer->stretch), SB_TEXT(sb_phase_names[kernel->phase]), SB_TEXT(kernel->op),
+        SB_TEXT(kernel->place), SB_TEXT(kernel->shape), SB_TEXT(kernel->primitive), SB_TEXT(kernel->kernel),
+        SB_TEXT(kernel->settings), SB_TEXT(kernel->problem), SB_TEXT(kernel->output), SB_INTEGER(kernel->samples),
+        SB_INTEGER(kernel->workspace), SB_INTEGER(kernel->shard), SB_INTEGER(kernel->step));
     const char *sql =
         "INSERT OR IGNORE INTO kernels (stretch, phase, op, place, shape, primitive, kernel, settings, problem,"
-        " output, samples, workspace, shard) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
+        " output, samples, workspace, shard, step) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
     return noting_failure(writer, sb_database_run(&writer->store.database, sql, values));
 }
 

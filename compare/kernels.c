@@ -30,19 +30,27 @@ static int64_t shard_count(const sb_run *run, const sb_step_record *step) {
     return sb_max(sb_min(sb_min(shards, step->sample_count), INT32_MAX), 1);
 }
 
+// Where images change their size, an op has a kernel for each. Its first output's shape tells them apart, and failing
+// that, runs likeliest part over the newest.
+static bool fits_better(const sb_kernel_record *kernel, const sb_kernel_record *best, const char *shape) {
+    if (sb_equal(kernel->shape, shape) != sb_equal(best->shape, shape))
+        return sb_equal(kernel->shape, shape);
+    return kernel->shard != best->shard ? kernel->shard > best->shard : kernel->step >= best->step;
+}
+
 // Any of an op's kernels that is not a product or a convolution is exact, so one of those stands for all.
 const sb_kernel_record *sb_kernel_behind(const sb_run *run, const sb_step_record *step, const sb_op_record *op,
-                                         const char *output) {
+                                         const char *shape, const char *output) {
     int64_t batch = step->sample_count, shards = shard_count(run, step),
             shard = sb_min(sb_max(op->shard, 0), shards - 1);
     int64_t samples = sb_part_start(batch, shards, shard + 1) - sb_part_start(batch, shards, shard);
     const sb_kernel_record *chosen = NULL, *other = NULL;
-    // A shard's own records follow those that stand for all.
     for (const sb_kernel_record *kernel = run->kernels; kernel < run->kernels + run->kernel_count; kernel++) {
         if (kernel->phase != op->phase || !sb_equal(kernel->place, op->place) || !sb_equal(kernel->op, op->op) ||
-            (kernel->shard != 0 && kernel->shard != shard))
+            (kernel->shard != 0 && kernel->shard != shard) || kernel->step > step->step)
             continue;
-        if (kernel->samples == samples && sb_equal(kernel->output, output))
+        if (kernel->samples == samples && sb_equal(kernel->output, output) &&
+            (!chosen || fits_better(kernel, chosen, shape)))
             chosen = kernel;
         other = *kernel->problem ? other : kernel;
     }
@@ -61,6 +69,8 @@ bool sb_kernel_ran_in(const sb_run *run, const sb_step_record *step, const sb_ke
         return false;
     if (!step)
         return true;
+    if (kernel->step > step->step)
+        return false;
     int64_t shards = shard_count(run, step), least = step->sample_count / shards;
     return kernel->samples == least || (step->sample_count % shards != 0 && kernel->samples == least + 1);
 }

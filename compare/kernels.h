@@ -11,8 +11,9 @@ bool sb_kernels_are_alike(const sb_kernel_record *a, const sb_kernel_record *b);
 bool sb_is_same_library(const sb_kernel_record *a, const sb_kernel_record *b);
 
 // The kernel that wrote this output of an op of this step; NULL if the op has none, and only passes values on.
+// `shape` is that of its first output.
 const sb_kernel_record *sb_kernel_behind(const sb_run *run, const sb_step_record *step, const sb_op_record *op,
-                                         const char *output);
+                                         const char *shape, const char *output);
 // Whether it is a product or a convolution of this step; or for NULL, of an evaluation.
 bool sb_kernel_ran_in(const sb_run *run, const sb_step_record *step, const sb_kernel_record *kernel);
 // NULL if the gradients were added in the tree over the shards.

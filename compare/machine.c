@@ -185,8 +185,10 @@ void sb_blame_machine_at_root(sb_verdict *verdict, const sb_scene *at, sb_findin
     if (finding->phase == SB_PHASE_REDUCE && blame_all_reduce(verdict, &from, finding))
         return;
     for (int side = 0; side < 2; side++) {
+        const sb_op_record *op = at->root.op[side];
         from.kernel[side] =
-            sb_kernel_behind(&from.run[side], &at->record[side], at->root.op[side], at->root.output[side]->name);
+            sb_kernel_behind(&from.run[side], &at->record[side], op, at->trace[side].outputs[op->first_output].shape,
+                             at->root.output[side]->name);
         from.exact[side] = !from.kernel[side] || sb_names_exact_kernel(from.kernel[side]->kernel);
     }
     if (!from.kernel[0] || !from.kernel[1])
@@ -210,8 +212,9 @@ void sb_blame_machine_in_phase(sb_verdict *verdict, const sb_scene *at, sb_findi
         if (a->phase > finding->phase || !sb_kernel_ran_in(run, at ? at->record : NULL, a))
             continue;
         const sb_kernel_record *b = sb_run_find_kernel(&from.run[1], a->problem, a->phase, a->place);
-        if (b && suspicion(a, b, finding->phase) > most) {
-            most = suspicion(a, b, finding->phase);
+        int mine = b ? suspicion(a, b, finding->phase) : 0;
+        if (mine > most || (mine == most && from.kernel[0] && a->step > from.kernel[0]->step)) { // the older agreed
+            most = mine;
             from.kernel[0] = a;
             from.kernel[1] = b;
         }

@@ -77,7 +77,7 @@ static void describe_coverage(sb_verdict *verdict, const sb_alignment *alignment
             ADD_LINE(notes, "in %s, %s", verdict->run[side]->path, remarks->items[i].key);
     }
     if (alignment->metrics_apart > 0 && verdict->run[0]->ending.best_steps == verdict->run[1]->ending.best_steps)
-        ADD_LINE(coverage, "metrics were not compared: the runs evaluated different test data");
+        ADD_LINE(coverage, "metrics were not compared: the runs evaluated different test data, or by other rules");
     if (alignment->untraced_steps > 0)
         ADD_LINE(coverage, "in %lld of the steps that agree, single ops are not on record in both runs",
                  (long long)alignment->untraced_steps);

@@ -1,4 +1,6 @@
 // The passes of a training: which kind each batch needs, the planned ones that are kept, and running them on a batch.
+#include <stdio.h>
+
 #include "engine/kernels/transfer.h"
 #include "engine/train/detection.h"
 
@@ -15,7 +17,8 @@ static sb_pass_kind on_canvas(const sb_trainer *trainer, const sb_batch *batch, 
 }
 
 sb_pass_kind sb_shard_kind(const sb_trainer *trainer, const sb_batch *batch, int64_t shard) {
-    int64_t first = sb_shard_start(trainer, batch->count, shard), end = sb_shard_start(trainer, batch->count, shard + 1);
+    int64_t first = sb_shard_start(trainer, batch->count, shard),
+            end = sb_shard_start(trainer, batch->count, shard + 1);
     return on_canvas(trainer, batch, first,
                      (sb_pass_kind){end - first, batch->count, .training = true, .keeps_statistics = shard == 0});
 }
@@ -61,6 +64,16 @@ sb_status sb_trainer_pass(sb_trainer *trainer, sb_pass_kind kind, sb_pass **pass
     return SB_OK;
 }
 
+bool sb_meet_kind(sb_trainer *trainer, const sb_pass_kind *kind, int64_t shard) {
+    char key[96];
+    snprintf(key, sizeof key, "%lld of %lld, %d, shard %lld", (long long)kind->samples, (long long)kind->batch_samples,
+             kind->keeps_statistics, (long long)shard);
+    if (sb_entries_find(&trainer->kinds_met, key))
+        return true;
+    sb_entries_add(&trainer->arena, &trainer->kinds_met, (sb_entry){sb_arena_copy(&trainer->arena, key), ""});
+    return false;
+}
+
 sb_status sb_trainer_take_batch(sb_trainer *trainer, const sb_batch *batch) {
     const sb_backend *backend = trainer->runner.backend;
     const sb_graph *graph = &trainer->config->graph;
@@ -87,5 +100,8 @@ sb_status sb_trainer_run_pass(sb_trainer *trainer, sb_pass *pass, const sb_batch
     runner->region[SB_REGION_IMAGES] =
         trainer->images + first * batch->rows * batch->columns * graph->nodes[SB_INPUT_NODE].shape.size[2];
     runner->region[SB_REGION_LABELS] = trainer->labels + first * sb_shape_count(&graph->nodes[SB_LABEL_NODE].shape);
-    return sb_runner_run(runner, &pass->program);
+    trainer->witness->is_like_earlier = !pass->program.has_run && sb_meet_kind(trainer, &pass->kind, 0);
+    sb_status status = sb_runner_run(runner, &pass->program);
+    trainer->witness->is_like_earlier = false;
+    return status;
 }

@@ -58,6 +58,7 @@ typedef struct {
     int64_t *shard_losses; // tickets
     sb_cached_pass *passes;
     int64_t pass_count, uses;
+    sb_entries kinds_met;
     int64_t step_tensors;    // how many a step puts on record, once one is planned
     bool is_between_steps;   // the state is that after the last step that succeeded
     const char *settings[2]; // for the record: when the gradient was clipped, and when not
@@ -103,6 +104,8 @@ sb_pass_kind sb_batch_kind(const sb_trainer *trainer, const sb_batch *batch);
 sb_pass_kind sb_test_kind(const sb_trainer *trainer, const sb_batch *batch);
 // Written and planned on first use, and kept. A step's passes stay until it is over.
 sb_status sb_trainer_pass(sb_trainer *trainer, sb_pass_kind kind, sb_pass **pass) SB_MUST_USE;
+// Whether a pass of this kind, on whatever canvas, has been met before: in another rank's shard, or for 0 in this rank.
+bool sb_meet_kind(sb_trainer *trainer, const sb_pass_kind *kind, int64_t shard);
 // Puts the batch where passes read it.
 sb_status sb_trainer_take_batch(sb_trainer *trainer, const sb_batch *batch) SB_MUST_USE;
 // Runs a pass on that batch's samples from `first`.

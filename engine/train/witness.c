@@ -45,10 +45,16 @@ sb_kernel_record sb_describe_kernel(const sb_program_op *op, const sb_instructio
                               .workspace = chosen ? kernel->workspace_bytes : 0};
 }
 
+sb_status sb_witness_add_kernel(const sb_witness *witness, sb_kernel_record kernel, bool is_like_earlier) {
+    kernel.step = witness->record.step;
+    return is_like_earlier && sb_names_exact_kernel(kernel.kernel) ? SB_OK
+                                                                   : sb_writer_add_kernel(witness->writer, &kernel);
+}
+
 static sb_status record_kernels(const sb_witness *witness, const sb_program_op *op) {
     for (int64_t i = 0; i < op->instruction_count; i++) {
         sb_kernel_record record = sb_describe_kernel(op, &op->instructions[i], witness->samples);
-        SB_TRY(sb_writer_add_kernel(witness->writer, &record));
+        SB_TRY(sb_witness_add_kernel(witness, record, witness->is_like_earlier));
     }
     return SB_OK;
 }

@@ -51,7 +51,8 @@ struct sb_witness {
     // Where the run is; the trainer keeps these up to date.
     sb_stage stage;
     int shard;
-    int64_t samples; // of the pass
+    int64_t samples;      // of the pass
+    bool is_like_earlier; // the pass, but for its canvas
 
     // The step so far.
     sb_keep keep;
@@ -82,6 +83,8 @@ sb_status sb_witness_end_step(sb_witness *witness) SB_MUST_USE;
 void sb_witness_release(sb_witness *witness);
 
 sb_kernel_record sb_describe_kernel(const sb_program_op *op, const sb_instruction *instruction, int64_t samples);
+// No shape changes an exact kernel's bits, so those are left out of a pass that is like an earlier one.
+sb_status sb_witness_add_kernel(const sb_witness *witness, sb_kernel_record kernel, bool is_like_earlier) SB_MUST_USE;
 
 // "STEM.safetensors", or without `replace` the first of "STEM.2.safetensors" and so on that is not taken.
 const char *sb_safetensors_path(sb_arena *arena, const char *stem, bool replace);

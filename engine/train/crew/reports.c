@@ -68,7 +68,8 @@ static void put_kernels(sb_text *text, const sb_program *program) {
 }
 
 // What rank 0 has planned stands for every shard, and where another rank chose otherwise, that shard has its own row.
-static sb_status take_kernels(sb_writer *writer, const sb_pass *pass, int64_t shard, const char **at) {
+static sb_status take_kernels(sb_trainer *trainer, const sb_pass *pass, int64_t shard, const char **at) {
+    bool is_like_earlier = sb_meet_kind(trainer, &pass->kind, shard);
     const sb_program *program = &pass->program;
     for (const sb_program_op *op = program->ops; op < program->ops + program->op_count; op++) {
         for (int64_t i = 0; op->output_count > 0 && i < op->instruction_count; i++) {
@@ -78,7 +79,7 @@ static sb_status take_kernels(sb_writer *writer, const sb_pass *pass, int64_t sh
             sb_parse_integer(sb_take_word(at), &theirs.workspace);
             if (!sb_equal(theirs.kernel, own.kernel) || !sb_equal(theirs.settings, own.settings))
                 theirs.shard = shard;
-            SB_TRY(sb_writer_add_kernel(writer, &theirs));
+            SB_TRY(sb_witness_add_kernel(trainer->witness, theirs, is_like_earlier));
         }
     }
     return SB_OK;
@@ -131,7 +132,7 @@ static sb_status take_shards(sb_trainer *trainer, const sb_batch *batch, int ran
         SB_TRY(sb_witness_adopt(witness, &pass->program, (int)shard, &ticket));
         trainer->shard_losses[shard] = ticket++;
         if (head.has_kernels && witness->writer)
-            SB_TRY(take_kernels(witness->writer, pass, shard, &kernels));
+            SB_TRY(take_kernels(trainer, pass, shard, &kernels));
     }
     if (ticket == witness->mailbox.count)
         return SB_OK;
