@@ -25,6 +25,7 @@ def assert_same_run():
     assert Path("a.detections.json").read_text() == Path("b.detections.json").read_text()
 
 
+@pytest.mark.slow
 def test_threads_workers_memory_and_a_resume_change_nothing():
     detect("a.db", *MANY, "--threads 1", "data.workers=0")
     shapes = query("a.db", "SELECT DISTINCT shape FROM tensors WHERE name = 'backbone.body.conv1'")
@@ -171,8 +172,10 @@ def test_what_cannot_work_is_refused_before_any_file(changes, words):
 
 @pytest.mark.slow
 def test_it_learns_to_find_shapes():
-    data = ["data.samples=512", "data.test_samples=32", "data.size=64", "data.max_size=128", "data.augment=[flip]"]
+    data = ["data.samples=1024", "data.test_samples=32", "data.size=64", "data.max_size=128", "data.augment=[flip]"]
     model = ["model.width=8", "model.channels=16", "model.anchor_size=16", "model.score_threshold=0.05"]
-    steps = "train={steps: 200, batch_size: 4, optimizer: {type: adam, lr: 0.005}, schedule: cosine}"
+    steps = (
+        "train={steps: 600, batch_size: 4, optimizer: {type: adam, lr: 0.005}, schedule: {type: cosine, warmup: 20}}"
+    )
     detect("a.db", *data, *model, steps, "--detail steps")
-    assert query("a.db", "SELECT value FROM metrics WHERE name = 'ap50'")[0][0] > 0.5
+    assert query("a.db", "SELECT value FROM metrics WHERE name = 'ap50'")[0][0] > 0.75
