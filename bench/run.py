@@ -10,10 +10,12 @@ import tempfile
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+import scenes
+
 ROOT = Path(__file__).resolve().parent.parent
 EXAMPLE_STEPS = {"fashion-cnn": 200, "fashion-mlp": 1000}
 TYPE_STEPS = {"resnet18": 6, "resnet50": 4, "mobilenet_v3_small": 20, "mobilenet_v3_large": 10}
-STEPS = EXAMPLE_STEPS | TYPE_STEPS
+STEPS = EXAMPLE_STEPS | TYPE_STEPS | {"retinanet-r101": 4}
 # The peer has its batches ready, so a model type gets generated images and no augmentation.
 TYPE_DATA = "data={format: shapes, size: 224, channels: 3, samples: 64, test_samples: 1}"
 # By default glibc hands large blocks back to the kernel, and PyTorch then pays page faults in every step.
@@ -71,6 +73,8 @@ def train_ours(model: str, isa: str, threads: int, *flags: str) -> tuple[float, 
         flags += ("--set", f"model.type={model}", "--set", TYPE_DATA)
     config = ROOT / f"examples/{'resnet18' if model in TYPE_STEPS else model}.yaml"
     with tempfile.TemporaryDirectory(dir=ROOT / "build") as folder:
+        if model == "retinanet-r101":
+            flags += ("--set", scenes.write(Path(folder)))
         command = [str(ROOT / "build/samebits"), "train", str(config), *flags]
         command += ["-o", f"{folder}/run.db", "--isa", isa, "--threads", str(threads)]
         output, megabytes = run_for_output([*command, "--steps", str(STEPS[model]), "--set", "train.eval_every=0"], {})

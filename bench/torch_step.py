@@ -8,6 +8,7 @@ It gets every advantage that plain PyTorch has: its batch is ready in memory, an
 import sys
 import time
 
+import scenes
 import torch
 from torch import nn
 
@@ -32,6 +33,17 @@ def make_model(name: str) -> tuple[nn.Module, tuple[int, ...]]:
         return build(), (batch_size, 1, 28, 28)
     import torchvision  # not for the examples, whose memory it would add to
 
+    if name == "retinanet-r101":
+        detection = torchvision.models.detection
+        pyramid = detection.backbone_utils.resnet_fpn_backbone(
+            backbone_name="resnet101",
+            weights=None,
+            norm_layer=nn.BatchNorm2d,
+            trainable_layers=5,
+            returned_layers=[2, 3, 4],
+            extra_blocks=torchvision.ops.feature_pyramid_network.LastLevelP6P7(256, 256),
+        )
+        return detection.RetinaNet(pyramid, 3, min_size=scenes.ROWS), (2, 3, scenes.ROWS, scenes.COLUMNS)
     return torchvision.models.get_model(name, num_classes=10), (32, 3, 224, 224)
 
 
@@ -39,10 +51,17 @@ EXAMPLES = {"fashion-cnn": (fashion_cnn, 64), "fashion-mlp": (fashion_mlp, 128)}
 LAYOUTS = {"contiguous": torch.contiguous_format, "channels_last": torch.channels_last}
 
 
+def loss_of(name: str, model: nn.Module, images: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+    if name != "retinanet-r101":
+        return nn.functional.cross_entropy(model(images), labels)
+    target = {"boxes": torch.tensor(scenes.BOXES).float(), "labels": torch.arange(len(scenes.BOXES)) % 3}
+    return sum(model(list(images), [target] * len(images)).values())
+
+
 def seconds_per_step(name: str, layout: torch.memory_format, steps: int) -> float:
     model, shape = make_model(name)
     model = model.to(memory_format=layout)
-    optimizer = torch.optim.SGD(model.parameters(), lr=0.01, momentum=0.9)
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.00025 if name == "retinanet-r101" else 0.01, momentum=0.9)
     # Enough batches that the loss stays up: near zero, gradients turn denormal and slow.
     batches = [
         (torch.randn(shape).to(memory_format=layout), torch.randint(10, shape[:1]))
@@ -54,7 +73,7 @@ def seconds_per_step(name: str, layout: torch.memory_format, steps: int) -> floa
             start = time.perf_counter()
         images, labels = batches[step % len(batches)]
         optimizer.zero_grad()
-        nn.functional.cross_entropy(model(images), labels).backward()
+        loss_of(name, model, images, labels).backward()
         optimizer.step()
     return (time.perf_counter() - start) / steps
 
