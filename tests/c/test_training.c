@@ -13,6 +13,7 @@ TEST(the_reference_kernels_give_the_pinned_digests) {
     expect_pinned("residual", backend, NULL);
     expect_pinned("resnet", backend, NULL);
     expect_pinned("mobilenet", backend, NULL);
+    expect_pinned("retinanet", backend, NULL);
     expect_pinned("small", backend, NULL);
     sb_backend_destroy(backend);
 }

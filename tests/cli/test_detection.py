@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from launcher import needs_mpi, train_on
 from support import ROOT, diff, least_memory, query, read_safetensors, samebits, show, train
+from test_cuda import RTX, needs
 
 TINY = ROOT / "fixtures/retinanet.yaml"
 # More canvases than there is room for planned passes.
@@ -42,6 +43,13 @@ def test_ranks_change_nothing():
     train_on([[], ["--isa scalar"]], "b.db", "train.steps=5", config=TINY)
     assert_same_run()
     assert query("b.db", "SELECT DISTINCT kernel FROM kernels WHERE shard = 1") == [("exact scalar",)]
+
+
+@needs("cuda")
+def test_the_cuda_kernels_change_nothing():
+    detect("a.db")
+    detect("b.db", "--device cuda", env=RTX)
+    assert_same_run()
 
 
 def test_a_shard_is_padded_for_its_own_images():
