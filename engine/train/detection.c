@@ -11,6 +11,7 @@ enum { MOST_SAMPLES_SURVEYED = 1 << 22 };
 typedef struct {
     sb_pass_kind kinds[SB_PLANNED_CANVASES];
     int count;
+    sb_pass_kind least; // which batch norm may refuse
 } shortlist;
 
 static int64_t pixels_of(const sb_pass_kind *kind) {
@@ -18,6 +19,8 @@ static int64_t pixels_of(const sb_pass_kind *kind) {
 }
 
 static void consider(shortlist *list, sb_pass_kind kind) {
+    if (list->count == 0 || pixels_of(&kind) < pixels_of(&list->least))
+        list->least = kind;
     sb_pass_kind *smallest = list->kinds;
     for (sb_pass_kind *each = list->kinds; each < list->kinds + list->count; each++) {
         if (each->samples == kind.samples && each->canvas[0] == kind.canvas[0] && each->canvas[1] == kind.canvas[1])
@@ -34,7 +37,7 @@ static sb_status plan_all(sb_trainer *trainer, const shortlist *list) {
     sb_pass *pass;
     for (int i = 0; i < list->count; i++)
         SB_TRY(sb_trainer_pass(trainer, list->kinds[i], &pass));
-    return SB_OK;
+    return sb_trainer_pass(trainer, list->least, &pass);
 }
 
 static sb_status survey_steps(sb_trainer *trainer, const sb_sampler *sampler, int64_t steps, sb_batch *outline) {

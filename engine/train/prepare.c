@@ -142,7 +142,8 @@ sb_status sb_prepare_training(sb_training *self) {
     SB_TRY(check_classes(self));
     SB_TRY(sb_check_groups(&config->arena, &config->optimizer, &config->graph));
     SB_TRY(open_weights(self));
-    SB_TRY(check_smallest_shard(self));
+    if (!config->graph.detector) // whose canvases are checked as they are planned
+        SB_TRY(check_smallest_shard(self));
     SB_TRY(check_dumps(self));
     if (options->inspector)
         SB_TRY(options->inspector->begin(options->inspector->context, &self->dataset));

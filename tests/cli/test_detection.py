@@ -170,12 +170,16 @@ def test_early_stopping_watches_the_precision_and_the_detections_are_those_of_th
         (["model.background_iou=0.6"], "must be at most model.foreground_iou"),
         (["model.classes=2"], "is 2, but the data has 3"),
         (["data.validation=0.25", "train.early_stopping={patience: 1, metric: loss}"], "ap50"),
-        (["data.augment=null", "data.size=16", "data.max_size=32"], "lower train.shards"),
+        (["train.steps=40", "data.augment.0.resize=[16, 64, 64, 64]"], "one sample of 32x32 leaves it a single value"),
     ],
 )
 def test_what_cannot_work_is_refused_before_any_file(changes, words):
     assert words in detect("a.db", *changes, status=2).stderr
     assert not list(Path().iterdir())
+
+
+def test_small_test_images_are_no_matter_for_batch_norm():
+    assert "AP50" in detect("a.db", "data.size=16").stdout
 
 
 @pytest.mark.slow
