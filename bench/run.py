@@ -136,7 +136,7 @@ def main() -> None:
     print(f"{'work, with ' + options.isa:26} threads    ours    peer {'':8} ratio (quartiles)  peer")
     for row in rows:
         ratio = "{:5.2f} ({:.2f} to {:.2f})".format(row.ratio, *row.ratio_quartiles)
-        print(f"{row.work:26} {row.threads:7} {row.ours:7.1f} {row.theirs:7.1f} {row.unit:8}{ratio}  {row.peer}")
+        print(f"{row.work:26} {row.threads:7} {row.ours:7.4g} {row.theirs:7.4g} {row.unit:8}{ratio}  {row.peer}")
     print(*notes, sep="\n")
 
 

@@ -30,7 +30,7 @@ static void describe(const cli_progress *self, const sb_progress *progress, doub
         return;
     double rate = (double)self->steps_timed / (now - self->started);
     long long left = (long long)((double)(progress->steps - progress->step - 1) / rate + 0.5);
-    used += snprintf(text + used, room - (size_t)used, "  %.1f steps/s  ", rate);
+    used += snprintf(text + used, room - (size_t)used, rate < 10 ? "  %#.3g steps/s  " : "  %.1f steps/s  ", rate);
     if (left >= 3600)
         used +=
             snprintf(text + used, room - (size_t)used, "%lld:%02lld:%02lld", left / 3600, left / 60 % 60, left % 60);

@@ -12,8 +12,7 @@ data:
   augment: [{resize: [640, 672, 704, 736, 768, 800]}, flip]
 model:
   type: retinanet
-  backbone: resnet101
-  classes: 3
+  backbone: resnet101 # with as many classes as the data: 3 for BCCD or the generated shapes
 train:
   steps: 1200
   batch_size: 2
