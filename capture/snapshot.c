@@ -90,12 +90,47 @@ static sb_status expect_ok(void *database, sqlite3_stmt *row) {
     return SB_FAIL_DAMAGED((sb_database *)database, "%s", "its pages do not fit together; copy it again");
 }
 
+static sb_status copy_pages(sb_snapshot *snapshot, const char *copy) {
+    sb_database target = {0};
+    sb_status status = sb_database_open(&target, copy, copy, SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE);
+    if (status == SB_OK)
+        status = sb_database_script(&target, "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;");
+    if (status == SB_OK) {
+        sqlite3_backup *backup = sqlite3_backup_init(target.handle, "main", snapshot->database.handle, "main");
+        bool is_whole = backup && sqlite3_backup_step(backup, -1) == SQLITE_DONE;
+        status = sqlite3_backup_finish(backup) == SQLITE_OK && is_whole ? SB_OK : sb_database_failure(&target);
+    }
+    sb_database_close(&target);
+    return status;
+}
+
+// A run that is still going could commit nothing while its file is read, which for a replay may be hours. If there is
+// no room for a copy, that is still better than not reading it.
+static sb_status let_go_if_unfinished(sb_snapshot *snapshot, sb_arena *arena, const char *path) {
+    int64_t is_unfinished = 0;
+    if (sb_database_integer(&snapshot->database, "SELECT value = ? FROM run WHERE key = 'status'",
+                            SB_VALUES(SB_TEXT(sb_run_state_names[SB_RUN_UNFINISHED])), &is_unfinished) != SB_OK ||
+        !is_unfinished || sb_make_scratch_folder(arena, &snapshot->scratch_folder) != SB_OK)
+        return SB_OK;
+    const char *copy = sb_arena_format(arena, "%s/run.db", snapshot->scratch_folder);
+    SB_TRY(sb_arena_status(arena));
+    if (copy_pages(snapshot, copy) != SB_OK)
+        return SB_OK;
+    sb_database_close(&snapshot->database);
+    SB_TRY(begin_reading(&snapshot->database, copy, path, SQLITE_OPEN_READONLY));
+    sb_remove_scratch_folder(snapshot->scratch_folder); // now, so that a kill leaves nothing
+    snapshot->scratch_folder = NULL;
+    return SB_OK;
+}
+
 sb_status sb_snapshot_open(sb_snapshot *snapshot, sb_arena *arena, const char *path) {
     *snapshot = (sb_snapshot){0};
     SB_TRY(check_header(path));
     sb_status status = begin_reading(&snapshot->database, path, path, SQLITE_OPEN_READONLY);
     if (status != SB_OK && sqlite3_extended_errcode(snapshot->database.handle) == SQLITE_READONLY_ROLLBACK)
         status = recover_in_copy(snapshot, arena, path);
+    else if (status == SB_OK)
+        status = let_go_if_unfinished(snapshot, arena, path);
     SB_TRY(status);
     return sb_database_query(&snapshot->database, "PRAGMA quick_check(1)", NULL, expect_ok, &snapshot->database);
 }

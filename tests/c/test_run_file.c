@@ -119,8 +119,9 @@ TEST(a_reader_neither_stops_the_writer_nor_sees_it_move) {
     sb_trace_summary summary;
     OK(sb_run_summarize_trace(run, 1, &summary));
     assert_true(run->steps == 1 && run->ending.state == SB_RUN_UNFINISHED && !summary.has_ops);
-    sb_run_close(run);
+    expect_file(path, SB_RUN_UNFINISHED, 2);
     finish(writer);
+    sb_run_close(run);
     expect_file(path, SB_RUN_COMPLETE, 2);
 }
 
