@@ -5,50 +5,45 @@
 #include "base/memory.h"
 #include "engine/images/codecs.h"
 
+static sb_status read_known_jpeg(sb_encoded file, bool header_only, sb_stored_image *stored) {
+    SB_TRY(sb_check_jpeg_library());
+    return sb_read_jpeg(file, header_only, stored);
+}
+
+// Extensions lie, so the first bytes decide.
 static const struct {
-    sb_image_format format;
     const char *name;
     int offset;
     const char *signature;
-} signatures[] = {
-    {SB_JPEG, "JPEG", 0, "\xFF\xD8\xFF"},
-    {SB_PNG, "PNG", 0, "\x89PNG\r\n\x1A\n"},
+    sb_status (*read)(sb_encoded file, bool header_only, sb_stored_image *stored);
+} formats[] = {
+    {"JPEG", 0, "\xFF\xD8\xFF", read_known_jpeg},
+    {"PNG", 0, "\x89PNG\r\n\x1A\n", sb_read_png},
     // What else turns up under their extensions.
-    {SB_NOT_AN_IMAGE, "GIF", 0, "GIF8"},
-    {SB_NOT_AN_IMAGE, "WebP", 8, "WEBP"},
-    {SB_NOT_AN_IMAGE, "BMP", 0, "BM"},
-    {SB_NOT_AN_IMAGE, "TIFF", 0, "II*"},
-    {SB_NOT_AN_IMAGE, "HEIC or AVIF", 4, "ftyp"},
-    {SB_NOT_AN_IMAGE, "HTML or XML", 0, "<"},
-    {SB_NOT_AN_IMAGE, "Git LFS pointer", 0, "version http"},
+    {"GIF", 0, "GIF8"},
+    {"WebP", 8, "WEBP"},
+    {"BMP", 0, "BM"},
+    {"TIFF", 0, "II*"},
+    {"HEIC or AVIF", 4, "ftyp"},
+    {"HTML or XML", 0, "<"},
+    {"Git LFS pointer", 0, "version http"},
 };
 
-// -1 if none fits.
-static int find_signature(sb_encoded file) {
-    for (int i = 0; i < SB_COUNT(signatures); i++) {
-        size_t length = strlen(signatures[i].signature);
-        if (file.length >= signatures[i].offset + (int64_t)length &&
-            memcmp(file.bytes + signatures[i].offset, signatures[i].signature, length) == 0)
-            return i;
-    }
-    return -1;
-}
-
-sb_image_format sb_image_format_of(const void *bytes, int64_t length) {
-    int found = find_signature((sb_encoded){bytes, length});
-    return found < 0 ? SB_NOT_AN_IMAGE : signatures[found].format;
+static bool has_at(sb_encoded file, int64_t offset, const char *signature) {
+    size_t length = strlen(signature);
+    return offset >= 0 && offset + (int64_t)length <= file.length &&
+           memcmp(file.bytes + offset, signature, length) == 0;
 }
 
 static sb_status read_stored(sb_encoded file, bool header_only, sb_stored_image *stored) {
-    int found = find_signature(file);
-    if (found < 0)
-        return SB_FAIL(SB_INVALID, "%s", file.length == 0 ? "the file is empty" : "the file is neither JPEG nor PNG");
-    if (signatures[found].format == SB_NOT_AN_IMAGE)
-        return SB_FAIL(SB_INVALID, "the file's format is %s, and only JPEG and PNG are read", signatures[found].name);
-    if (signatures[found].format == SB_PNG)
-        return sb_read_png(file, header_only, stored);
-    SB_TRY(sb_check_jpeg_library());
-    return sb_read_jpeg(file, header_only, stored);
+    for (int i = 0; i < SB_COUNT(formats); i++) {
+        if (!has_at(file, formats[i].offset, formats[i].signature))
+            continue;
+        if (formats[i].read)
+            return formats[i].read(file, header_only, stored);
+        return SB_FAIL(SB_INVALID, "the file's format is %s, and only JPEG and PNG are read", formats[i].name);
+    }
+    return SB_FAIL(SB_INVALID, "%s", file.length == 0 ? "the file is empty" : "the file is neither JPEG nor PNG");
 }
 
 sb_status sb_check_image_size(int64_t rows, int64_t columns) {
@@ -162,10 +157,13 @@ sb_status sb_image_decode(const void *bytes, int64_t length, int64_t channels, s
 }
 
 sb_status sb_image_measure(const void *bytes, int64_t length, int64_t *rows, int64_t *columns) {
+    sb_encoded file = {bytes, length};
+    bool has_end = has_at(file, length - 2, "\xFF\xD9") || has_at(file, length - 8, "IEND");
     sb_stored_image stored = {0};
-    SB_TRY(read_stored((sb_encoded){bytes, length}, true, &stored));
+    sb_status status = read_stored(file, has_end, &stored);
     sb_image upright = upright_shape(&stored, 0);
     *rows = upright.rows;
     *columns = upright.columns;
-    return SB_OK;
+    sb_image_release(&stored.image);
+    return status;
 }

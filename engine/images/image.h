@@ -18,13 +18,8 @@ typedef struct {
 // A larger image is refused by its header, before anything is allocated.
 enum { SB_MOST_IMAGE_SIDE = 65500, SB_MOST_IMAGE_PIXELS = 1 << 28 };
 
-typedef enum { SB_NOT_AN_IMAGE, SB_JPEG, SB_PNG } sb_image_format;
-
-// By the first bytes, since extensions lie.
-enum { SB_IMAGE_SIGNATURE_BYTES = 12 };
-sb_image_format sb_image_format_of(const void *bytes, int64_t length);
-
-// The size that decoding the same whole file gives, from its header and EXIF orientation alone.
+// The size that decoding the same whole file gives. Only a file that does not end as its format should is decoded for
+// that, so this is quick, and yet refuses one that is truncated.
 sb_status sb_image_measure(const void *bytes, int64_t length, int64_t *rows, int64_t *columns) SB_MUST_USE;
 
 // To 1 channel (grey) or 3 (RGB), turned upright by its EXIF orientation. A damaged or truncated file is SB_INVALID.

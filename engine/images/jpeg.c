@@ -8,7 +8,6 @@
 
 #include <jerror.h>
 
-#include "base/integers.h"
 #include "engine/images/codecs.h"
 #include "engine/images/jpeg_range.h"
 
@@ -16,10 +15,7 @@
 #error "This is not libjpeg-turbo, and other versions of libjpeg give other pixels"
 #endif
 
-enum {
-    MOST_SCANS = 500,      // each may cost a pass over the image, and encoders write about ten
-    MOST_STRAY_BYTES = 16, // after a scan, zeros aside
-};
+enum { MOST_SCANS = 500 }; // each may cost a pass over the image, and encoders write about ten
 
 typedef struct {
     struct jpeg_decompress_struct jpeg;
@@ -27,15 +23,20 @@ typedef struct {
     sb_encoded file;
     jmp_buf escape;
     sb_status failure;
+    bool has_run_out; // of bytes before the end marker, which libjpeg then supplies
 } decoder;
+
+static sb_status fail_truncated(void) {
+    return SB_FAIL(SB_INVALID, "the JPEG is truncated");
+}
 
 static void give_up(j_common_ptr jpeg) {
     decoder *self = jpeg->client_data;
     char message[JMSG_LENGTH_MAX];
     jpeg->err->format_message(jpeg, message);
-    switch (jpeg->err->msg_code) {
+    switch (self->has_run_out ? JWRN_JPEG_EOF : jpeg->err->msg_code) {
     case JERR_OUT_OF_MEMORY: self->failure = SB_FAIL_MEMORY(); break;
-    case JWRN_JPEG_EOF: self->failure = SB_FAIL(SB_INVALID, "the JPEG is truncated"); break;
+    case JWRN_JPEG_EOF: self->failure = fail_truncated(); break;
     case JERR_BAD_PRECISION:
     case JERR_SOF_UNSUPPORTED:
     case JERR_IMAGE_TOO_BIG: self->failure = SB_FAIL(SB_INVALID, "this kind of JPEG is not read (%s)", message); break;
@@ -44,25 +45,20 @@ static void give_up(j_common_ptr jpeg) {
     longjmp(self->escape, 1);
 }
 
-// Cameras pad their headers and scans. But data that is left when a scan has all its blocks means that they were
-// misread.
-static bool is_padding(const decoder *self, int64_t skipped) {
-    if (self->jpeg.input_scan_number == 0)
-        return true;
-    int64_t end = self->file.length - (int64_t)self->jpeg.src->bytes_in_buffer, stray = 0;
-    for (int64_t at = sb_max(end - skipped, 0); at < end; at++)
-        stray += self->file.bytes[at] != 0;
-    return stray <= MOST_STRAY_BYTES;
-}
-
-// libjpeg makes up what it cannot read, and only warns.
+// libjpeg makes up what it cannot read, and only warns. Bytes that it skips make up nothing. Nor does a missing end
+// marker, if the last block ends where the file does: otherwise another warning follows, but for arithmetic coding.
 static void judge_message(j_common_ptr jpeg, int level) {
+    decoder *self = jpeg->client_data;
     int code = jpeg->err->msg_code;
-    bool is_harmless = level >= 0 || code == JWRN_JFIF_MAJOR || code == JWRN_ADOBE_XFORM ||
-                       code == JWRN_NOT_SEQUENTIAL ||
-                       (code == JWRN_EXTRANEOUS_DATA && is_padding(jpeg->client_data, jpeg->err->msg_parm.i[0]));
-    if (!is_harmless)
+    if (level >= 0)
+        return;
+    bool is_past_header = self->jpeg.output_width > 0;
+    bool may_be_whole = code == JWRN_JPEG_EOF && is_past_header && !self->jpeg.arith_code;
+    bool is_harmless = code == JWRN_JFIF_MAJOR || code == JWRN_ADOBE_XFORM || code == JWRN_NOT_SEQUENTIAL ||
+                       code == JWRN_EXTRANEOUS_DATA;
+    if (self->has_run_out || !(may_be_whole || is_harmless))
         give_up(jpeg);
+    self->has_run_out = may_be_whole;
 }
 
 static int find_orientation(const struct jpeg_decompress_struct *jpeg) {
@@ -88,7 +84,19 @@ static sb_status read_header(decoder *self, sb_stored_image *stored) {
     return sb_check_image_size(stored->image.rows, stored->image.columns);
 }
 
-static sb_status read_scans(struct jpeg_decompress_struct *jpeg) {
+static bool has_every_scan(const struct jpeg_decompress_struct *jpeg) {
+    for (int i = 0; i < jpeg->num_components; i++) {
+        if (!jpeg->comp_info[i].quant_table)
+            return false;
+        for (int coefficient = 0; jpeg->progressive_mode && coefficient < DCTSIZE2; coefficient++)
+            if (jpeg->coef_bits[i][coefficient] != 0)
+                return false;
+    }
+    return true;
+}
+
+static sb_status read_scans(decoder *self) {
+    struct jpeg_decompress_struct *jpeg = &self->jpeg;
     jpeg->dct_method = JDCT_ISLOW;
     jpeg->do_fancy_upsampling = TRUE;
     jpeg->do_block_smoothing = FALSE; // which guesses at scans that a file lacks, in another way in each version
@@ -97,7 +105,7 @@ static sb_status read_scans(struct jpeg_decompress_struct *jpeg) {
     while (jpeg_consume_input(jpeg) != JPEG_REACHED_EOI)
         if (jpeg->input_scan_number > MOST_SCANS)
             return SB_FAIL(SB_INVALID, "the JPEG has more than %d scans", MOST_SCANS);
-    return SB_OK;
+    return self->has_run_out && !has_every_scan(jpeg) ? fail_truncated() : SB_OK;
 }
 
 static sb_status check_coefficients(struct jpeg_decompress_struct *jpeg) {
@@ -115,8 +123,9 @@ static sb_status check_coefficients(struct jpeg_decompress_struct *jpeg) {
     return SB_OK;
 }
 
-static sb_status read_pixels(struct jpeg_decompress_struct *jpeg, sb_image *image) {
-    SB_TRY(read_scans(jpeg));
+static sb_status read_pixels(decoder *self, sb_image *image) {
+    struct jpeg_decompress_struct *jpeg = &self->jpeg;
+    SB_TRY(read_scans(self));
     SB_TRY(check_coefficients(jpeg));
     SB_TRY(sb_allocate_pixels(image));
     jpeg_start_output(jpeg, jpeg->input_scan_number);
@@ -131,7 +140,7 @@ static sb_status read_guarded(decoder *self, bool header_only, sb_stored_image *
     if (setjmp(self->escape))
         return self->failure;
     SB_TRY(read_header(self, stored));
-    return header_only ? SB_OK : read_pixels(&self->jpeg, &stored->image);
+    return header_only ? SB_OK : read_pixels(self, &stored->image);
 }
 
 sb_status sb_read_jpeg(sb_encoded file, bool header_only, sb_stored_image *stored) {

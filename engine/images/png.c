@@ -85,7 +85,8 @@ static sb_status read_pixels(const decoder *self, sb_image *image) {
     for (int pass = 0; pass < passes; pass++)
         for (int64_t row = 0; row < image->rows; row++)
             png_read_row(png, image->pixels + row * row_bytes, NULL);
-    png_read_end(png, NULL);
+    if (self->unread.length > 0) // the pixels have passed their checksums, so the end chunk may be missing
+        png_read_end(png, NULL);
     return SB_OK;
 }
 

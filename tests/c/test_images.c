@@ -122,15 +122,23 @@ TEST(an_interlaced_png_of_16_bits_gives_its_high_bytes_without_alpha) {
     sb_text_release(&file);
 }
 
-TEST(a_file_cut_short_anywhere_is_refused) {
-    sb_image given = noise(5, 5, 8), image;
+TEST(a_file_cut_short_is_refused_unless_it_lacks_only_its_end_marker) {
+    sb_image given = noise(5, 5, 8), whole, image;
     sb_text files[] = {make_jpeg(kinds[0]), make_jpeg(kinds[1]), make_png(&given)};
-    for (sb_text *file = files; file < files + SB_COUNT(files); file++) {
-        for (int64_t length = 0; length < file->length; length++) {
-            CHECK(sb_image_decode(file->bytes, length, 3, &image) == SB_INVALID && !image.pixels,
-                  "%lld of %lld bytes pass", (long long)length, (long long)file->length);
+    for (int i = 0; i < SB_COUNT(files); i++) {
+        OK(sb_image_decode(files[i].bytes, files[i].length, 3, &whole));
+        for (int64_t length = 0, rows, columns; length < files[i].length; length++) {
+            int64_t lacking = files[i].length - length;
+            sb_status expected = (i < 2 ? lacking <= 2 : lacking == 12) ? SB_OK : SB_INVALID;
+            CHECK(sb_image_decode(files[i].bytes, length, 3, &image) == expected &&
+                      sb_image_measure(files[i].bytes, length, &rows, &columns) == expected,
+                  "file %d without %lld bytes", i, (long long)lacking);
+            assert_true(expected == SB_OK ? memcmp(image.pixels, whole.pixels, (size_t)size_of(&whole)) == 0
+                                          : !image.pixels);
+            sb_image_release(&image);
         }
-        sb_text_release(file);
+        sb_image_release(&whole);
+        sb_text_release(&files[i]);
     }
 }
 
@@ -207,7 +215,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(jpegs_of_every_kind_give_the_pinned_pixels),
         cmocka_unit_test(an_interlaced_png_of_16_bits_gives_its_high_bytes_without_alpha),
-        cmocka_unit_test(a_file_cut_short_anywhere_is_refused),
+        cmocka_unit_test(a_file_cut_short_is_refused_unless_it_lacks_only_its_end_marker),
         cmocka_unit_test(a_block_is_in_range_as_far_as_its_inverse_dct_is),
         cmocka_unit_test(a_resize_follows_its_rule),
     };

@@ -109,7 +109,8 @@ def test_the_blemishes_of_real_photos_are_let_pass():
         jpeg + b"a video, or a second picture",
         jpeg[:20] + b"stray" * 20 + jpeg[20:],
         jpeg[:-2] + bytes(300) + jpeg[-2:],
-        jpeg[:-2] + b"\x55" * 12 + jpeg[-2:],
+        jpeg[:-2] + b"\x55" * 2000 + jpeg[-2:],
+        jpeg[:-2],
         jpeg[:11] + b"\2" + jpeg[12:],  # JFIF 2
         jpeg[: scan + 12] + b"\0" + jpeg[scan + 13 :],  # a scan that claims to end at the first coefficient
     ]:
@@ -120,7 +121,7 @@ def test_the_blemishes_of_real_photos_are_let_pass():
 
 def test_a_file_that_cannot_be_used_says_why():
     jpeg, png = encode(picture(), "JPEG"), encode(picture(), "PNG")
-    frame, scan = jpeg.index(b"\xff\xc0"), jpeg.index(b"\xff\xda")
+    frame = jpeg.index(b"\xff\xc0")
     finest = encode(picture(), "JPEG", quality=100)
     table = finest.index(b"\xff\xdb") + 5
     progressive = encode(picture().convert("L"), "JPEG", progressive=True, quality=100)
@@ -135,7 +136,8 @@ def test_a_file_that_cannot_be_used_says_why():
         (b"<!DOCTYPE html>", "format is HTML"),
         (jpeg[:-200], "JPEG is truncated"),
         (jpeg[:-200] + jpeg[-2:], "JPEG is damaged"),
-        (jpeg[:-2] + jpeg[scan + 14 :], "extraneous bytes"),
+        (jpeg[:-200] + bytes(5000), "JPEG is truncated"),  # as a download leaves it; zeros decode
+        (progressive[:scan_end], "JPEG is truncated"),
         (finest[:table] + b"\xff" * 64 + finest[table + 64 :], "beyond black or white"),
         (progressive[:first_scan] + whole_scan * 501 + jpeg[-2:], "more than 500 scans"),
         (jpeg[: frame + 4] + b"\x0c" + jpeg[frame + 5 :], "kind of JPEG is not read"),
