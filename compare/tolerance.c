@@ -39,7 +39,12 @@ static int by_name_and_step(const void *left, const void *right) {
     return order ? order : (a->step > b->step) - (a->step < b->step);
 }
 
-// Twins may all have one accuracy, while a sample is on the edge.
+// An evaluation's measures but the loss move in jumps, as a sample or a box is found or not.
+static bool is_share(const sb_metric_record *metric) {
+    return *metric->subject && !sb_ends_with(metric->name, "loss");
+}
+
+// Twins may all have one accuracy or AP, while a sample is on the edge.
 static double grain_of(const sb_run *run, const sb_metric_record *metric) {
     bool is_count =
         fabs(metric->value) >= 1 && fabs(metric->value) < 1e15 && metric->value == (double)(int64_t)metric->value;
@@ -47,7 +52,7 @@ static double grain_of(const sb_run *run, const sb_metric_record *metric) {
         return *metric->subject && is_count;
     const char *split = sb_starts_with(metric->name, "validation_") ? "validation" : "test";
     for (const sb_data_record *data = run->header.data; data < run->header.data + run->header.data_count; data++)
-        if (sb_ends_with(metric->name, "accuracy") && sb_equal(data->split, split) && data->samples > 0)
+        if (is_share(metric) && sb_equal(data->split, split) && data->samples > 0)
             return 1 / (double)data->samples;
     return 0;
 }

@@ -53,12 +53,27 @@ def test_rounding_is_inside_the_band_and_passes_a_check():
     samebits("check", "a.db", "--mode", "vendor", status=1)
 
 
-@pytest.mark.parametrize(("name", "samples"), [("accuracy", 30), ("best_accuracy", 30), ("validation_accuracy", 20)])
-def test_every_accuracy_has_a_band_of_at_least_one_sample(name, samples):
-    stopping = ["data.validation=0.2", "train.early_stopping.patience=9", "train.steps=2"]
-    noise(*stopping, twins=1)
-    train("a.db", *stopping)
-    train("b.db", *stopping, "--mode vendor")
+STOPPING = ["data.validation=0.2", "train.early_stopping.patience=9", "train.steps=2"]
+DETECTING = [
+    "data={format: shapes, task: detection, samples: 4, test_samples: 8, size: 32}",
+    "model={type: retinanet, backbone: resnet18, width: 2, channels: 4, head_convs: 1}",
+    "train={steps: 1, batch_size: 2}",
+]
+
+
+@pytest.mark.parametrize(
+    ("changes", "name", "samples"),
+    [
+        (STOPPING, "accuracy", 30),
+        (STOPPING, "best_accuracy", 30),
+        (STOPPING, "validation_top5_accuracy", 20),
+        (DETECTING, "ap50", 8),
+    ],
+)
+def test_every_accuracy_and_ap_has_a_band_of_at_least_one_sample(changes, name, samples):
+    noise(*changes, twins=1)
+    train("a.db", *changes)
+    train("b.db", *changes, "--mode vendor")
     value = np.float64(show("b.db")["metrics"][name] + 1 / samples)
     query("b.db", "UPDATE metrics SET value = ?, bits = ? WHERE name = ?", value, int(value.view(np.int64)), name)
     found = weighed()
