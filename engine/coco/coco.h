@@ -41,10 +41,6 @@ typedef struct {
 sb_status sb_coco_read(sb_arena *arena, const char *path, const sb_coco *training, sb_coco *coco, sb_digest *digest)
     SB_MUST_USE;
 
-// Tools write names with folders of the machine that they ran on. This is the longest tail of `file_name` that names a
-// file under `folder`, as a pointer into `file_name`; or NULL.
-const char *sb_coco_find_file(const char *folder, const char *file_name);
-
 typedef struct {
     int64_t image; // an index into the images
     int32_t label;

@@ -242,14 +242,3 @@ sb_status sb_coco_read(sb_arena *arena, const char *path, const sb_coco *trainin
     sb_free(self.annotations);
     return status;
 }
-
-const char *sb_coco_find_file(const char *folder, const char *file_name) {
-    for (const char *tail = file_name; *tail; tail += strcspn(tail, "/")) {
-        tail += strspn(tail, "/");
-        sb_path_text path;
-        if (snprintf(path.text, sizeof path.text, "%s/%s", folder, tail) < (int)sizeof path.text &&
-            sb_is_regular_file(path.text))
-            return tail;
-    }
-    return NULL;
-}

@@ -17,7 +17,6 @@ void sb_hash_labels(sb_sha256 *sha, const sb_source *source, int32_t sample) {
         return;
     }
     const sb_coco_image *image = &source->truth.images[sample];
-    sb_sha256_add_integer(sha, (uint64_t)source->truth.class_count);
     sb_sha256_add_integer(sha, (uint64_t)image->box_count);
     for (int64_t i = 0; i < image->box_count; i++) {
         const sb_coco_box *box = &image->boxes[i];
@@ -30,6 +29,8 @@ void sb_hash_labels(sb_sha256 *sha, const sb_source *source, int32_t sample) {
 
 sb_status sb_describe_labels(sb_dataset *dataset, sb_source *source) {
     sb_sha256 sha = sb_sha256_start();
+    if (!source->labels) // a class with no boxes shapes the model too
+        sb_sha256_add_integer(&sha, (uint64_t)source->truth.class_count);
     for (int32_t i = 0; i < source->count; i++)
         sb_hash_labels(&sha, source, i);
     return sb_dataset_keep_digest(dataset, &sha, &source->records[SB_LABELS].sha256);
@@ -140,6 +141,9 @@ sb_status sb_dataset_load(const sb_data_config *config, uint64_t seed, sb_data_l
     SB_TRY(check_by_channel(config, "data.mean", &config->mean, dataset->sample.size[2]));
     SB_TRY(check_by_channel(config, "data.std", &config->std, dataset->sample.size[2]));
     SB_TRY(sb_make_splits(config, seed, dataset));
+    // Damage in a training file shows within an epoch, but these may be needed only when the training is over.
+    SB_TRY(sb_try_decoding(dataset, SB_TEST_SPLIT));
+    SB_TRY(sb_try_decoding(dataset, SB_VALIDATION_SPLIT));
     SB_TRY(list_records(dataset));
     return sb_arena_status(&dataset->arena);
 }

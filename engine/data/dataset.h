@@ -39,6 +39,7 @@ typedef struct {
     int record_count;
     sb_entries streams;  // the keys name those that drew the splits
     sb_entries warnings; // the keys are lines for the user, which may quote file names
+    const char *notice;  // of a split that was held out unasked; or NULL
 } sb_dataset;
 
 // The seed draws the splits that the data lacks. Borrows the config. On failure too, the dataset must be released.
@@ -47,3 +48,6 @@ sb_status sb_dataset_load(const sb_data_config *config, uint64_t seed, sb_data_l
 // Of the content of all that was loaded.
 sb_status sb_dataset_digest(const sb_dataset *dataset, sb_digest *digest) SB_MUST_USE;
 void sb_dataset_release(sb_dataset *dataset);
+
+// A failure as it may go on record: without the name of a sample's file, if data.record_names forbids that.
+const char *sb_without_file_name(sb_arena *arena, const char *failure);

@@ -9,12 +9,21 @@ sb_status sb_load_shapes(const sb_data_config *config, sb_dataset *dataset) SB_M
 sb_status sb_load_folder(const sb_data_config *config, sb_dataset *dataset) SB_MUST_USE;
 sb_status sb_load_coco(const sb_data_config *config, sb_dataset *dataset) SB_MUST_USE;
 
+// coco_layout.c
+
+// Each split's JSON file, or NULL.
+sb_status sb_find_coco_annotations(sb_dataset *dataset, const char *paths[SB_SPLIT_COUNT]) SB_MUST_USE;
+// Of a source with its annotations and their path, fills in the paths and names of its files.
+sb_status sb_find_coco_images(sb_dataset *dataset, sb_data_split split) SB_MUST_USE;
+
 // sample_files.c
 
 // Of a source with the paths and names of its files, fills in their digests and extents, and the reader.
 sb_status sb_scan_files(sb_dataset *dataset, sb_source *source) SB_MUST_USE;
 // Then, once it has its labels, the digests of its records.
 sb_status sb_describe_files(sb_dataset *dataset, sb_source *source) SB_MUST_USE;
+// Decodes each of a split's files once, if it has files.
+sb_status sb_try_decoding(sb_dataset *dataset, sb_data_split split) SB_MUST_USE;
 
 // splits.c. Makes the splits of the sources, and holds out what the config asks for or the data lacks.
 sb_status sb_make_splits(const sb_data_config *config, uint64_t seed, sb_dataset *dataset) SB_MUST_USE;

@@ -106,6 +106,11 @@ sb_status sb_make_splits(const sb_data_config *config, uint64_t seed, sb_dataset
     else if (test->count == 0)
         SB_TRY(hold_out(config, seed,
                         (cut){"test", config->test > 0 ? config->test : default_test_share, SB_TEST_SPLIT}, dataset));
+    if (test->count == 0 && config->test == 0 && !fold_is_tested)
+        dataset->notice = sb_arena_format(
+            &dataset->arena, "no test split was found in %s, so %lld of the %lld samples are held out; see data.test",
+            config->path, (long long)dataset->split[SB_TEST_SPLIT].count,
+            (long long)dataset->stored[SB_TRAIN_SPLIT].count);
     if (config->folds > 0 && !fold_is_tested)
         return hold_out(config, seed, (cut){"folds", 0, SB_VALIDATION_SPLIT}, dataset);
     if (config->validation > 0)

@@ -34,9 +34,11 @@ static sb_status check_config(const sb_config *config, const sb_run *run) {
 }
 
 static sb_status refuse_data(const sb_dataset *dataset, const sb_run *run, int record) {
-    const sb_data_record *now = &dataset->records[record];
+    const sb_data_record *now = &dataset->records[record], *images = dataset->records;
+    while (!sb_equal(images->split, now->split))
+        images++;
     sb_arena arena = {0};
-    const char *change = sb_describe_other_files(&arena, run, now - record % SB_CONTENT_COUNT + SB_IMAGES);
+    const char *change = sb_describe_other_files(&arena, run, images);
     sb_status status =
         REFUSE(run, "%s%sthe %s are not those that it was started with; %s", now->path, *now->path ? ": " : "",
                now->name, *change ? change : "'samebits show' lists their SHA-256");

@@ -6,13 +6,23 @@
 #include "engine/train/training.h"
 
 // A file that cannot be read now may be back later, so the work so far is kept.
+static sb_status fail_with_checkpoint(sb_training *self, sb_status status) {
+    const char *failure = sb_arena_copy(&self->config->arena, sb_last_error());
+    sb_take_checkpoint(self, true);
+    return SB_FAIL(status, "%s", failure);
+}
+
 static sb_status load_batch(sb_training *self, const sb_batch **batch) {
     sb_status status = sb_loader_next(self->loader, batch);
     if (status == SB_OK)
         return SB_OK;
-    const char *failure = sb_arena_copy(&self->config->arena, sb_last_error());
-    sb_take_checkpoint(self, true);
-    return SB_FAIL(status, "step %lld: %s", (long long)self->result->steps, failure);
+    return fail_with_checkpoint(self,
+                                SB_FAIL(status, "step %lld: %s", (long long)self->result->steps, sb_last_error()));
+}
+
+static sb_status assess(sb_training *self, bool *goes_on) {
+    sb_status status = sb_assess(self, goes_on);
+    return status == SB_OK || status == SB_NOT_FINITE ? status : fail_with_checkpoint(self, status);
 }
 
 static sb_status take_step(sb_training *self, bool *goes_on) {
@@ -45,7 +55,7 @@ static sb_status take_steps(sb_training *self, sb_run_state *state) {
         if (is_last || (every > 0 && result->steps % every == 0))
             sb_take_checkpoint(self, is_last);
         if (result->steps > 0 && (goes_on || is_last))
-            SB_TRY(sb_assess(self, &goes_on));
+            SB_TRY(assess(self, &goes_on));
         bool is_over = is_last || result->stopped_early || sb_writer_has_enough(self->witness.writer);
         if (is_over || !goes_on) {
             sb_take_checkpoint(self, true);
@@ -81,6 +91,8 @@ static sb_status announce(sb_training *self) {
         return SB_OK;
     for (int64_t i = 0; i < self->dataset.warnings.count; i++)
         SB_NOTIFY(self, "warning: %s", self->dataset.warnings.items[i].key);
+    if (self->dataset.notice)
+        sb_notify(self, self->dataset.notice);
     if (options->resume)
         sb_announce_resume(self);
     if (self->pretrained.warning)
@@ -116,7 +128,8 @@ static sb_status run_to_end(sb_training *self) {
         snprintf(failure, sizeof failure, "%s", sb_last_error());
         ending.state = SB_RUN_FAILED;
         sb_arena *arena = &self->config->arena;
-        ending.reason = sb_anonymous_path(arena, sb_without_hosts(arena, self->options->ranks, failure));
+        const char *reason = sb_without_file_name(arena, failure);
+        ending.reason = sb_anonymous_path(arena, sb_without_hosts(arena, self->options->ranks, reason));
         if (has_lost_a_rank(self) && self->trainer.is_between_steps)
             sb_take_checkpoint(self, true);
     }

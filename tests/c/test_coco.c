@@ -65,21 +65,11 @@ TEST(results_have_the_files_own_ids_and_never_replace_good_ones_by_bad) {
     sb_text_release(&content);
 }
 
-TEST(a_file_is_found_by_the_longest_tail_of_its_name) {
-    const char *folder = FIXTURES "/..";
-    assert_string_equal(sb_coco_find_file(folder, "fixtures/small.yaml"), "fixtures/small.yaml");
-    assert_string_equal(sb_coco_find_file(folder, "/data/upload/1//fixtures/small.yaml"), "fixtures/small.yaml");
-    assert_string_equal(sb_coco_find_file(FIXTURES, "C:/Users/someone/small.yaml"), "small.yaml");
-    assert_null(sb_coco_find_file(folder, "fixtures/"));
-    assert_null(sb_coco_find_file(folder, "small.yaml"));
-}
-
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(hits_repeats_and_crowds_give_the_worked_precision),
         cmocka_unit_test(ties_go_to_the_earlier_image_and_only_a_hundred_count),
         cmocka_unit_test(results_have_the_files_own_ids_and_never_replace_good_ones_by_bad),
-        cmocka_unit_test(a_file_is_found_by_the_longest_tail_of_its_name),
     };
     return cmocka_run_group_tests(tests, make_scratch, remove_scratch);
 }

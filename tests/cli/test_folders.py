@@ -30,6 +30,13 @@ def refused(*changes):
     return refusal("train", SMALL, "-o", "a.db", *as_flags(changes))
 
 
+def damaged():
+    """In a way that only decoding shows."""
+    content = bytearray(png(noise(0)))
+    content[80] ^= 1
+    return content
+
+
 def counts():
     return dict(query("a.db", "SELECT split, samples FROM data WHERE name NOT LIKE '%labels'"))
 
@@ -120,6 +127,7 @@ def test_splits_are_found_named_or_held_out(folders, keys, expected):
     done = train("a.db", *on_folder("set", **keys))
     assert counts() == expected
     assert ("validation accuracy" in done.stderr) == ("validation" in expected)
+    assert ("no test split was found in set, so 4 of the 18 samples" in done.stderr) == (folders == ["train"])
 
 
 def test_trains_may_be_a_class_and_unlabelled_tests_are_no_split():
@@ -188,6 +196,12 @@ def test_a_class_that_the_test_split_lacks_shifts_no_label():
         ({"valid/ant/0.png": png(noise(0))}, "both set/val and set/valid look like the validation split"),
         ({"train/ant/x.jpg": b""}, "set/train/ant/x.jpg: "),
         ({"train/ant/x.jpg": b"GIF89a" + bytes(40)}, "set/train/ant/x.jpg: "),
+        (
+            {"train/ant/x.png": png(noise(0))[:-50]},
+            "x.png: the PNG is truncated; replace it, or take it out of the data",
+        ),
+        ({"val/ant/x.png": damaged()}, "set/val/ant/x.png: the PNG is damaged"),
+        ({"val/ant/x.png": damaged(), "test/ant/0.png": png(noise(0))}, "set/val/ant/x.png: the PNG is damaged"),
         (dict.fromkeys(["val/ant/x.png", "val/bee/y.png"], b"<html>"), "Nor can val/bee/y.png be read"),
         ({"train/ant/x.png": png(noise(0, 1, 9000))}, "x.png: at 9000 x 1 pixels it is too narrow"),
         ({"train/dog/0.png": png(noise(0))}, "the model ends with 3 scores, but the data has 4 classes"),
@@ -240,33 +254,40 @@ def test_a_wrong_setting_is_named(change, message):
 
 @pytest.mark.parametrize("workers", [0, 4])
 def test_damage_that_only_decoding_shows_ends_the_run_at_its_step(workers):
-    files = photos()
-    damaged = bytearray(files["train/cat/1.png"])
-    damaged[80] ^= 1
-    write_files("set", files | {"train/cat/1.png": damaged})
+    write_files("set", photos() | {"train/cat/1.png": damaged()})
     done = train("a.db", *on_folder("set", shuffle=False, workers=workers), status=2)
     assert "step 2: set/train/cat/1.png: " in done.stderr
     assert query("a.db", "SELECT count(*) FROM steps") == [(2,)]
     assert show("a.db")["status"] == "failed"
 
 
-def test_a_file_that_changes_under_a_run_ends_it_and_it_resumes_once_that_is_back():
+@pytest.mark.parametrize("names", [True, False])
+def test_a_failure_is_on_record_with_the_files_name_unless_names_are_kept_out(names):
+    write_files("set", photos() | {"train/cat/1 Jane Doe.png": damaged()})
+    done = train("a.db", *on_folder("set", shuffle=False, record_names=names), status=2)
+    assert "set/train/cat/1 Jane Doe.png" in done.stderr
+    assert (b"Jane" in Path("a.db").read_bytes()) == names
+    assert names or "step 2: sample 13 of set/train: the PNG is damaged" in samebits("show", "a.db").stdout
+
+
+@pytest.mark.parametrize("name", ["train/bee/2.png", "val/bee/1.png"])
+def test_a_file_that_changes_under_a_run_ends_it_and_it_resumes_once_that_is_back(name):
     files = photos()
     write_files("set", files)
-    changes = [*on_folder("set"), AUGMENTED, "train.steps=1000000", "train.checkpoint_every=0"]
+    changes = [*on_folder("set"), AUGMENTED, "train.steps=1000000", "train.checkpoint_every=0", "train.eval_every=2"]
     command = [SAMEBITS, "train", SMALL, "-o", "a.db", "--threads=1", *as_flags(changes)]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as process:
         next(line for line in process.stderr if "steps  loss" in line)
         write("other.png", png(noise(99)))
-        Path("other.png").replace("set/train/bee/2.png")
+        Path("other.png").replace(f"set/{name}")
         try:
             assert process.wait(60) == 2
         finally:
             process.send_signal(signal.SIGKILL)
-        assert "set/train/bee/2.png has changed since the run started" in process.stderr.read()
+        assert f"set/{name} has changed since the run started" in process.stderr.read()
 
     ((taken,),) = query("a.db", "SELECT count(*) FROM steps")
-    assert "the train_images are not those that it was started with" in refused(*changes, "--resume")
+    assert f"_images are not those that it was started with; {name} has other content" in refused(*changes, "--resume")
     write_files("set", files)
     assert f"checkpoint after {taken} step" in train("a.db", *changes, "--resume", f"--steps {taken + 3}").stderr
     train("b.db", *changes, f"--steps {taken + 3}")
