@@ -65,3 +65,10 @@ sb_status sb_trace_add_output(sb_arena *arena, sb_trace *trace, sb_output_record
     trace->ops[trace->op_count - 1].output_count++;
     return SB_OK;
 }
+
+const char *sb_take_class(sb_arena *arena, const char **classes) {
+    const char *line = *classes;
+    int length = (int)strcspn(line, "\n");
+    *classes += length + (line[length] == '\n');
+    return sb_arena_format(arena, "%.*s", length, line);
+}

@@ -177,6 +177,9 @@ typedef struct {
     const char *classes; // their names, one a line, in the order of the labels; may be NULL, and the reader gives ""
 } sb_data_record;
 
+// The first of a record's classes that are left, which it then moves past.
+const char *sb_take_class(sb_arena *arena, const char **classes);
+
 // Words among a kernel's settings that a verdict acts on.
 #define SB_TF32_SETTING "math=tf32"
 #define SB_FP32_SETTING "math=fp32"

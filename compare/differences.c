@@ -48,13 +48,27 @@ static void add_entries(listing *self, const char *section, const sb_entries *a,
     }
 }
 
+const char *sb_role_of_data(const char *split, bool is_of_order) {
+    if (sb_equal(split, "train"))
+        return is_of_order ? SB_ROLE_TRAIN_ORDER : SB_ROLE_TRAIN_CONTENT;
+    return sb_equal(split, "validation") ? SB_ROLE_VALIDATION_CONTENT : SB_ROLE_TEST_CONTENT;
+}
+
+static void describe_classes(sb_arena *arena, const char *names, const char *role, sb_entries *entries) {
+    for (long long label = 0; *names; label++) {
+        const char *key = sb_arena_format(arena, SB_CLASS_KEY "%lld", label);
+        sb_entries_add(arena, entries, (sb_entry){key, sb_take_class(arena, &names), role, NULL});
+    }
+}
+
 static sb_entries describe_data(sb_arena *arena, const sb_run_header *mine, const sb_run_header *theirs) {
     sb_entries entries = {0};
     for (int64_t i = 0; i < mine->data_count; i++) {
         const sb_data_record *data = &mine->data[i], *other = sb_find_data(theirs, data->name);
-        const char *role =
-            other && sb_equal(data->unordered, other->unordered) ? SB_ROLE_TRAIN_ORDER : SB_ROLE_TRAIN_CONTENT;
-        role = sb_equal(data->split, "train") ? role : SB_ROLE_TEST_CONTENT;
+        bool has_same_samples = other && sb_equal(data->unordered, other->unordered);
+        const char *role = sb_role_of_data(data->split, has_same_samples);
+        if (other && other->classes && *other->classes && data->classes) // a name alone reaches no bit
+            describe_classes(arena, data->classes, has_same_samples ? SB_ROLE_IDLE : role, &entries);
         sb_entries_add(arena, &entries,
                        (sb_entry){sb_arena_format(arena, "%s.sha256", data->name), data->sha256, role, NULL});
         sb_entries_add(arena, &entries,

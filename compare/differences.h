@@ -7,7 +7,14 @@
 #define SB_ROLE_TRAIN_CONTENT "train content"
 #define SB_ROLE_TRAIN_ORDER "train order" // the same samples, stored in another order
 #define SB_ROLE_TEST_CONTENT "test content"
+#define SB_ROLE_VALIDATION_CONTENT "validation content"
 #define SB_ROLE_MODE "mode"
+
+// How the key of a class's name begins.
+#define SB_CLASS_KEY "class "
+
+// Of a difference in that split's samples.
+const char *sb_role_of_data(const char *split, bool is_of_order);
 
 // A failure is remembered by the arena.
 void sb_differences_add(sb_arena *arena, sb_differences *list, sb_difference difference);

@@ -184,6 +184,8 @@ static sb_finding blame_phase(sb_verdict *verdict, const sb_scene *at) {
                                    : "The ops of this step are not on record in both runs.";
     finding.capture = at->has_ops ? NULL : capture_command(verdict, at);
     if (finding.phase == SB_PHASE_DATA) {
+        if (at->has_ops) // as when boxes come in another order
+            finding.observed = "No tensor that only one run has reaches the end of the step.";
         blame_data(verdict, at, &finding);
     } else if (finding.phase == SB_PHASE_OPTIMIZER) {
         if (!blame_update(verdict, at, &finding) && !sb_blame_config_of_model(verdict, &finding))

@@ -139,19 +139,12 @@ sb_status sb_import_text(const sb_run *run, sb_text *out) {
     return sb_page_finish(&page);
 }
 
-static const char *take_line(sb_arena *arena, const char **text) {
-    const char *line = *text;
-    int length = (int)strcspn(line, "\n");
-    *text += length + (line[length] == '\n');
-    return sb_arena_format(arena, "%.*s", length, line);
-}
-
 static const char *list_classes(sb_page *page, const char *names) {
     enum { MOST_CLASSES = 20 };
     const char *list = "";
     long long count = 0;
     for (; *names; count++) {
-        const char *name = take_line(&page->arena, &names);
+        const char *name = sb_take_class(&page->arena, &names);
         list = count < MOST_CLASSES ? sb_page_join(page, list, ", ", name) : list;
     }
     return count > MOST_CLASSES ? SB_PIECE(page, "%s and %lld more (see --json)", list, count - MOST_CLASSES) : list;
@@ -227,7 +220,7 @@ static json_t *classes_json(const char *names) {
     sb_arena arena = {0};
     json_t *array = json_array();
     while (*names)
-        array = sb_json_append(array, sb_json_text(take_line(&arena, &names)));
+        array = sb_json_append(array, sb_json_text(sb_take_class(&arena, &names)));
     sb_arena_release(&arena);
     return array;
 }

@@ -24,9 +24,7 @@ static sb_difference describe_change(sb_arena *arena, const char *split, const s
                                      const sb_file_change *change) {
     int side = change->number[0] < 0 || (change->number[1] >= 0 && !*copies->files[0][change->number[0]].path);
     const char *name = sb_name_sample_file(arena, copies->files[side], change->number[side]);
-    const char *role = !sb_equal(split, "train")       ? SB_ROLE_TEST_CONTENT
-                       : change->kind == SB_FILE_MOVED ? SB_ROLE_TRAIN_ORDER
-                                                       : SB_ROLE_TRAIN_CONTENT;
+    const char *role = sb_role_of_data(split, change->kind == SB_FILE_MOVED);
     const char *key =
         sb_arena_format(arena, "%s%s file %s", change->kind == SB_FILE_LABELS ? "labelling of " : "", split, name);
     return (sb_difference){
@@ -91,6 +89,13 @@ sb_status sb_compare_sample_files(sb_verdict *verdict) {
     return sb_arena_status(&verdict->arena);
 }
 
+static bool has_other_classes(const sb_differences *list) {
+    for (const sb_difference *item = list->items; item < list->items + list->count; item++)
+        if (sb_starts_with(item->key, SB_CLASS_KEY) && sb_equal(item->role, SB_ROLE_TRAIN_CONTENT))
+            return true;
+    return false;
+}
+
 const char *sb_count_other_files(sb_verdict *verdict, const char *reason) {
     static const char *const words[][2] = {[SB_FILE_ONLY_IN_FIRST] = {"is only in ", "are only in "},
                                            [SB_FILE_ONLY_IN_SECOND] = {"is only in ", "are only in "},
@@ -98,6 +103,8 @@ const char *sb_count_other_files(sb_verdict *verdict, const char *reason) {
                                            [SB_FILE_LABELS] = {"has other labels", "have other labels"},
                                            [SB_FILE_MOVED] = {"has another place", "have other places"}};
     const char *separator = "; ";
+    if (verdict->training_files && has_other_classes(&verdict->differences))
+        reason = sb_arena_format(&verdict->arena, "%s; the classes differ", reason);
     for (int kind = 0; verdict->training_files && kind < SB_FILE_CHANGE_KINDS; kind++) {
         long long count = verdict->training_files->of_kind[kind];
         if (count == 0)

@@ -1,6 +1,7 @@
 #include "compare/stopping.h"
 
 #include "compare/causes.h"
+#include "compare/differences.h"
 
 // Whether the other run came to where this one stopped, and saw no reason to.
 static bool stopped_alone(const sb_run *run, const sb_run *other) {
@@ -13,6 +14,13 @@ static long long kept_steps(const sb_run *run) {
     return run->ending.best_steps > 0 ? run->ending.best_steps : run->steps;
 }
 
+// Held-out samples are among the training files.
+static bool cite_validation_data(sb_verdict *verdict, sb_finding *finding) {
+    bool is_held_out = sb_find_data(&verdict->run[0]->header, "validation_split");
+    bool differs = sb_cite(verdict, finding, SB_ROLE_VALIDATION_CONTENT);
+    return (is_held_out && sb_cite(verdict, finding, SB_ROLE_TRAIN_CONTENT)) || differs;
+}
+
 static sb_status add_finding(sb_verdict *verdict, int64_t steps, const char *observed) {
     sb_finding finding = sb_finding_at(steps - 1, SB_PHASE_EVALUATION);
     finding.op = "early_stopping";
@@ -21,6 +29,9 @@ static sb_status add_finding(sb_verdict *verdict, int64_t steps, const char *obs
     if (sb_cite(verdict, &finding, SB_ROLE_STOPPING)) {
         sb_conclude(&finding, SB_CAUSE_HYPERPARAMETER, "the rules for stopping early differ",
                     "give both runs the same train.early_stopping");
+    } else if (cite_validation_data(verdict, &finding)) {
+        sb_conclude(&finding, SB_CAUSE_DATA_CONTENT, "the validation data is not the same",
+                    "give both runs the same copy of the data");
     } else {
         finding.confidence = SB_LOW;
         sb_conclude(&finding, SB_CAUSE_UNKNOWN, "the rules for stopping early are the same in both",

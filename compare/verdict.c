@@ -149,6 +149,8 @@ static sb_status compare_engine_runs(sb_verdict *verdict, int64_t first, int64_t
         SB_TRY(find_causes(verdict, &alignment, to_the_end));
     describe_coverage(verdict, &alignment);
     list_what_is_the_same(verdict);
+    if (verdict->finding_count == 0 && has_difference(verdict, "data"))
+        ADD_LINE(notes, "the runs' data is not the same, though no compared step shows it; see the differences");
     return SB_OK;
 }
 

@@ -139,7 +139,7 @@ static void write_other_differences(sb_page *page, const sb_verdict *verdict) {
     if (count > MOST_DIFFERENCES)
         list = SB_PIECE(page, "%s and %lld more (see --json)", list, count - MOST_DIFFERENCES);
     bool harmless = verdict->outcome == SB_IDENTICAL && verdict->whole_runs;
-    const char *label = harmless                          ? "Differences that changed no bit: "
+    const char *label = harmless                          ? "Differences that changed no step: "
                         : verdict->outcome == SB_DIVERGED ? "Other differences: "
                                                           : "Differences: ";
     if (count > 0)

@@ -71,7 +71,7 @@ static void write_other_differences(sb_page *page, const sb_grouping *grouping) 
                                     ? sb_setting_in_brief(page, setting, grouping->run_count)
                                     : setting->key);
     }
-    const char *label = grouping->outcome == SB_IDENTICAL && grouping->whole_runs ? "Differences that changed no bit: "
+    const char *label = grouping->outcome == SB_IDENTICAL && grouping->whole_runs ? "Differences that changed no step: "
                         : grouping->outcome == SB_DIVERGED                        ? "Differences within groups: "
                                                                                   : "Differences: ";
     if (count > 0)

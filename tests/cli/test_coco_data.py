@@ -1,6 +1,8 @@
 """`format: coco`: finding the files, and what becomes of images and boxes."""
 
+import hashlib
 import json
+import os
 import unicodedata
 from pathlib import Path
 
@@ -141,6 +143,62 @@ def test_real_cells():
     train("a.db", *on_coco(SHARED / "bccd"))
     assert [row[1] for row in loaded("a.db")[::2]] == [205, 72, 87]
     assert show("a.db")["data"][1]["classes"] == ["RBC", "WBC", "Platelets"]
+
+
+def digest_of(first, count):
+    files = (png(noise(first + i, *SIZES[i])) for i in range(count))
+    return hashlib.sha256(b"".join(hashlib.sha256(file).digest() for file in files)).hexdigest()
+
+
+@pytest.mark.parametrize(
+    ("file", "folder", "name", "keys"),
+    [
+        ("test.json", "all", "all/{}.png", {}),
+        ("v2/test/labels.json", "v2/test", "{}.png", {"test_annotations": "v2/test/labels.json"}),
+        ("val.json", "odd", "{}.png", {"validation_images": "odd"}),
+    ],
+)
+def test_other_images_of_the_same_names_are_not_taken(file, folder, name, keys):
+    write_split("set/train.json", "set/train", annotations(2))
+    write_split(f"set/{file}", f"set/{folder}", annotations(1, name), 10)
+    for decoy in ("test", "val"):
+        write(f"set/{decoy}/0.png", png(noise(99, *SIZES[0])))
+    os.mkfifo("set/train/test.json")
+    train("a.db", *on_coco("set", **keys))
+    assert loaded("a.db")[2] == ("test_images", 1, digest_of(10, 1))
+
+
+def test_two_names_do_not_share_a_file_by_their_tails():
+    content = annotations(2, "camera{}/0.png")
+    del content["images"][1]["width"], content["images"][1]["height"]
+    expect(content, "has both camera0/0.png and camera1/0.png, and there is only set/train/0.png for them")
+
+
+def compare_with(content):
+    for path, each in (("a.db", annotations(5)), ("b.db", content)):
+        write_set(each)
+        train(path, *on_coco("set"))
+    (finding,) = diff("diverged")["findings"]
+    return finding
+
+
+def test_ids_as_text_change_only_the_order():
+    content = annotations(5)
+    for image, box in zip(content["images"], content["annotations"]):
+        image["id"] = box["image_id"] = str(image["id"])
+    finding = compare_with(content)
+    assert finding["cause"] == "data-order"
+    assert {"key": "train file train/4.png", "a": "sample 4", "b": "sample 1"} in finding["evidence"]  # "12" < "3"
+
+
+def test_a_class_without_boxes_is_named_and_no_file_is_blamed_for_it():
+    content = annotations(5)
+    content["categories"].append({"id": 9, "name": "c"})
+    finding = compare_with(content)
+    assert finding["cause"] == "data-content"
+    assert finding["reason"].endswith("; the classes differ")
+    assert finding["evidence"][-1] == {"key": "class 2", "a": None, "b": "c"}
+    assert len(finding["evidence"]) == 2
 
 
 def test_a_classifier_is_refused():

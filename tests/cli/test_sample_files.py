@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 from launcher import needs_mpi, train_on
+from photo_sets import noise, png, write
 from support import ROOT, diff, query, refusal, samebits, show, train
 
 NAMES = [f"train/{kind}/{number}.png" for kind in ("ants", "bees") for number in range(6)]
@@ -19,13 +20,7 @@ SETTINGS = ["train.batch_size=2", "train.steps=6", "model.layers.9.linear=2"]
 
 
 def write_png(path, seed):
-    def chunk(kind, body=b""):
-        return struct.pack(">I", len(body)) + kind + body + struct.pack(">I", zlib.crc32(kind + body))
-
-    rows = b"".join(b"\0" + hashlib.sha256(f"{seed} {row}".encode()).digest()[:12] for row in range(12))
-    header = chunk(b"IHDR", struct.pack(">IIB4x", 12, 12, 8))
-    Path(path).parent.mkdir(parents=True, exist_ok=True)
-    Path(path).write_bytes(b"\x89PNG\r\n\x1a\n" + header + chunk(b"IDAT", zlib.compress(rows)) + chunk(b"IEND"))
+    write(path, png(noise(zlib.crc32(seed.encode()), 12, 12)))
 
 
 def digest(path):
@@ -127,6 +122,33 @@ def test_a_file_that_no_step_has_read_is_a_difference_and_no_finding():
     ]
 
 
+def test_a_renamed_class_is_a_difference_and_no_finding():
+    for split in ("train", "val"):
+        Path("b", split, "bees").rename(f"b/{split}/wasps")
+    verdict = compare("identical")
+    assert [(each["key"], each["a"], each["b"]) for each in verdict["differences"] if each["section"] == "data"] == [
+        ("class 1", "bees", "wasps")
+    ]
+    assert verdict["notes"][0].startswith("the runs' data is not the same")
+
+
+def test_other_validation_data_is_the_cause_of_another_stop():
+    for copy in "ab":
+        shutil.copytree("a/val", f"{copy}/test")
+    for kind, other in (
+        ("ants", "bees"),
+        ("bees", "ants"),
+    ):  # so that the loss falls in one copy, and rises in the other
+        for copy, source in (("a", kind), ("b", other)):
+            shutil.copytree(f"a/train/{source}", f"{copy}/val/{kind}", dirs_exist_ok=True)
+    stopping = ["train.early_stopping={patience: 1, every: 2, metric: loss}", "train.batch_size=12", "train.steps=10"]
+    finding = root("data-content", *stopping)
+    assert (finding["op"], finding["evidence"][0]["key"]) == (
+        "early_stopping",
+        "labelling of validation file val/ants/0.png",
+    )
+
+
 def test_a_long_list_is_kept_whole_and_its_changes_are_counted():
     for number in range(4200):
         os.link(f"a/{NAMES[number % 7]}", f"a/train/bees/x{number:04}.png")
@@ -176,6 +198,13 @@ def test_commands_that_run_again_name_the_file():
     assert f"{NAMES[2]} has other content" in train("a.db", *on("a", "--resume"), status=2).stderr
     assert f"{NAMES[2]} has other content" in samebits("replay", "a.db", "--step", 2, status=2).stderr
     assert f"train file {NAMES[2]}" in samebits("check", "a.db", status=1).stdout
+
+
+def test_a_resume_names_a_validation_file_behind_a_held_out_test_split():
+    train("a.db", *on("a", "data.test_folder=none", "--steps 3"))
+    write_png("a/val/bees/0.png", "other")
+    refused = train("a.db", *on("a", "data.test_folder=none", "--resume"), status=2)
+    assert "val/bees/0.png has other content" in refused.stderr
 
 
 @needs_mpi

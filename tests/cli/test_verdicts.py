@@ -79,7 +79,9 @@ def test_what_changes_no_bit_is_identical(change):
     verdict = diff("identical")
     assert verdict["steps_compared"] == 12
     assert verdict["differences"]
-    assert verdict["notes"] == []
+    assert [note.split(",")[0] for note in verdict["notes"]] == ["the runs' data is not the same"] * (
+        "samples" in change
+    )
     assert show("a.db")["run_digest"] == show("b.db")["run_digest"]
 
 
