@@ -3,6 +3,8 @@
 #include "engine/kernels/cpu/inner/inner.h"
 #include "engine/math/formulas.h"
 
+enum { LINE_FLOATS = 16, FLOATS_AHEAD = 1024 };
+
 typedef void formula(const sb_floats *in, const sb_floats *constant, sb_floats *out);
 
 SB_TEMPLATE void apply_vector(formula *compute, int inputs, int outputs, float *const *rows, int64_t column,
@@ -24,13 +26,23 @@ SB_TEMPLATE void apply_tile(formula *compute, int inputs, int outputs, const sb_
         constant[i] = sb_splat(tile->constant[i]);
     const sb_tile local = *tile; // which the stores cannot be thought to change
     int64_t whole = local.columns / SB_LANES * SB_LANES;
+    // The hardware stops fetching ahead at each page, and does not follow short rows that lie apart.
+    int64_t ahead[SB_MAX_INPUTS + SB_MAX_OUTPUTS], rows_ahead = sb_divide_up(FLOATS_AHEAD, local.columns);
+    SB_UNROLL
+    for (int i = 0; i < inputs + outputs; i++)
+        ahead[i] = local.rows == 1 ? FLOATS_AHEAD : rows_ahead * local.row_stride[i];
     for (int64_t row = 0; row < local.rows; row++) {
         float *rows[SB_MAX_INPUTS + SB_MAX_OUTPUTS];
         SB_UNROLL
         for (int i = 0; i < inputs + outputs; i++)
             rows[i] = local.data[i] + row * local.row_stride[i];
-        for (int64_t column = 0; column < whole; column += SB_LANES)
+        for (int64_t column = 0; column < whole; column += SB_LANES) {
+            SB_UNROLL
+            for (int i = 0; i < inputs + outputs; i++)
+                if (SB_LANES > 1 && column % LINE_FLOATS == 0)
+                    __builtin_prefetch(rows[i] + column + ahead[i], 0, 2);
             apply_vector(compute, inputs, outputs, rows, column, SB_LANES, constant);
+        }
         if (whole < local.columns)
             apply_vector(compute, inputs, outputs, rows, whole, local.columns - whole, constant);
     }
