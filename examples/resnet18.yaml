@@ -4,6 +4,7 @@ seed: 5
 data:
   format: folder
   size: 224
+  channels: 3
   normalize: imagenet
   augment: [resized_crop, flip]
   workers: 2

@@ -80,7 +80,12 @@ static sb_status open_weights(sb_training *self) {
     sb_entries_add(
         &config->arena, &config->resolved,
         (sb_entry){"model.weights_sha256", sb_digest_hex(&self->pretrained.digest).text, SB_ROLE_WEIGHTS, NULL});
-    return sb_arena_status(&config->arena);
+    SB_TRY(sb_arena_status(&config->arena));
+    sb_entry *place = config->resolved.items + config->resolved.count - 1, digest = *place;
+    for (; !sb_equal(place[-1].key, "model.weights"); place--) // beside the path, for people
+        place[0] = place[-1];
+    *place = digest;
+    return SB_OK;
 }
 
 // Other rules for picking detections evaluate another thing.

@@ -265,6 +265,16 @@ class TestVendorModes:
         finding, evidence = root()
         assert (finding["cause"], finding["where"], evidence["kernel"][1]) == ("kernel", "conv1", "cuDNN engine 1")
 
+    @pytest.mark.slow
+    def test_vendor_fine_tunes_a_mobilenet_as_exact_does(self):
+        how = {"config": ROOT / "fixtures/mobilenet.yaml"}
+        train("start.db", "seed=1", **how)
+        changes = ["--steps 1", "model.weights=start.safetensors", "train.optimizer={lr: 0.01}"]
+        train("a.db", *changes, **how)
+        train("b.db", *changes, "--device cuda", "--mode vendor", env=RTX, **how)
+        a, b = read_safetensors("a.safetensors"), read_safetensors("b.safetensors")
+        assert all(np.allclose(a[name], b[name], atol=1e-5) for name in a)
+
     @pytest.mark.parametrize(("fastest", "engine"), [(0, 46), (1, 0), (2, 1)])
     def test_fast_takes_the_quickest(self, fastest, engine):
         on_gpu("a.db", "--mode fast", env=machine(fastest=fastest))

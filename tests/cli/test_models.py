@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import ROOT, as_flags, diff, query, read_safetensors, refusal, samebits, show, train
+from support import ROOT, as_flags, diff, least_memory, query, read_safetensors, refusal, samebits, show, train
 from weight_files import write_safetensors
 
-RESNET, MOBILENET = ROOT / "fixtures/resnet.yaml", ROOT / "fixtures/mobilenet.yaml"
+RESNET, MOBILENET, RETINANET = (ROOT / f"fixtures/{name}.yaml" for name in ("resnet", "mobilenet", "retinanet"))
 STILL = ["train.optimizer={lr: 0}", "model.frozen_batch_norm=true", "--steps 1"]
 
 
@@ -67,6 +67,25 @@ class TestConfig:
         samebits("replay", "a.db", "--step", 0, "--op", "layer1.0.conv1")
 
 
+@pytest.mark.parametrize("config", [RESNET, MOBILENET], ids=["resnet", "mobilenet"])
+def test_recomputing_changes_no_bit_and_openblas_few(config):
+    changes = ["--steps 1", "data.size=40", "train.optimizer={lr: 0.001}"]
+    train("a.db", *changes, config=config)
+    limit = least_memory("b.db", *changes, config=config)
+    assert "recomputing" in train("b.db", *changes, f"--memory-limit {limit}", config=config).stderr
+    diff("identical")
+    train("c.db", *changes, "--mode vendor", config=config)
+    exact, vendor = read_safetensors("a.safetensors"), read_safetensors("c.safetensors")
+    assert all(np.allclose(exact[name], vendor[name], atol=1e-5) for name in exact)
+
+
+@pytest.mark.parametrize("name", ["resnet18", "mobilenet-finetune"])
+def test_the_examples_train(name):
+    changes = ["data.format=shapes", "data.samples=20", "data.test_samples=2", "data.size=32", "train.batch_size=4"]
+    narrow = "model.width=4" if name == "resnet18" else "model.width_multiplier=0.25"
+    train("a.db", *changes, narrow, "--steps 2", config=ROOT / f"examples/{name}.yaml")
+
+
 class TestFrozen:
     def test_frozen_weights_stay_and_statistics_move(self, trained):
         resnet("a.db", "model.weights=trained.safetensors", "model.freeze=[conv1, bn1, 'layer[12]', '*.conv2']")
@@ -118,6 +137,15 @@ class TestWeights:
         fresh = read_safetensors("b.safetensors")
         for name, found in read_safetensors("a.safetensors").items():
             np.testing.assert_array_equal(found, (fresh if name.startswith("fc.") else trained)[name])
+
+    def test_a_classifier_fills_a_detectors_backbone(self, trained):
+        changes = ["model.width=3", "train.optimizer={lr: 0}", "--steps 1"]
+        told = train("a.db", "model.weights=trained.safetensors", *changes, config=RETINANET).stderr
+        assert "all but backbone.body.* starts afresh" in told
+        train("b.db", *changes, config=RETINANET)
+        expected = read_safetensors("b.safetensors")
+        expected |= {f"backbone.body.{name}": each for name, each in trained.items() if not name.startswith("fc.")}
+        np.testing.assert_equal(read_safetensors("a.safetensors"), expected)
 
     def test_a_mismatch_lists_its_tensors(self, trained):
         del trained["layer2.0.bn1.bias"], trained["fc.bias"]

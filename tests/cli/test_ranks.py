@@ -56,6 +56,18 @@ def test_any_number_of_ranks_gives_the_record_of_one_process(ranks):
     assert {path.name for path in Path().glob("b.*")} == {"b.db", "b.safetensors", "b.checkpoints"}
 
 
+def test_ranks_start_from_one_file_of_weights_wherever_it_lies():
+    how = {"config": ROOT / "fixtures/resnet.yaml"}
+    for name, seed in [("first", 1), ("copy", 1), ("other", 2)]:
+        train(f"{name}.db", f"seed={seed}", "--steps 1", **how)
+    first, copy, other = (f"model.weights={name}.safetensors" for name in ("first", "copy", "other"))
+    train("a.db", "train.shards=2", first, **how)
+    train_on([[first], [copy]], "b.db", "train.shards=2", **how)
+    assert_same_record()
+    done = train_on([[first], [other]], "c.db", "train.shards=2", status=2, env=NO_GRACE, **how)
+    assert "model.weights_sha256" in complaint(done)
+
+
 @pytest.mark.parametrize(("shards", "ranks", "detail"), [(7, 2, "ops"), (13, 3, "steps"), (16, 5, "auto")])
 def test_ranks_with_several_subtrees_add_in_the_order_of_the_tree(shards, ranks, detail):
     changes = [f"train.shards={shards}", f"--detail {detail}", "train.optimizer={type: adam, lr: 0.01}"]

@@ -13,6 +13,8 @@ from weight_files import write_safetensors
 
 BLOCKS = {"resnet18": [2, 2, 2, 2], "resnet34": [3, 4, 6, 3], "resnet50": [3, 4, 6, 3], "resnet101": [3, 4, 23, 3]}
 CLASSES = 10
+BENDS = """SELECT DISTINCT place FROM tensors
+    WHERE phase = 'forward' AND op IN ('relu', 'max_pool', 'hard_swish', 'hard_sigmoid') ORDER BY seq"""
 
 
 def narrow_resnet(name, width, norm):
@@ -67,7 +69,24 @@ def worst_error(found, truth):
     return max(((torch.as_tensor(found[name]) - each).norm() / scales[name]).item() for name, each in truth.items())
 
 
-def errors_of_a_step(settings, size, batch_size, *flags):
+def with_our_branches(model, places):
+    """Among millions of ReLUs some lie within rounding of 0, and a flipped one moves a gradient by up to a percent. So
+    each layer with a bend gets our input's value, which must be within rounding of its own."""
+    remaining = iter(places)
+
+    def replace(_, inputs):
+        ours = torch.from_numpy(next(iter(read_safetensors(f"a.step0.{next(remaining)}.forward.safetensors").values())))
+        ours, theirs = ours.permute(0, 3, 1, 2) if ours.dim() == 4 else ours, inputs[0]
+        assert (ours - theirs).norm() < 1e-4 * theirs.norm()
+        return theirs - theirs.detach() + ours
+
+    for module in model.modules():
+        if isinstance(module, (nn.ReLU, nn.MaxPool2d, nn.Hardswish, nn.Hardsigmoid)):
+            module.register_forward_pre_hook(replace)
+    return model
+
+
+def errors_of_a_step(settings, size, batch_size):
     """For each kind of result, our error and torchvision's own in float32, against torchvision in float64."""
     torch.manual_seed(1)
     twin = make_twin(settings)
@@ -75,15 +94,15 @@ def errors_of_a_step(settings, size, batch_size, *flags):
     for name, weight in twin.named_parameters():
         weight.requires_grad = not any(f"{name}.".startswith(f"{prefix}.") for prefix in settings.get("freeze", []))
     head, dropout = ("fc", None) if settings["type"] in BLOCKS else ("classifier.3", "classifier.2")
-    train(
-        "a.db",
+    changes = [
         f"data={{format: shapes, samples: {batch_size}, test_samples: 1, size: {size}, channels: 3}}",
         f"model={dict(settings, classes=CLASSES)}",
         write_safetensors("start.safetensors", twin.state_dict()),
         f"train={{steps: 1, batch_size: {batch_size}, optimizer: {{lr: 0, momentum: 0.9}}}}",
-        *(f"--dump 0:{place}" for place in ("batch", head, dropout) if place),
-        *flags,
-    )
+    ]
+    train("names.db", *changes, "data.size=8")
+    bends = [place for (place,) in query("names.db", BENDS)]
+    train("a.db", *changes, *(f"--dump 0:{place}" for place in ("batch", head, dropout, *bends) if place))
     (checkpoint,) = Path("a.checkpoints").iterdir()
     saved = read_safetensors("a.safetensors")
     ours = {
@@ -99,5 +118,9 @@ def errors_of_a_step(settings, size, batch_size, *flags):
     batch = read_safetensors("a.step0.batch.data.safetensors")
     mask = dropout and read_safetensors(f"a.step0.{dropout}.forward.safetensors")[f"{dropout}.mask"]
     single, double = (their_step(copy.deepcopy(twin), batch, mask, dtype) for dtype in (torch.float32, torch.float64))
+    for results, dtype in [(single, torch.float32), (double, torch.float64)]:
+        results["gradients"] = their_step(with_our_branches(copy.deepcopy(twin), bends), batch, mask, dtype)[
+            "gradients"
+        ]
     twin.load_state_dict({name: torch.from_numpy(each) for name, each in saved.items()}, strict=True)
     return {kind: (worst_error(ours[kind], truth), worst_error(single[kind], truth)) for kind, truth in double.items()}
