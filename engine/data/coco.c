@@ -64,6 +64,26 @@ static sb_status check_boxes(sb_dataset *dataset, sb_data_split split, const cha
     return SB_OK;
 }
 
+// Converters get the form of a box wrong, and what comes of that trains without a sign.
+static void warn_of_other_box_forms(sb_dataset *dataset, const sb_coco *truth, const char *json) {
+    int64_t boxes = 0, specks = 0, too_large = 0;
+    for (const sb_coco_image *image = truth->images; image < truth->images + truth->image_count; image++) {
+        for (const sb_coco_box *box = image->boxes; box < image->boxes + image->box_count; box++, boxes++) {
+            specks += box->x <= 1 && box->y <= 1 && box->width <= 1 && box->height <= 1;
+            too_large +=
+                box->x + box->width > 1.1 * (double)image->columns || box->y + box->height > 1.1 * (double)image->rows;
+        }
+    }
+    if (boxes > 0 && specks == boxes)
+        SB_WARN_OF_DATA(dataset, "no number in the boxes of %s is over 1; they are read as pixels, not as shares",
+                        json);
+    else if (too_large > boxes / 5)
+        SB_WARN_OF_DATA(dataset,
+                        "%lld of the %lld boxes in %s reach far beyond their image; they are read as [left, top, "
+                        "width, height], not as corners or from a centre",
+                        (long long)too_large, (long long)boxes, json);
+}
+
 static sb_status read_annotations(sb_dataset *dataset, sb_data_split split, const char *json) {
     sb_source *source = &dataset->stored[split];
     const sb_coco *training = split == SB_TRAIN_SPLIT ? NULL : &dataset->stored[SB_TRAIN_SPLIT].truth;
@@ -100,6 +120,7 @@ sb_status sb_load_coco(const sb_data_config *config, sb_dataset *dataset) {
         SB_TRY(sb_scan_files(dataset, &dataset->stored[split]));
         SB_TRY(settle_sizes(&dataset->arena, paths[split], &dataset->stored[split]));
         SB_TRY(check_boxes(dataset, split, paths[split]));
+        warn_of_other_box_forms(dataset, &dataset->stored[split].truth, paths[split]);
         SB_TRY(sb_describe_files(dataset, &dataset->stored[split]));
     }
     return name_classes(dataset);

@@ -201,6 +201,23 @@ def test_a_class_without_boxes_is_named_and_no_file_is_blamed_for_it():
     assert len(finding["evidence"]) == 2
 
 
+@pytest.mark.parametrize(
+    ("bbox", "warning"),
+    [
+        ([2, 2, 8, 8], None),
+        ([0.5, 0.5, 0.2, 0.2], "no number in the boxes of set/train.json is over 1"),
+        ([12, 5, 20, 9], "3 of the 5 boxes in set/train.json reach far beyond their image"),
+    ],
+)
+def test_boxes_as_shares_or_corners_do_not_pass_in_silence(bbox, warning):
+    content = annotations(5)
+    for box in content["annotations"]:
+        box["bbox"] = bbox
+    write_set(content)
+    stderr = train("a.db", *on_coco("set")).stderr
+    assert warning in stderr if warning else "warning" not in stderr
+
+
 def test_a_classifier_is_refused():
     write_set()
     assert "this is a classifier, and the data has boxes" in refused(on_coco("set")[0])
