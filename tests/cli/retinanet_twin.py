@@ -74,6 +74,10 @@ def make_twin(settings):
         if isinstance(module, nn.Conv2d):
             nn.init.kaiming_normal_(module.weight)
     twin.head.classification_head.cls_logits.bias.data -= 3
+    # A deep trunk's features grow until every score rounds to 1, and torchvision then orders them by chance.
+    size = max(each.std().item() for each in copy.deepcopy(pyramid)(torch.randn(2, 3, 64, 64)).values())
+    for block in pyramid.fpn.inner_blocks:
+        block[0].weight.data /= size
     return twin
 
 
@@ -177,6 +181,14 @@ def their_detections(settings, size):
     return np.array(found)
 
 
-def our_detections():
+def detection_errors(settings, size):
+    """The worst in a score and in a box, pairing them one to one: scores within rounding may come in either order."""
     found = json.loads(Path("a.detections.json").read_text())
-    return np.array([[each["image_id"], each["category_id"], each["score"], *each["bbox"]] for each in found])
+    ours = np.array([[each["image_id"], each["category_id"], each["score"], *each["bbox"]] for each in found])
+    theirs = their_detections(settings, size)
+    assert len(ours) == len(theirs) > 50
+    partners = np.abs(ours[:, None] - theirs).max(2).argmin(1)
+    assert len(set(partners)) == len(ours)
+    gaps = np.abs(ours - theirs[partners])
+    assert not gaps[:, :2].any()
+    return gaps[:, 2].max(), gaps[:, 3:].max()

@@ -1,6 +1,5 @@
 """Narrow RetinaNets against torchvision's. tests/vision/ does the same at full size."""
 
-import numpy as np
 import pytest
 
 pytestmark = pytest.mark.slow
@@ -27,7 +26,6 @@ twin = pytest.importorskip("retinanet_twin")
 def test_a_step_and_the_detections_agree_with_torchvision(settings, shards):
     errors = twin.errors_of_a_step(settings, 90, shards)
     assert all(ours < 3e-5 for ours, _ in errors.values()), errors
-    ours, theirs = twin.our_detections(), twin.their_detections(settings, 90)
-    assert len(theirs) > 50
-    np.testing.assert_allclose(ours[:, :3], theirs[:, :3], atol=1e-5)
-    np.testing.assert_allclose(ours[:, 3:], theirs[:, 3:], atol=2e-3)
+    in_score, in_box = twin.detection_errors(settings, 90)
+    assert in_score < 1e-5
+    assert in_box < 2e-3

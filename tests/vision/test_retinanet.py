@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-import numpy as np
 import pytest
 import retinanet_twin as twin
 from probe import SAMPLES
@@ -18,10 +17,10 @@ def test_a_step_and_the_detections_agree_with_torchvision(backbone):
     errors = twin.errors_of_a_step({"backbone": backbone}, 128, 1)
     print(errors)
     assert all(ours < max(3e-5, 3 * theirs) for ours, theirs in errors.values()), errors
-    ours, theirs = twin.our_detections(), twin.their_detections({"backbone": backbone}, 128)
-    assert len(theirs) > 50
-    np.testing.assert_allclose(ours[:, :3], theirs[:, :3], atol=1e-4)
-    np.testing.assert_allclose(ours[:, 3:], theirs[:, 3:], atol=1e-2)
+    in_score, in_box = twin.detection_errors({"backbone": backbone}, 128)
+    print(in_score, in_box)
+    assert in_score < 1e-4
+    assert in_box < 1e-2
 
 
 def test_the_example_gives_one_digest_on_any_placement():
