@@ -57,6 +57,20 @@ const sb_kernel_record *sb_kernel_behind(const sb_run *run, const sb_step_record
     return chosen ? chosen : other;
 }
 
+const sb_kernel_record *sb_kernel_for_same_work(sb_arena *arena, const sb_run *run, const sb_kernel_record *kernel) {
+    const sb_kernel_record *listed = sb_run_find_kernel(run, kernel->problem, kernel->phase, kernel->place);
+    if (listed || !*kernel->problem || !sb_equal(run->header.mode, "exact") || run->kernel_count == 0)
+        return listed;
+    sb_kernel_record *implied = sb_arena_allocate(arena, 1, sizeof *implied);
+    if (implied) {
+        *implied = *kernel;
+        implied->kernel = run->kernels->kernel;
+        implied->settings = "";
+        implied->shard = 0;
+    }
+    return implied;
+}
+
 const sb_kernel_record *sb_all_reduce_of(const sb_run *run) {
     for (const sb_kernel_record *kernel = run->kernels; kernel < run->kernels + run->kernel_count; kernel++)
         if (sb_equal(kernel->primitive, SB_ALL_REDUCE))

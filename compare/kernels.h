@@ -16,5 +16,7 @@ const sb_kernel_record *sb_kernel_behind(const sb_run *run, const sb_step_record
                                          const char *shape, const char *output);
 // Whether it is a product or a convolution of this step; or for NULL, of an evaluation.
 bool sb_kernel_ran_in(const sb_run *run, const sb_step_record *step, const sb_kernel_record *kernel);
+// The run's kernel for the problem that another run gave to this one, or NULL. An exact run need not have listed it.
+const sb_kernel_record *sb_kernel_for_same_work(sb_arena *arena, const sb_run *run, const sb_kernel_record *kernel);
 // NULL if the gradients were added in the tree over the shards.
 const sb_kernel_record *sb_all_reduce_of(const sb_run *run);

@@ -204,19 +204,19 @@ static int suspicion(const sb_kernel_record *a, const sb_kernel_record *b, sb_ph
 
 void sb_blame_machine_in_phase(sb_verdict *verdict, const sb_scene *at, sb_finding *finding) {
     suspects from = suspects_of(verdict, finding);
-    const sb_run *run = &from.run[0];
     for (int side = 0; side < 2; side++)
         from.exact[side] = sb_equal(from.run[side].header.mode, "exact");
-    int most = 0;
+    int most = 0, side = from.exact[0] && !from.exact[1]; // an exact run does not list all its kernels
+    const sb_run *run = &from.run[side];
     for (const sb_kernel_record *a = run->kernels; a < run->kernels + run->kernel_count; a++) {
-        if (a->phase > finding->phase || !sb_kernel_ran_in(run, at ? at->record : NULL, a))
+        if (a->phase > finding->phase || !sb_kernel_ran_in(run, at ? &at->record[side] : NULL, a))
             continue;
-        const sb_kernel_record *b = sb_run_find_kernel(&from.run[1], a->problem, a->phase, a->place);
+        const sb_kernel_record *b = sb_kernel_for_same_work(&verdict->arena, &from.run[!side], a);
         int mine = b ? suspicion(a, b, finding->phase) : 0;
-        if (mine > most || (mine == most && from.kernel[0] && a->step > from.kernel[0]->step)) { // the older agreed
+        if (mine > most || (mine == most && most > 0 && a->step > from.kernel[side]->step)) { // the older agreed
             most = mine;
-            from.kernel[0] = a;
-            from.kernel[1] = b;
+            from.kernel[side] = a;
+            from.kernel[!side] = b;
         }
     }
     if (most > 0 || finding->phase != SB_PHASE_BACKWARD || !blame_all_reduce(verdict, &from, finding))
@@ -225,9 +225,9 @@ void sb_blame_machine_in_phase(sb_verdict *verdict, const sb_scene *at, sb_findi
 
 // The other run's kernel for the same work. Where the shapes differ too, they may be why only one kernel has TF32, so
 // then a kernel counts only if that run has TF32 nowhere.
-static const sb_kernel_record *rival_of(const sb_kernel_record *kernel, const sb_run *other,
+static const sb_kernel_record *rival_of(sb_arena *arena, const sb_kernel_record *kernel, const sb_run *other,
                                         const sb_step_record *step) {
-    const sb_kernel_record *rival = sb_run_find_kernel(other, kernel->problem, kernel->phase, kernel->place);
+    const sb_kernel_record *rival = sb_kernel_for_same_work(arena, other, kernel);
     if (rival)
         return rival;
     for (const sb_kernel_record *each = other->kernels; each < other->kernels + other->kernel_count; each++) {
@@ -248,7 +248,7 @@ bool sb_blame_tf32(sb_verdict *verdict, const sb_step_record record[2], sb_findi
             if (mine->phase != finding->phase || !sb_uses_tf32(mine) || !sb_kernel_ran_in(run, &record[side], mine))
                 continue;
             from.kernel[side] = mine;
-            from.kernel[!side] = rival_of(mine, &from.run[!side], &record[!side]);
+            from.kernel[!side] = rival_of(&verdict->arena, mine, &from.run[!side], &record[!side]);
             if (!from.kernel[!side] || sb_uses_tf32(from.kernel[!side]))
                 continue;
             finding->op = mine->op;

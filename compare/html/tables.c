@@ -106,9 +106,23 @@ static bool is_blamed(const sb_verdict *pair, const sb_kernel_record *kernel) {
            strchr(" ", root->where[strlen(kernel->place)]);
 }
 
+// An exact run with --detail steps lists only a few, and what it leaves out is no difference from other exact runs.
+static bool has_one_kernel_row(const sb_subject *subject) {
+    bool all_exact = true, any_short = false;
+    for (int i = 0; i < subject->run_count; i++) {
+        all_exact &= sb_equal(subject->runs[i].run->header.mode, "exact");
+        any_short |= sb_equal(subject->runs[i].run->header.detail, "steps");
+    }
+    return all_exact && any_short;
+}
+
 // A row for each op of a layer, whatever the shapes that it met.
 static void put_kernels(table *self, int run, const sb_run *from) {
     const sb_subject *subject = self->subject;
+    if (has_one_kernel_row(subject) && from->kernel_count > 0) {
+        put(self, run, "every op", from->kernels->kernel, false);
+        return;
+    }
     sb_hash_index listed;
     if (sb_hash_index_make(&self->arena, from->kernel_count, &listed) != SB_OK)
         return;

@@ -2,6 +2,8 @@
 
 #include "base/files.h"
 
+enum { FEW_KERNELS = 4 }; // of each phase's products and convolutions, and as many of its other kernels
+
 const char *sb_safetensors_path(sb_arena *arena, const char *stem, bool replace) {
     const char *path = sb_arena_format(arena, "%s.safetensors", stem);
     for (int number = 2; !replace && sb_path_exists(path); number++)
@@ -45,13 +47,16 @@ sb_kernel_record sb_describe_kernel(const sb_program_op *op, const sb_instructio
                               .workspace = chosen ? kernel->workspace_bytes : 0};
 }
 
-sb_status sb_witness_add_kernel(const sb_witness *witness, sb_kernel_record kernel, bool is_like_earlier) {
+sb_status sb_witness_add_kernel(sb_witness *witness, sb_kernel_record kernel, bool is_like_earlier) {
+    if (is_like_earlier && sb_names_exact_kernel(kernel.kernel))
+        return SB_OK;
+    if (witness->lists_few_kernels && witness->listed[kernel.phase][*kernel.problem != '\0']++ >= FEW_KERNELS)
+        return SB_OK;
     kernel.step = witness->record.step;
-    return is_like_earlier && sb_names_exact_kernel(kernel.kernel) ? SB_OK
-                                                                   : sb_writer_add_kernel(witness->writer, &kernel);
+    return sb_writer_add_kernel(witness->writer, &kernel);
 }
 
-static sb_status record_kernels(const sb_witness *witness, const sb_program_op *op) {
+static sb_status record_kernels(sb_witness *witness, const sb_program_op *op) {
     for (int64_t i = 0; i < op->instruction_count; i++) {
         sb_kernel_record record = sb_describe_kernel(op, &op->instructions[i], witness->samples);
         SB_TRY(sb_witness_add_kernel(witness, record, witness->is_like_earlier));

@@ -48,6 +48,10 @@ struct sb_witness {
     bool reports;         // to rank 0, which has the writer, and sees for itself all that is no shard's
     sb_op_tensors dumped; // of the op that is running
 
+    // In a reference of an exact run, whose kernels are all alike and would otherwise be most of the file.
+    bool lists_few_kernels;
+    int64_t listed[SB_PHASE_COUNT][2];
+
     // Where the run is; the trainer keeps these up to date.
     sb_stage stage;
     int shard;
@@ -84,7 +88,7 @@ void sb_witness_release(sb_witness *witness);
 
 sb_kernel_record sb_describe_kernel(const sb_program_op *op, const sb_instruction *instruction, int64_t samples);
 // No shape changes an exact kernel's bits, so those are left out of a pass that is like an earlier one.
-sb_status sb_witness_add_kernel(const sb_witness *witness, sb_kernel_record kernel, bool is_like_earlier) SB_MUST_USE;
+sb_status sb_witness_add_kernel(sb_witness *witness, sb_kernel_record kernel, bool is_like_earlier) SB_MUST_USE;
 
 // "STEM.safetensors", or without `replace` the first of "STEM.2.safetensors" and so on that is not taken.
 const char *sb_safetensors_path(sb_arena *arena, const char *stem, bool replace);
