@@ -64,6 +64,13 @@ sb_status sb_trainer_pass(sb_trainer *trainer, sb_pass_kind kind, sb_pass **pass
     return SB_OK;
 }
 
+sb_status sb_plan_passes(sb_trainer *trainer, const sb_batch *batch) {
+    sb_pass *pass;
+    for (int64_t shard = 0; shard < sb_shard_count(trainer, batch->count); shard++)
+        SB_TRY(sb_trainer_pass(trainer, sb_shard_kind(trainer, batch, shard), &pass));
+    return sb_trainer_pass(trainer, sb_batch_kind(trainer, batch), &pass);
+}
+
 bool sb_meet_kind(sb_trainer *trainer, const sb_pass_kind *kind, int64_t shard) {
     char key[96];
     snprintf(key, sizeof key, "%lld of %lld, %d, shard %lld", (long long)kind->samples, (long long)kind->batch_samples,

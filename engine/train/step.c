@@ -21,20 +21,16 @@ static float read_value(const sb_trainer *trainer, int64_t ticket) {
 }
 
 sb_status sb_plan_step(sb_trainer *trainer, const sb_batch *batch) {
-    sb_pass *pass;
+    sb_pass *first;
+    SB_TRY(sb_plan_passes(trainer, batch));
+    SB_TRY(sb_trainer_pass(trainer, sb_shard_kind(trainer, batch, 0), &first));
+    trainer->step_tensors = trainer->config->shards * sb_count_outputs(&first->program) +
+                            sb_count_outputs(&trainer->total_gradient) + sb_count_outputs(&trainer->update.program);
     int64_t shards = sb_shard_count(trainer, batch->count);
-    for (int64_t shard = 0; shard < shards; shard++) {
-        SB_TRY(sb_trainer_pass(trainer, sb_shard_kind(trainer, batch, shard), &pass));
-        if (shard == 0)
-            trainer->step_tensors = trainer->config->shards * sb_count_outputs(&pass->program) +
-                                    sb_count_outputs(&trainer->total_gradient) +
-                                    sb_count_outputs(&trainer->update.program);
-    }
     if (trainer->crew)
-        SB_TRY(sb_plan_exchange(trainer, shards));
-    else
-        trainer->slot_count = sb_max(trainer->slot_count, sb_tree_depth(shards));
-    return sb_trainer_pass(trainer, sb_batch_kind(trainer, batch), &pass);
+        return sb_plan_exchange(trainer, shards);
+    trainer->slot_count = sb_max(trainer->slot_count, sb_tree_depth(shards));
+    return SB_OK;
 }
 
 // Leaves the shard's gradient in that slot, weighted by its share of the samples, and posts its loss.

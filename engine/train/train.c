@@ -5,15 +5,17 @@
 #include "base/fpu.h"
 #include "engine/train/training.h"
 
-// A file that cannot be read now may be back later, so the work so far is kept.
+// A file that cannot be read now may be back later, and a canvas may fit in more memory, so the work so far is kept.
 static sb_status fail_with_checkpoint(sb_training *self, sb_status status) {
     const char *failure = sb_arena_copy(&self->config->arena, sb_last_error());
     sb_take_checkpoint(self, true);
     return SB_FAIL(status, "%s", failure);
 }
 
-static sb_status load_batch(sb_training *self, const sb_batch **batch) {
+static sb_status prepare_batch(sb_training *self, const sb_batch **batch) {
     sb_status status = sb_loader_next(self->loader, batch);
+    if (status == SB_OK)
+        status = sb_plan_passes(&self->trainer, *batch);
     if (status == SB_OK)
         return SB_OK;
     return fail_with_checkpoint(self,
@@ -31,7 +33,7 @@ static sb_status take_step(sb_training *self, bool *goes_on) {
     sb_train_result *result = self->result;
     int64_t step = result->steps;
     const sb_batch *batch;
-    SB_TRY(load_batch(self, &batch));
+    SB_TRY(prepare_batch(self, &batch));
     sb_witness_begin_step(&self->witness, step, sb_detail_at(&options->detail, step, self->trainer.step_tensors));
     sb_status status = sb_train_step(&self->trainer, batch);
     if (status == SB_OK || status == SB_NOT_FINITE)

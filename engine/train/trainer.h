@@ -104,6 +104,8 @@ sb_pass_kind sb_batch_kind(const sb_trainer *trainer, const sb_batch *batch);
 sb_pass_kind sb_test_kind(const sb_trainer *trainer, const sb_batch *batch);
 // Written and planned on first use, and kept. A step's passes stay until it is over.
 sb_status sb_trainer_pass(sb_trainer *trainer, sb_pass_kind kind, sb_pass **pass) SB_MUST_USE;
+// All that a step on the batch needs. If one cannot be planned, the state is as it was.
+sb_status sb_plan_passes(sb_trainer *trainer, const sb_batch *batch) SB_MUST_USE;
 // Whether a pass of this kind, on whatever canvas, has been met before: in another rank's shard, or for 0 in this rank.
 bool sb_meet_kind(sb_trainer *trainer, const sb_pass_kind *kind, int64_t shard);
 // Puts the batch where passes read it.
