@@ -1,3 +1,4 @@
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "base/files.h"
@@ -101,6 +102,15 @@ static sb_status check(checking *self, sb_text *out) {
     return cli_report(arguments, &self->verdict, self->passed, out);
 }
 
+// Detections go with the weights that found them.
+static sb_status replace_results(checking *self, const char *stem, const char *weights) {
+    const char *from = self->plan.rerun.recording.stem, *found = SAY(self, "%s.detections.json", from);
+    const char *detections = SAY(self, "%s.detections.json", stem);
+    bool had_detections = remove(detections) == 0;
+    SB_TRY(sb_copy_file(SAY(self, "%s.safetensors", from), weights));
+    return had_detections && sb_path_exists(found) ? sb_copy_file(found, detections) : SB_OK;
+}
+
 static sb_status replace_reference(checking *self) {
     const cli_rerun *rerun = &self->plan.rerun;
     char target[PATH_MAX]; // a link stays a link
@@ -112,7 +122,7 @@ static sb_status replace_reference(checking *self) {
     if (self->plan.reference && !sb_is_pytorch(&self->run->header) &&
         sb_safetensors_digest(weights, &digest) == SB_OK &&
         sb_equal(sb_digest_hex(&digest).text, self->plan.reference->ending.weights_sha256))
-        SB_TRY(sb_copy_file(SAY(self, "%s.safetensors", rerun->recording.stem), weights));
+        SB_TRY(replace_results(self, stem, weights));
     cli_notice("samebits: ", SAY(self, "%s is now the new run, of %lld steps", path, (long long)self->run->steps));
     return SB_OK;
 }

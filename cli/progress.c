@@ -59,14 +59,14 @@ static void print_evaluation(const sb_progress *progress) {
     int used = snprintf(line, sizeof line, "after %lld steps: %s", (long long)progress->step + 1, progress->split);
     const char *comma = "";
     for (sb_measure measure = 0; measure < SB_MEASURE_COUNT; measure++) {
-        if (!evaluation->has[measure])
+        if (!evaluation->has[measure] || !sb_measure_titles[measure])
             continue;
         double value = evaluation->value[measure];
         used += snprintf(line + used, sizeof line - (size_t)used, measure == SB_LOSS ? "%s %s %.4f" : "%s %s %.2f%%",
                          comma, sb_measure_titles[measure], measure == SB_LOSS ? value : 100 * value);
         comma = ",";
     }
-    fprintf(stderr, "%s\n", line);
+    fprintf(stderr, "%s%s\n", line, *comma ? "" : " split has no boxes to find");
 }
 
 void cli_progress_update(cli_progress *self, const sb_progress *progress) {

@@ -48,11 +48,11 @@ static void describe_result(const cli_recording *recording, const sb_train_resul
     sb_text_format(out, "steps       %lld%s\n", (long long)result->steps,
                    result->stopped_early ? " (stopped early)" : "");
     if (result->best_steps > 0)
-        sb_text_format(out, "best        after %lld steps; the accuracy and the weights are theirs\n",
+        sb_text_format(out, "best        after %lld steps; the metrics and the weights are theirs\n",
                        (long long)result->best_steps);
     sb_text_format(out, "loss        %.6g\n", result->loss);
     for (sb_measure measure = 0; measure < SB_MEASURE_COUNT; measure++)
-        if (measure != SB_LOSS && result->evaluation.has[measure])
+        if (measure != SB_LOSS && sb_measure_titles[measure] && result->evaluation.has[measure])
             sb_text_format(out, "%-11s %.4f\n", sb_measure_titles[measure], result->evaluation.value[measure]);
     sb_text_format(out, "run digest  %s\n", sb_digest_hex(&result->digest).text);
     if (recording->path)

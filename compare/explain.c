@@ -29,7 +29,8 @@ static const char *capture_command(sb_verdict *verdict, const sb_scene *at) {
 static const char *describe_output(sb_verdict *verdict, const sb_root *root, double size) {
     sb_arena *arena = &verdict->arena;
     const sb_output_record *const *output = root->output;
-    if (!output[0] || !output[1])
+    if (!output[0] || !output[1] ||
+        (sb_equal(root->op[0]->place, root->op[1]->place) && !sb_equal(output[0]->name, output[1]->name)))
         return "The op has other outputs.";
     const char *name = sb_equal(output[0]->name, sb_root_op(root)->place)
                            ? "The output"

@@ -144,6 +144,18 @@ sb_status sb_collect_detections(sb_trainer *trainer, const sb_pass *pass, const 
     return sb_text_status(found);
 }
 
+static void set_means(const sb_coco *truth, const sb_detection *found, int64_t count, sb_evaluation *result) {
+    double scores = 0, areas = 0;
+    for (int64_t i = 0; i < count; i++) {
+        const sb_coco_image *image = &truth->images[found[i].image];
+        scores += found[i].score;
+        areas += ((double)found[i].x1 - found[i].x0) * ((double)found[i].y1 - found[i].y0) /
+                 (double)(image->rows * image->columns);
+    }
+    sb_set_measure(result, SB_MEAN_SCORE, scores / (double)sb_max(count, 1));
+    sb_set_measure(result, SB_MEAN_AREA, areas / (double)sb_max(count, 1));
+}
+
 sb_status sb_judge_detections(sb_trainer *trainer, const sb_coco *truth, const sb_text *shares, int count,
                               sb_evaluation *result) {
     sb_text *all = &trainer->detections;
@@ -151,9 +163,13 @@ sb_status sb_judge_detections(sb_trainer *trainer, const sb_coco *truth, const s
     for (const sb_text *share = shares; share < shares + count; share++)
         sb_text_append(all, sb_text_string(share), (size_t)share->length);
     SB_TRY(sb_text_status(all));
+    const sb_detection *found = (const sb_detection *)all->bytes;
+    int64_t found_count = all->length / (int64_t)sizeof *found;
+    set_means(truth, found, found_count, result);
     sb_coco_precision precision;
-    SB_TRY(sb_coco_evaluate(truth, (const sb_detection *)all->bytes, all->length / (int64_t)sizeof(sb_detection),
-                            &precision));
+    SB_TRY(sb_coco_evaluate(truth, found, found_count, &precision));
+    if (precision.ap < 0) // there is no box to find
+        return SB_OK;
     sb_set_measure(result, SB_AP, precision.ap);
     sb_set_measure(result, SB_AP50, precision.ap50);
     sb_set_measure(result, SB_AP75, precision.ap75);

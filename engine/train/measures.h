@@ -3,12 +3,22 @@
 
 #include <stdbool.h>
 
-typedef enum { SB_ACCURACY, SB_TOP5, SB_LOSS, SB_AP, SB_AP50, SB_AP75, SB_MEASURE_COUNT } sb_measure;
+typedef enum {
+    SB_ACCURACY,
+    SB_TOP5,
+    SB_LOSS,
+    SB_MEAN_SCORE, // of the detections; these two move with their last bits, which an AP does not
+    SB_MEAN_AREA,
+    SB_AP,
+    SB_AP50,
+    SB_AP75,
+    SB_MEASURE_COUNT
+} sb_measure;
 
 enum { SB_TOP_CLASSES = 5 }; // SB_TOP5 is the share of labels that are among so many best scores
 
 extern const char *const sb_measure_names[SB_MEASURE_COUNT + 1]; // in configs and run files
-extern const char *const sb_measure_titles[SB_MEASURE_COUNT];    // for people
+extern const char *const sb_measure_titles[SB_MEASURE_COUNT];    // for people; NULL if it is only recorded
 
 typedef struct {
     bool has[SB_MEASURE_COUNT];

@@ -40,6 +40,11 @@ static const char *detections_path(sb_arena *arena, const char *weights) {
     return sb_arena_format(arena, "%.*s.detections.json", (int)(strrchr(weights, '.') - weights), weights);
 }
 
+static void remove_weights(sb_arena *arena, const char *weights) {
+    remove(detections_path(arena, weights));
+    remove(weights);
+}
+
 // The writer's lock shows that these are no live run's.
 static void clear_leftovers(sb_training *self) {
     const sb_train_options *options = self->options;
@@ -47,9 +52,7 @@ static void clear_leftovers(sb_training *self) {
     if (options->replace) { // should this run fail, what the last one left must not pass for its own
         sb_remove_all_checkpoints(&self->checkpoints);
         if (weights)
-            remove(weights);
-        if (weights && self->config->graph.detector)
-            remove(detections_path(&self->config->arena, weights));
+            remove_weights(&self->config->arena, weights);
     }
     if (!options->replace && !options->resume)
         return;
@@ -119,7 +122,7 @@ static sb_status claim_weights(sb_training *self, const char **path) {
     SB_TRY(sb_save_weights(&self->trainer, NULL, &digest));
     const char *own = self->past.is_found ? sb_find_weights(self, self->past.weights_sha256) : NULL;
     if (own) {
-        remove(own);
+        remove_weights(&self->config->arena, own);
         *path = own;
     }
     sb_digest_text hex = sb_digest_hex(&digest);
@@ -151,5 +154,5 @@ sb_status sb_save_final_weights(sb_training *self, bool is_complete, sb_digest_t
     SB_TRY(sb_save_weights(&self->trainer, path, &digest));
     snprintf(self->result->weights_path, sizeof self->result->weights_path, "%s", path ? path : "");
     *hex = sb_digest_hex(&digest);
-    return path && is_complete && self->result->evaluation.has[SB_AP] ? save_detections(self, path) : SB_OK;
+    return path && is_complete && self->result->evaluation.has[SB_MEAN_SCORE] ? save_detections(self, path) : SB_OK;
 }

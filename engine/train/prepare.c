@@ -17,6 +17,23 @@ static sb_status check_classes(const sb_training *self) {
                       (long long)self->dataset.classes);
 }
 
+static sb_status check_validation(const sb_training *self) {
+    const sb_samples *split = &self->dataset.split[SB_VALIDATION_SPLIT];
+    const sb_yaml *origin = sb_schema_place(self->config->train_origin, "early_stopping");
+    if (split->count == 0)
+        return SB_FAIL_AT(
+            origin, "train.early_stopping",
+            "needs samples to validate on; hold out a share of the training data, as with data.validation: 0.1");
+    sb_coco_precision precision = {0};
+    if (self->dataset.task == SB_DETECTION)
+        SB_TRY(sb_coco_evaluate(&split->truth, NULL, 0, &precision));
+    if (precision.ap < 0)
+        return SB_FAIL_AT(origin, "train.early_stopping",
+                          "needs boxes to validate on, and the %lld held-out images have none; hold out more",
+                          (long long)split->count);
+    return SB_OK;
+}
+
 static sb_status check_smallest_shard(const sb_training *self) {
     const sb_config *config = self->config;
     int64_t step = sb_min(config->steps, self->sampler.steps_per_epoch) - 1,
@@ -138,10 +155,8 @@ sb_status sb_prepare_training(sb_training *self) {
         SB_TRY(sb_check_no_writer(options->run_path));
     sb_data_listener listener = {sb_leads(options->ranks) ? options->on_notice : NULL, options->context};
     SB_TRY(sb_dataset_load(&config->data, (uint64_t)config->seed, listener, &self->dataset));
-    if (config->stopping.patience > 0 && self->dataset.split[SB_VALIDATION_SPLIT].count == 0)
-        return SB_FAIL_AT(
-            sb_schema_place(config->train_origin, "early_stopping"), "train.early_stopping",
-            "needs samples to validate on; hold out a share of the training data, as with data.validation: 0.1");
+    if (config->stopping.patience > 0)
+        SB_TRY(check_validation(self));
     SB_TRY(sb_sampler_start(&self->sampler, &config->data, &self->dataset, config->batch_size, (uint64_t)config->seed));
     SB_TRY(sb_build_model(&config->arena, &config->model, &self->dataset, (uint64_t)config->seed, &config->graph));
     SB_TRY(check_classes(self));
@@ -167,6 +182,7 @@ sb_status sb_prepare_training(sb_training *self) {
                                  .dump_stem = options->stem ? options->stem : "run",
                                  .replaces_files = options->replace,
                                  .names_shards = config->shards > 1};
+    self->witness.lists_few_kernels = options->mode == SB_MODE_EXACT && options->detail.level == SB_DETAIL_STEPS;
     SB_TRY(name_checkpoints(self));
     return options->ranks ? meet_ranks(self) : SB_OK;
 }

@@ -2,13 +2,16 @@
 
 import json
 import re
+import subprocess
 from pathlib import Path
 
 import numpy as np
 import pytest
 from launcher import needs_mpi, train_on
-from support import ROOT, diff, least_memory, query, read_safetensors, samebits, show, train
+from support import ROOT, SAMEBITS, diff, least_memory, query, read_safetensors, samebits, show, train
+from test_coco_data import annotations, on_coco, write_set, write_split
 from test_cuda import RTX, needs
+from weight_files import write_safetensors
 
 TINY = ROOT / "fixtures/retinanet.yaml"
 # More canvases than there is room for planned passes.
@@ -66,9 +69,19 @@ def test_a_shard_is_padded_for_its_own_images():
 
 
 def test_exact_kernels_are_listed_for_one_canvas():
-    detect("a.db", *MANY, "--detail steps")
+    detect("a.db", *MANY)
     sql = "SELECT count(*) FROM kernels WHERE place = 'backbone.body.conv1' AND phase = 'forward'"
     assert query("a.db", sql)[0][0] <= 2  # with and without running statistics
+
+
+def test_a_reference_is_small_and_still_tells_the_kernel():
+    detect("a.db", "--detail steps")
+    assert Path("a.db").stat().st_size < 100_000  # and a step adds 100 bytes
+    detect("b.db", "--mode vendor")
+    query("b.db", "UPDATE kernels SET settings = 'x math=tf32' WHERE output = 'backbone.fpn.extra_blocks.p7'")
+    (finding,) = diff("diverged")["findings"]
+    assert finding["cause"] == "precision"
+    assert "kernel of backbone.fpn.extra_blocks.p7" in [each["key"] for each in finding["evidence"]]
 
 
 def test_a_finding_cites_the_kernel_of_its_own_canvas():
@@ -101,6 +114,78 @@ def test_diff_names_a_changed_setting(change, where, cause):
     (finding,) = diff("diverged")["findings"]
     assert (finding["where"], finding["cause"]) == (where, cause)
     assert [each["key"] for each in finding["evidence"]] == [change.partition("=")[0]]
+
+
+def test_a_frozen_stage_is_not_taken_for_a_tensor_of_another_shape():
+    detect("a.db", "--steps 1")
+    detect("b.db", "--steps 1", "model.frozen_stages=3")
+    printed = samebits("diff", "a.db", "b.db", status=1).stdout
+    assert "backbone.fpn.inner_blocks.0.0 (conv)\n  The op has other outputs.\n" in printed
+
+
+class TestWeights:
+    STILL = ("model.head_convs=2", "train.optimizer={lr: 0}", "--steps 1")
+
+    @pytest.fixture
+    def trained(self):
+        detect("trained.db", "model.head_convs=2")
+        return read_safetensors("trained.safetensors")
+
+    def test_names_before_torchvision_0_13(self, trained):
+        def old(name):
+            name = re.sub(r"(_blocks\.\d)\.0", r"\1", name)
+            return re.sub(r"\.conv\.(\d)\.0", lambda match: f".conv.{2 * int(match[1])}", name)
+
+        renamed = {old(name): each for name, each in trained.items()}
+        assert {"head.regression_head.conv.2.bias", "backbone.fpn.inner_blocks.1.weight"} <= renamed.keys()
+        detect("a.db", write_safetensors("w", renamed), *self.STILL)
+        np.testing.assert_equal(read_safetensors("a.safetensors"), trained)
+
+    def test_another_number_of_classes(self, trained):
+        told = detect("a.db", "model.weights=trained.safetensors", "model.classes=4", *self.STILL).stderr
+        assert "cls_logits has 36 outputs, and the file's 27, so it starts afresh" in told
+        detect("b.db", "model.classes=4", *self.STILL)
+        fresh = {name: each for name, each in read_safetensors("b.safetensors").items() if "cls_logits" in name}
+        np.testing.assert_equal(read_safetensors("a.safetensors"), trained | fresh)
+
+
+def test_the_record_follows_every_detection_even_where_no_box_is_to_be_found():
+    write_set()
+    write_split("set/val.json", "set/val", annotations(1) | {"annotations": []}, 10)
+    done = train("a.db", *on_coco("set"), "model.frozen_batch_norm=true", "model.score_threshold=0.001")
+    assert "test split has no boxes to find" in done.stderr
+    assert "AP" not in done.stdout
+    found = json.loads(Path("a.detections.json").read_text())
+    assert dict(query("a.db", "SELECT name, value FROM metrics")) == {
+        "mean_score": pytest.approx(np.mean([each["score"] for each in found]), rel=1e-12),
+        "mean_area": pytest.approx(np.mean([np.prod(each["bbox"][2:]) / (20 * 30) for each in found]), rel=1e-12),
+    }
+
+
+def test_early_stopping_needs_boxes_to_validate_on():
+    content = annotations(5)
+    write_set(content | {"annotations": content["annotations"][:1]})
+    stopping = ["data.validation=0.4", "train.early_stopping={patience: 1}"]
+    assert "the 2 held-out images have none" in train("a.db", *on_coco("set"), *stopping, status=2).stderr
+
+
+def test_detections_do_not_outlive_their_weights():
+    found = Path("a.detections.json")
+    detect("a.db", "seed=6")
+    detect("b.db")
+    samebits("check", "a.db", "--update", "--set", "seed=5")
+    assert found.read_text() == Path("b.detections.json").read_text()
+    train("a.db", "--steps 1", "--force")
+    assert not found.exists()
+
+    detect("a.db", "train.steps=100000", "--steps 1", "--force")
+    command = [SAMEBITS, "train", TINY, "-o", "a.db", "--set", "train.steps=100000", "--resume"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, stdout=subprocess.DEVNULL, text=True) as process:
+        next(line for line in process.stderr if "/100000 steps" in line)
+        process.terminate()
+        process.communicate()
+    assert Path("a.safetensors").exists()
+    assert not found.exists()
 
 
 def test_check_and_replay_repeat_a_run():

@@ -167,6 +167,8 @@ def test_missing_detail_is_said():
     page = report(1)
     assert "heat_map" not in page.figures
     assert "b.db has --detail steps" in page.text("layers")
+    assert "every op" in page.text("kernels")
+    assert "conv1" not in page.text("kernels")
     assert page.find("size").find("figure") is not None
 
     train("b.db", "seed=6", "--detail ops:3:6", "--force")
