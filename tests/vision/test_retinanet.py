@@ -36,7 +36,7 @@ def test_the_example_gives_one_digest_on_any_placement():
 @pytest.mark.skipif(not (SAMPLES / "bccd").is_dir(), reason="there is no copy of BCCD beside the checkout")
 def test_it_finds_blood_cells(pretrained_resnet18):
     data = [f"data.path={SAMPLES / 'bccd'}", "data.size=288", "data.augment.0.resize=[256, 288, 320]"]
-    model = ["model.backbone=resnet18", "model.channels=64", "model.head_convs=2"]
+    model = ["model.backbone=resnet18", "model.channels=64", "model.head_convs=2", "model.anchor_size=24"]
     optimizer = "{type: adamw, lr: 0.001, groups: [{match: backbone.body, lr: 0.0001}]}"
     steps = f"train={{steps: 1200, batch_size: 2, optimizer: {optimizer}, schedule: {{type: cosine, warmup: 50}}}}"
     print(train("a.db", *data, *model, f"model.weights={pretrained_resnet18}", steps, config=EXAMPLE).stdout)
