@@ -185,8 +185,16 @@ bool sb_blame_frozen(sb_verdict *verdict, sb_finding *finding) {
 
 bool sb_blame_config_of_model(sb_verdict *verdict, sb_finding *finding) {
     if (!sb_blame_layers(verdict, finding) && !sb_blame_arguments(verdict, NULL, finding) &&
-        !sb_blame_names(verdict, finding) && !sb_blame_frozen(verdict, finding))
+        !sb_blame_names(verdict, finding))
         return false;
+    finding->confidence = SB_MEDIUM;
+    return true;
+}
+
+bool sb_blame_config_of_frozen(sb_verdict *verdict, sb_finding *finding) {
+    if (finding->step > 0 || !sb_blame_frozen(verdict, finding))
+        return false;
+    finding->phase = SB_PHASE_BACKWARD;
     finding->confidence = SB_MEDIUM;
     return true;
 }

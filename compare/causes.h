@@ -23,11 +23,13 @@ bool sb_blame_arguments(sb_verdict *verdict, const char *layer, sb_finding *find
 bool sb_blame_layers(sb_verdict *verdict, sb_finding *finding);
 // Either of those, when the ops or the shapes are seen to differ.
 bool sb_blame_model(sb_verdict *verdict, sb_finding *finding);
-bool sb_blame_weights(sb_verdict *verdict, sb_finding *finding);
-bool sb_blame_frozen(sb_verdict *verdict, sb_finding *finding);
 bool sb_blame_names(sb_verdict *verdict, sb_finding *finding);
 // Any of the above, when only the configs are there to go by.
 bool sb_blame_config_of_model(sb_verdict *verdict, sb_finding *finding);
+bool sb_blame_weights(sb_verdict *verdict, sb_finding *finding);
+bool sb_blame_frozen(sb_verdict *verdict, sb_finding *finding);
+// The same from the configs alone. Freezing shows in the first backward pass or never, so the finding moves there.
+bool sb_blame_config_of_frozen(sb_verdict *verdict, sb_finding *finding);
 bool sb_blame_rate(sb_verdict *verdict, const sb_step_record record[2], sb_finding *finding);
 bool sb_blame_optimizer(sb_verdict *verdict, const sb_step_record record[2], sb_finding *finding);
 

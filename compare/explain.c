@@ -193,7 +193,8 @@ static sb_finding blame_phase(sb_verdict *verdict, const sb_scene *at) {
             give_up(&finding, "the gradients and the optimizer's settings are the same in both");
     } else if (sb_blame_shards(verdict, &finding)) {
         finding.confidence = SB_MEDIUM;
-    } else if (!sb_blame_config_of_model(verdict, &finding)) {
+    } else if (!sb_blame_config_of_model(verdict, &finding) &&
+               (sb_loss_differs(at->record) || !sb_blame_config_of_frozen(verdict, &finding))) {
         if (at->has_ops)
             give_up(&finding, "the step's own hashes differ, though those of its ops do not");
         else

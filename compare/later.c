@@ -30,8 +30,10 @@ static const sb_op_record *next_effective_layer(const sb_trace *trace, int64_t *
 
 static sb_status find_other_layers(sb_verdict *verdict, const sb_scene *at) {
     if (!at->has_ops) {
-        sb_finding finding = sb_finding_at(0, SB_PHASE_FORWARD);
-        return sb_blame_config_of_model(verdict, &finding) ? add_if_new(verdict, finding) : SB_OK;
+        sb_finding layers = sb_finding_at(0, SB_PHASE_FORWARD), frozen = layers;
+        if (sb_blame_config_of_model(verdict, &layers))
+            SB_TRY(add_if_new(verdict, layers));
+        return sb_blame_config_of_frozen(verdict, &frozen) ? add_if_new(verdict, frozen) : SB_OK;
     }
     for (int64_t index[2] = {0, 0};;) {
         const sb_op_record *a = next_effective_layer(&at->trace[0], &index[0]),

@@ -112,6 +112,17 @@ class TestFrozen:
         assert show("a.db")["run_digest"] != show("b.db")["run_digest"]
         assert only_finding()["cause"] == "weights"
 
+    def test_without_ops_they_are_blamed_for_the_backward_pass_and_not_for_the_loss(self):
+        def causes():
+            return [(each["cause"], each["phase"]) for each in diff("diverged")["findings"]]
+
+        resnet("a.db", "--detail steps", "--steps 1", "model.width=16")
+        resnet("b.db", "--steps 1", "model.width=16", "model.freeze=null")
+        assert causes() == [("program", "backward")]
+        resnet("b.db", "--steps 1", "model.width=16", "model.freeze=null", "--mode vendor", "--force")
+        assert query("a.db", "SELECT loss FROM steps") != query("b.db", "SELECT loss FROM steps")
+        assert causes() == [("kernel", "forward"), ("program", "backward")]
+
 
 class TestWeights:
     def test_they_are_loaded_as_they_are(self, trained):
