@@ -61,7 +61,10 @@ static sb_status read_type(sb_schema *schema, const sb_yaml *map, outline *parts
     const sb_section sections[OWN_SECTIONS] = {{type_field, parts, SB_ROLE_CONNECTION},
                                                {classes_field, model, SB_ROLE_MODEL},
                                                {model->type->fields, settings, SB_ROLE_MODEL}};
-    return read_keys(schema, sections, parts, model);
+    SB_TRY(read_keys(schema, sections, parts, model));
+    if (model->type->fill_in)
+        model->type->fill_in(schema, model, settings);
+    return SB_OK;
 }
 
 static sb_status read_list(sb_schema *schema, outline *parts, sb_model *model, sb_graph *graph) {

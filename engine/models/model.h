@@ -15,6 +15,8 @@ typedef struct {
     sb_status (*write)(sb_builder *builder, const sb_model *model, const sb_dataset *dataset);
     int variant; // tells apart the types that share a `write`
     bool detects;
+    // Sets the defaults that depend on other keys, in the settings and on the record. May be NULL.
+    void (*fill_in)(sb_schema *schema, const sb_model *model, void *settings);
 } sb_model_type;
 
 struct sb_model {

@@ -57,6 +57,19 @@ static bool is_given(const sb_model *model, const char *key) {
 }
 
 // Statistics that were never measured would leave a deep trunk without any norm, so only a pretrained one is frozen.
+static void fill_in(sb_schema *schema, const sb_model *model, void *own_settings) {
+    sb_resnet *resnet = &((settings *)own_settings)->resnet;
+    if (!is_given(model, "frozen_batch_norm")) {
+        resnet->frozen_batch_norm = model->weights != NULL;
+        sb_schema_set_value(schema, "model.frozen_batch_norm", model->weights ? "true" : "false");
+    }
+    if (!is_given(model, "frozen_stages")) {
+        resnet->frozen_stages = model->weights ? PRETRAINED_FROZEN_STAGES : 0;
+        sb_schema_set_value(schema, "model.frozen_stages",
+                            sb_arena_format(schema->arena, "%lld", (long long)resnet->frozen_stages));
+    }
+}
+
 static sb_status choose_trunk(const sb_model *model, sb_resnet *resnet) {
     static const char *const names[] = {"resnet18", "resnet34", "resnet50", "resnet101", NULL};
     static const int64_t depths[] = {18, 34, 50, 101};
@@ -67,10 +80,6 @@ static sb_status choose_trunk(const sb_model *model, sb_resnet *resnet) {
                           self->backbone, sb_suggest(self->backbone, names).text);
     *resnet = self->resnet;
     resnet->depth = depths[choice];
-    if (model->weights && !is_given(model, "frozen_batch_norm"))
-        resnet->frozen_batch_norm = true;
-    if (model->weights && !is_given(model, "frozen_stages"))
-        resnet->frozen_stages = PRETRAINED_FROZEN_STAGES;
     return SB_OK;
 }
 
@@ -216,4 +225,5 @@ static sb_status write_retinanet(sb_builder *builder, const sb_model *model, con
     return add_losses(builder, self, detector);
 }
 
-const sb_model_type sb_retinanet = {"retinanet", fields, sizeof(settings), write_retinanet, .detects = true};
+const sb_model_type sb_retinanet = {"retinanet",     fields,          sizeof(settings),
+                                    write_retinanet, .detects = true, .fill_in = fill_in};

@@ -141,6 +141,14 @@ class TestWeights:
         detect("a.db", write_safetensors("w", renamed), *self.STILL)
         np.testing.assert_equal(read_safetensors("a.safetensors"), trained)
 
+    @pytest.mark.usefixtures("trained")
+    def test_what_they_freeze_is_on_record(self):
+        start = ["model.weights=trained.safetensors", "model.head_convs=2"]
+        detect("a.db", *start, "--steps 1")
+        frozen = query("a.db", "SELECT value FROM config WHERE key LIKE 'model.frozen%' ORDER BY key")
+        assert frozen == [("true",), ("2",)]
+        detect("a.db", *start, "model.frozen_batch_norm=true", "model.frozen_stages=2", "--resume")
+
     def test_another_number_of_classes(self, trained):
         told = detect("a.db", "model.weights=trained.safetensors", "model.classes=4", *self.STILL).stderr
         assert "cls_logits has 36 outputs, and the file's 27, so it starts afresh" in told
