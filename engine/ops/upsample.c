@@ -51,5 +51,5 @@ static void backward(sb_layer *layer) {
     sb_layer_gradient(layer, 0, dx);
 }
 
-const sb_op sb_upsample_op = {"upsample",     fields,             sizeof(settings),    "scale",
-                              .build = build, .forward = forward, .backward = backward};
+const sb_op sb_upsample_op = {
+    "upsample", fields, sizeof(settings), "scale", .build = build, .forward = forward, .backward = backward};

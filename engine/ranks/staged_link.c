@@ -58,6 +58,7 @@ static sb_status all_gather(sb_link *link, void *all, int64_t bytes_each) {
     return self->ranks->link->all_gather(self->ranks->link, self->stage, bytes_each);
 }
 
+// NOLINTNEXTLINE(readability-non-const-parameter): the delivery writes the sum
 static sb_status all_reduce(sb_link *link, const float *own, float *sum, int64_t count) {
     staged_link *self = (staged_link *)link;
     int64_t bytes = count * SB_ELEMENT_BYTES;

@@ -173,7 +173,7 @@ static void send_note(sb_link *link, int peer, const sb_note *note) {
         return;
     slot->note = *note;
     MPI_Isend(&slot->note, sizeof slot->note, MPI_BYTE, peer, NOTE_TAG, MPI_COMM_WORLD, &slot->request);
-}
+} // NOLINT(clang-analyzer-optin.mpi.MPI-Checker): MPI_Test ends the request, since a wait could hang on a dead rank
 
 static bool notes_have_left(sb_link *link) {
     mpi_link *self = (mpi_link *)link;
