@@ -212,7 +212,7 @@ static bool blame_sharding(sb_verdict *verdict, const sb_scene *at, sb_finding *
     *finding = sb_finding_at(at->step, phase == SB_PHASE_FORWARD ? phase : SB_PHASE_REDUCE);
     for (int side = 0; side < 2 && phase == SB_PHASE_FORWARD; side++) {
         sb_op_time *time = &finding->time[side];
-        *time = (sb_op_time){true, at->step};
+        *time = (sb_op_time){true, at->step, .is_ahead = true};
         while (time->index < at->trace[side].op_count && at->trace[side].ops[time->index].stage < SB_STAGE_SHARD)
             time->index++;
     }

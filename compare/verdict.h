@@ -66,6 +66,7 @@ typedef struct {
     int64_t step;  // in which it ran, which may be before the finding's
     int64_t lane;  // puts the ranks of a PyTorch run in order; otherwise 0
     int64_t index; // in the step
+    bool is_ahead; // of that op, as the cut into shards is of the first one in a shard
 } sb_op_time;
 
 typedef struct {

@@ -5,9 +5,10 @@ static int order_of(int64_t a, int64_t b) {
 }
 
 static int compare_times(const sb_op_time *a, const sb_op_time *b) {
-    return a->step != b->step   ? order_of(a->step, b->step)
-           : a->lane != b->lane ? order_of(a->lane, b->lane)
-                                : order_of(a->index, b->index);
+    return a->step != b->step     ? order_of(a->step, b->step)
+           : a->lane != b->lane   ? order_of(a->lane, b->lane)
+           : a->index != b->index ? order_of(a->index, b->index)
+                                  : order_of(b->is_ahead, a->is_ahead);
 }
 
 int sb_compare_fork_steps(const sb_fork *a, const sb_fork *b) {

@@ -22,6 +22,7 @@ RUNS = {
     "seed7": ["seed=7"],
     "vendor": ["--mode vendor"],
     "shards": ["train.shards=2"],
+    "padding": ["model.layers.0.conv.padding=2"],
     "extra": ["model.layers.5={batch_norm: {}}"],
     "dropout": ["model.layers.8.dropout=0.5"],
     "rate": ["train.optimizer.lr=0.01"],
@@ -117,6 +118,14 @@ def test_splits_within_a_step_are_in_the_order_of_their_ops(order):
         (0, cause) for cause in ("seed", "distribution", "kernel", "hyperparameter", "hyperparameter")
     ]
     assert [split["groups"][1] for split in verdict["splits"][:4]] == [["seed6"], ["shards"], ["vendor"], ["dropout"]]
+
+
+def test_the_cut_into_shards_comes_before_the_first_op():
+    verdict = group("diverged", "a padding shards")
+    assert [(split["where"], split["groups"][1]) for split in verdict["splits"]] == [
+        ("batch", ["shards"]),
+        ("conv1", ["padding"]),
+    ]
 
 
 def test_an_op_that_one_run_has_takes_its_place_in_the_order():
@@ -251,7 +260,7 @@ def test_a_majority_does_not_make_a_racy_kernel_hardware():
 def test_many_runs_fit_a_screen():
     lines = text(" ".join(RUNS)).splitlines()
     assert len(lines) <= 40
-    assert lines[0] == f"DIVERGED at step 0: the {len(RUNS)} runs fall into 11 groups"
+    assert lines[0] == f"DIVERGED at step 0: the {len(RUNS)} runs fall into 12 groups"
 
 
 def test_junit_fails_with_the_first_cause():
