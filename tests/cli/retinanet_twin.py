@@ -14,7 +14,7 @@ from torchvision.models import detection
 from torchvision.models.detection.image_list import ImageList
 from torchvision.ops import FrozenBatchNorm2d
 from torchvision.ops.feature_pyramid_network import LastLevelP6P7
-from torchvision_twins import narrow_resnet, stir, worst_error
+from torchvision_twins import as_images, narrow_resnet, stir, worst_error
 from weight_files import write_safetensors
 
 CLASSES = 3
@@ -100,7 +100,7 @@ def their_step(twin, batch, shards, dtype):
     twin, count, total = twin.to(dtype), len(batch["input"]), 0
     for shard in range(shards):
         part = slice(count * shard // shards, count * (shard + 1) // shards)
-        images = on_own_canvas(torch.from_numpy(batch["input"][part]).permute(0, 3, 1, 2).to(dtype))
+        images = on_own_canvas(as_images(batch["input"][part]).to(dtype))
         rows = [torch.from_numpy(each[each[:, 4] >= 0]) for each in batch["labels"][part]]
         outputs, anchors, _ = run_head(twin, images)
         # Matching is in float32 either way, since a tie there need not be one in float64.

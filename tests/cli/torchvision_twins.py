@@ -45,12 +45,17 @@ def stir(model):
             tensor.uniform_(low, high).mul_(0.3 if ends_branch else 1)
 
 
+def as_images(batch):
+    """Not as a view: with channels last and AVX2, torch 1.13's narrow 1x1 convolutions write past their buffers."""
+    return torch.from_numpy(batch).permute(0, 3, 1, 2).contiguous()
+
+
 def their_step(model, batch, mask, dtype):
     model = model.to(dtype)
     if mask is not None:
         model.classifier[2].register_forward_pre_hook(lambda _, inputs: inputs[0] * torch.from_numpy(mask))
         model.classifier[2].eval()
-    scores = model(torch.from_numpy(batch["input"]).permute(0, 3, 1, 2).to(dtype))
+    scores = model(as_images(batch["input"]).to(dtype))
     loss = nn.functional.cross_entropy(scores, torch.from_numpy(batch["labels"]).long())
     loss.backward()
     return {
