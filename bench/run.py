@@ -14,7 +14,8 @@ import scenes
 
 ROOT = Path(__file__).resolve().parent.parent
 EXAMPLE_STEPS = {"fashion-cnn": 200, "fashion-mlp": 1000}
-TYPE_STEPS = {"resnet18": 6, "resnet50": 4, "mobilenet_v3_small": 20, "mobilenet_v3_large": 10}
+RESNET_STEPS = {"resnet18": 6, "resnet34": 4, "resnet50": 4, "resnet101": 3}
+TYPE_STEPS = RESNET_STEPS | {"mobilenet_v3_small": 20, "mobilenet_v3_large": 10}
 STEPS = EXAMPLE_STEPS | TYPE_STEPS | {"retinanet-r101": 4}
 # The peer has its batches ready, so a model type gets generated images and no augmentation.
 TYPE_DATA = "data={format: shapes, size: 224, channels: 3, samples: 64, test_samples: 1}"
