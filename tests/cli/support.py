@@ -19,10 +19,9 @@ SMALL = ROOT / "fixtures/small.yaml"
 DEEP = ROOT / "fixtures/deep.yaml"
 
 
-def samebits(*arguments, status=0, env=None):
-    done = subprocess.run(
-        [SAMEBITS, *map(str, arguments)], capture_output=True, text=True, timeout=600, env={**os.environ, **(env or {})}
-    )
+def samebits(*arguments, status=0, env=None, timeout=600):
+    command, environment = [SAMEBITS, *map(str, arguments)], {**os.environ, **(env or {})}
+    done = subprocess.run(command, capture_output=True, text=True, timeout=timeout, env=environment)
     assert done.returncode == status, done.stdout + done.stderr
     return done
 

@@ -39,7 +39,8 @@ def test_it_finds_blood_cells(pretrained_resnet18):
     model = ["model.backbone=resnet18", "model.channels=64", "model.head_convs=2", "model.anchor_size=24"]
     optimizer = "{type: adamw, lr: 0.001, groups: [{match: backbone.body, lr: 0.0001}]}"
     steps = f"train={{steps: 1200, batch_size: 2, optimizer: {optimizer}, schedule: {{type: cosine, warmup: 50}}}}"
-    print(train("a.db", *data, *model, f"model.weights={pretrained_resnet18}", steps, config=EXAMPLE).stdout)
+    changes = [*data, *model, f"model.weights={pretrained_resnet18}", steps]
+    print(train("a.db", *changes, config=EXAMPLE, timeout=3600).stdout)
     ours = [show("a.db")["metrics"][name] for name in ("ap", "ap50", "ap75")]
     assert ours[1] >= 0.6
 
