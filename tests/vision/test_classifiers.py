@@ -6,7 +6,7 @@ import pytest
 import torch
 from photo_sets import SHARED
 from support import ROOT, read_safetensors, samebits, show, train
-from torchvision_twins import errors_of_a_step, stir
+from torchvision_twins import as_images, errors_of_a_step, stir
 from weight_files import write_safetensors
 
 TYPES = ["resnet18", "resnet34", "resnet50", "resnet101", "mobilenet_v3_small", "mobilenet_v3_large"]
@@ -49,7 +49,7 @@ def test_timms_weights_give_timms_scores(name, in_timm):
         assert "batch_norm_eps=1e-5" in train("b.db", *changes, config=RESNET18).stderr
         changes += ["model.batch_norm_eps=1e-5", "model.dropout=0"]
     assert "warning" not in train("a.db", *changes, "--dump 0:batch", f"--dump 0:{head}", config=RESNET18).stderr
-    images = torch.from_numpy(read_safetensors("a.step0.batch.data.safetensors")["input"]).permute(0, 3, 1, 2)
+    images = as_images(read_safetensors("a.step0.batch.data.safetensors")["input"])
     ours = torch.from_numpy(read_safetensors(f"a.step0.{head}.forward.safetensors")[head])
     theirs = model.double()(images.double())
     assert (ours - theirs).norm() < 1e-5 * theirs.norm()
