@@ -33,6 +33,7 @@ struct sb_pool {
     atomic_bool stopping;
     pthread_mutex_t mutex;
     pthread_cond_t wake;
+    sb_team team; // zero unless it is borrowed
     int threads;
     worker workers[]; // the first stands for the caller
 };
@@ -118,6 +119,17 @@ sb_status sb_pool_create(int threads, sb_pool **pool) {
     return SB_OK;
 }
 
+void sb_pool_borrow(sb_pool *pool, sb_team team) {
+    pool->team = team;
+}
+
+static void work_in_team(void *pool, int64_t member, int thread) {
+    (void)thread;
+    sb_fpu_state found = sb_fpu_enter();
+    run_unclaimed_tasks(pool, (int)member);
+    sb_fpu_leave(found);
+}
+
 void sb_pool_destroy(sb_pool *pool) {
     if (!pool)
         return;
@@ -131,7 +143,7 @@ void sb_pool_destroy(sb_pool *pool) {
 }
 
 int sb_pool_threads(const sb_pool *pool) {
-    return pool ? pool->threads : 1;
+    return !pool ? 1 : pool->team.run ? pool->team.most_tasks : pool->threads;
 }
 
 void sb_pool_run(sb_pool *pool, int64_t count, sb_task *task, void *context) {
@@ -145,6 +157,8 @@ void sb_pool_run(sb_pool *pool, int64_t count, sb_task *task, void *context) {
         pool->count = count;
         atomic_store(&pool->unfinished, count);
         atomic_store(&pool->unclaimed, count);
+        if (pool->team.run)
+            pool->team.run(pool->team.threads, pool->team.most_tasks, work_in_team, pool);
         wake_sleepers(pool);
         run_unclaimed_tasks(pool, 0);
         for (int round = 0; atomic_load(&pool->unfinished) > 0; round += round < SPINS)

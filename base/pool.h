@@ -12,8 +12,17 @@ typedef struct sb_pool sb_pool;
 // `thread` is below sb_pool_threads, and serves to pick scratch memory.
 typedef void sb_task(void *context, int64_t task, int thread);
 
+// Threads that someone else owns. `run` calls `task` for 0 to count - 1, and returns when all are done.
+typedef struct {
+    int most_tasks;
+    void (*run)(void *threads, int64_t count, sb_task *task, void *context);
+    void *threads;
+} sb_team;
+
 // The caller is one of the `threads`.
 sb_status sb_pool_create(int threads, sb_pool **pool) SB_MUST_USE;
+// Has a pool of one thread work on the team, as if it had `most_tasks`.
+void sb_pool_borrow(sb_pool *pool, sb_team team);
 void sb_pool_destroy(sb_pool *pool);
 
 // A NULL pool is the calling thread alone.

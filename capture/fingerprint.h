@@ -37,13 +37,6 @@ typedef struct {
 sb_fingerprint_sums sb_fingerprint_sums_of(const sb_tensor *tensor, bool sketched, sb_isa isa, sb_pool *pool);
 sb_fingerprint sb_fingerprint_finish(const sb_tensor *tensor, const sb_fingerprint_sums *sums);
 
-// Threads that someone else owns. `run` calls `task` for 0 to count - 1, and returns when all are done.
-typedef struct {
-    int most_tasks;
-    void (*run)(void *threads, int64_t count, sb_task *task, void *context);
-    void *threads;
-} sb_team;
-
 // The same for other libraries' tensors. `header` is the hash of the dtype and shape; `team` may be NULL.
 sb_fingerprint_sums sb_array_sums(const sb_array *array, bool sketched, sb_isa isa, const sb_team *team);
 sb_fingerprint sb_fingerprint_from(uint64_t header, const sb_fingerprint_sums *sums);

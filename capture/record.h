@@ -267,6 +267,16 @@ static inline bool sb_is_pytorch(const sb_run_header *header) {
     return sb_equal(header->source, SB_SOURCE_PYTORCH);
 }
 
+// The modes of a PyTorch run. The engine's exact mode has the same name.
+#define SB_MODE_NAME_NATIVE "native"
+#define SB_MODE_NAME_EXACT "exact"
+#define SB_MODE_NAME_EXACT_WARN "exact=warn"
+
+// Whether nothing of the machine can reach its bits. A PyTorch program may also compute outside torch.
+static inline bool sb_is_wholly_exact(const sb_run_header *header) {
+    return !sb_is_pytorch(header) && sb_equal(header->mode, SB_MODE_NAME_EXACT);
+}
+
 typedef struct {
     sb_run_state state;
     const char *reason;         // why it failed, or ""

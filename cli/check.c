@@ -17,6 +17,7 @@ static const cli_option options[] = {
     {"--output", "RUN.db", "keep the new run here (REFERENCE.check.db, and only if the check fails)", "-o"},
     {"--steps", "N|A:B", "check only the first N steps, or steps A to B-1"},
     CLI_TRAINING_OPTIONS,
+    CLI_EXACT_OPTION,
     CLI_DETAIL_OPTIONS,
     CLI_REPORT_OPTIONS,
     {"--force", NULL, "overwrite the kept run"},

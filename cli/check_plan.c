@@ -99,7 +99,7 @@ static sb_status choose_name(const cli_job *job, cli_check_plan *plan) {
     return cli_read_stem(arguments, path, &plan->kept_stem);
 }
 
-sb_status cli_plan_check(const cli_job *job, cli_check_plan *plan) {
+sb_status cli_plan_check(cli_job *job, cli_check_plan *plan) {
     cli_arguments *arguments = job->arguments;
     *plan =
         (cli_check_plan){.updates = cli_is_set(arguments, "--update"), .end = INT64_MAX, .rerun.name = "the new run"};
@@ -116,5 +116,8 @@ sb_status cli_plan_check(const cli_job *job, cli_check_plan *plan) {
     if (header && !sb_is_pytorch(header) && !cli_is_set(arguments, "--mode") &&
         !cli_is_set(arguments, "--kernels-from"))
         sb_entries_add(&arguments->arena, &plan->rerun.options, (sb_entry){"--mode", header->mode});
+    if (header && sb_is_pytorch(header) && !cli_is_set(arguments, "--exact") &&
+        sb_starts_with(header->mode, SB_MODE_NAME_EXACT))
+        job->mode = sb_equal(header->mode, SB_MODE_NAME_EXACT) ? SB_MODE_NAME_EXACT : SB_MODE_NAME_EXACT_WARN;
     return choose_name(job, plan);
 }

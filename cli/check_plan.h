@@ -11,4 +11,4 @@ typedef struct {
     const char *kept_path, *kept_stem; // where the new run goes, if it is kept
 } cli_check_plan;
 
-sb_status cli_plan_check(const cli_job *job, cli_check_plan *plan) SB_MUST_USE;
+sb_status cli_plan_check(cli_job *job, cli_check_plan *plan) SB_MUST_USE;

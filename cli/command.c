@@ -63,6 +63,11 @@ static bool takes_only_command(const cli_command *command) {
     return command->takes_command && command->most_operands == 0;
 }
 
+// Its value, if it has one, follows an equals sign.
+static bool has_optional_value(const cli_option *option) {
+    return option->value && *option->value == '[';
+}
+
 static int print_help(const cli_command *command) {
     sb_text help = {0};
     const char *parts[2] = {command->operands, count_options(command) ? "[OPTION]..." : ""};
@@ -74,8 +79,9 @@ static int print_help(const cli_command *command) {
     for (int i = 0; i < count_options(command); i++) {
         const cli_option *option = &command->options[i];
         char spelling[64];
-        snprintf(spelling, sizeof spelling, "%s%s%s %s", option->short_name ? option->short_name : "",
-                 option->short_name ? ", " : "", option->name, option->value ? option->value : "");
+        snprintf(spelling, sizeof spelling, "%s%s%s%s%s", option->short_name ? option->short_name : "",
+                 option->short_name ? ", " : "", option->name, has_optional_value(option) ? "" : " ",
+                 option->value ? option->value : "");
         sb_text_format(&help, "%s  %-24s%s\n", i == 0 ? "\n" : "", spelling, option->help);
     }
     sb_text_format(&help, "\nExample: %s\n", command->example);
@@ -104,12 +110,13 @@ static sb_status take_option(const cli_command *command, int count, char **words
     int index;
     SB_TRY(find_option(command, &arguments->arena, name, &index));
     const char *takes = command->options[index].value, *value = equals ? equals + 1 : "";
+    takes = has_optional_value(&command->options[index]) && !equals ? NULL : takes;
     if (!takes && equals)
         return SB_FAIL(SB_INVALID, "%s takes no value", name);
     if (takes && !equals && *at + 1 < count && !sb_starts_with(words[*at + 1], "--"))
         value = words[++*at];
     if (takes && !*value)
-        return SB_FAIL(SB_INVALID, "%s needs a value: %s %s", name, name, takes);
+        return SB_FAIL(SB_INVALID, "%s needs a value: %s%s%s", name, name, *takes == '[' ? "" : " ", takes);
     cli_values *values = &arguments->options[index];
     values->items[values->count++] = value;
     return SB_OK;

@@ -15,6 +15,7 @@ static const cli_option options[] = {
     {"--twins", "N", "how many nudged runs to make (8)"},
     {"--steps", "N", "stop each run after N steps"},
     CLI_TRAINING_OPTIONS,
+    CLI_EXACT_OPTION,
     CLI_DETAIL_OPTIONS,
     {"--json", NULL, "for programs"},
     {"--force", NULL, "overwrite BAND.db"},

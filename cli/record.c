@@ -4,6 +4,7 @@
 static const cli_option options[] = {
     {"--output", "RUN.db", "the run file (run.db)", "-o"},
     {"--steps", "N", "end the program after N steps"},
+    CLI_EXACT_OPTION,
     CLI_DETAIL_OPTIONS,
     {"--force", NULL, "overwrite the run file"},
     {0},
@@ -13,6 +14,8 @@ static sb_status record(cli_arguments *arguments, cli_recorded *result) {
     sb_arena *arena = &arguments->arena;
     cli_recording recording;
     SB_TRY(cli_read_recording(arguments, &recording));
+    recording.mode = SB_MODE_NAME_NATIVE;
+    SB_TRY(cli_read_exact(arguments, &recording.mode));
     for (int i = 0; i < arguments->command.count; i++)
         if (sb_is_same_file(recording.path, arguments->command.items[i]))
             return SB_FAIL(SB_INVALID, "%s is part of the command; give the run file another name", recording.path);

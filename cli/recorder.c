@@ -8,6 +8,7 @@
 #include "base/json.h"
 #include "capture/environment.h"
 #include "capture/pytorch/listener.h"
+#include "engine/kernels/contract.h"
 
 #ifndef SB_CHECKOUT_PACKAGE
 #define SB_CHECKOUT_PACKAGE ""
@@ -45,7 +46,8 @@ static sb_status open_file(sb_arena *arena, recorder *self) {
     sb_detail_text detail = sb_detail_format(&self->asked->detail);
     sb_run_header header = {.source = SB_SOURCE_PYTORCH,
                             .step_rule = "",
-                            .mode = "native",
+                            .mode = self->asked->mode,
+                            .numerics = sb_equal(self->asked->mode, SB_MODE_NAME_NATIVE) ? 0 : SB_NUMERICS_VERSION,
                             .detail = detail.text,
                             .stop_at = self->asked->steps};
     sb_describe_machine(arena, &header.environment);
@@ -65,9 +67,9 @@ static sb_status set_variables(sb_arena *arena, const recorder *self) {
         dumps = sb_json_append(dumps, sb_json_text(self->asked->dumps.items[i]));
     sb_text settings = {0};
     sb_status status =
-        sb_json_write(json_pack("{s:s, s:I, s:o, s:b, s:I}", "detail", sb_detail_format(&self->asked->detail).text,
+        sb_json_write(json_pack("{s:s, s:I, s:o, s:b, s:I, s:s}", "detail", sb_detail_format(&self->asked->detail).text,
                                 "steps", (json_int_t)self->most_steps, "dumps", dumps, "rerun", self->asked->is_rerun,
-                                "nudge", (json_int_t)self->asked->nudge),
+                                "nudge", (json_int_t)self->asked->nudge, "mode", self->asked->mode),
                       JSON_COMPACT, &settings);
     char here[PATH_MAX] = ".";
     const char *others = getenv("PYTHONPATH");

@@ -45,6 +45,15 @@ sb_status cli_read_detail(cli_arguments *arguments, const char *usual, cli_recor
     return SB_OK;
 }
 
+sb_status cli_read_exact(const cli_arguments *arguments, const char **mode) {
+    const char *value = cli_value(arguments, "--exact", NULL);
+    if (value && *value && !sb_equal(value, "warn"))
+        return SB_FAIL(SB_INVALID, "--exact takes no value but warn, not '%s'", value);
+    if (value)
+        *mode = *value ? SB_MODE_NAME_EXACT_WARN : SB_MODE_NAME_EXACT;
+    return SB_OK;
+}
+
 sb_status cli_read_recording(cli_arguments *arguments, cli_recording *recording) {
     *recording = (cli_recording){.path = cli_value(arguments, "--output", "run.db"),
                                  .replace = cli_is_set(arguments, "--force")};

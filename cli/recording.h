@@ -12,6 +12,8 @@
 #define CLI_DETAIL_OPTIONS \
     {"--detail", "LEVEL", "auto (within a size budget), steps, ops, or ops:A:B for steps A to B-1"}, \
     {"--dump", "STEP:OP", "save the tensors of a layer, op or weight at that step; may be repeated"}
+#define CLI_EXACT_OPTION \
+    {"--exact", "[=warn]", "compute with the exact kernels; stop at an op that has none, or with =warn list it"}
 // clang-format on
 
 typedef struct {
@@ -21,6 +23,7 @@ typedef struct {
     int64_t steps; // to stop at; 0 for all
     sb_detail detail;
     cli_values dumps;
+    const char *mode;      // of a command
     bool is_rerun;         // a command is of no use unrecorded, and asks after each step whether to go on
     sb_onlooker *onlooker; // may be NULL
     int64_t nudge;         // the way to nudge the starting weights in, or 0
@@ -31,6 +34,8 @@ typedef struct {
 sb_status cli_read_recording(cli_arguments *arguments, cli_recording *recording) SB_MUST_USE;
 // From CLI_DETAIL_OPTIONS.
 sb_status cli_read_detail(cli_arguments *arguments, const char *usual, cli_recording *recording) SB_MUST_USE;
+// From CLI_EXACT_OPTION. Leaves *mode as it is if that was not given.
+sb_status cli_read_exact(const cli_arguments *arguments, const char **mode) SB_MUST_USE;
 
 // Leaves *count as it is if the option was not given.
 sb_status cli_read_count(const cli_arguments *arguments, const char *option, int64_t most, int64_t *count) SB_MUST_USE;

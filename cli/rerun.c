@@ -22,6 +22,8 @@ static sb_status check_command(cli_job *job) {
     for (const cli_option *option = engines; option->name; option++)
         if (cli_is_set(arguments, option->name))
             return SB_FAIL(SB_INVALID, "%s is for the engine's configs; a command has its own flags", option->name);
+    job->mode = SB_MODE_NAME_NATIVE;
+    SB_TRY(cli_read_exact(arguments, &job->mode));
     if (cli_check_program(&arguments->arena, arguments->command.items[0]) != 0)
         return SB_INVALID;
     for (int i = 0; i < arguments->command.count; i++)
@@ -42,6 +44,8 @@ sb_status cli_job_start(cli_job *job) {
     sb_arena *arena = &job->arguments->arena;
     if (job->arguments->command.count > 0)
         SB_TRY(check_command(job));
+    else if (cli_is_set(job->arguments, "--exact"))
+        return SB_FAIL(SB_INVALID, "--exact is for a command after --; the engine has --mode, and is exact by default");
     else if (!job->config && !job->reference)
         return SB_FAIL(SB_INVALID, "give a config, or a command after --");
     else if (job->config && sb_ends_with(job->config, ".py"))
@@ -123,6 +127,7 @@ sb_status cli_job_run(cli_job *job, cli_rerun *rerun, sb_run **run) {
     cli_recording *recording = &rerun->recording;
     recording->stem = sb_arena_format(arena, "%s/run%d", job->folder, ++job->count);
     recording->is_rerun = true;
+    recording->mode = job->mode;
     recording->path = sb_arena_format(arena, "%s.db", recording->stem);
     attempt self = {job, rerun, sb_arena_format(arena, "%s/out%d", job->folder, job->count)};
     SB_TRY(sb_arena_status(arena));

@@ -9,9 +9,10 @@ typedef struct {
     const char *config;    // a path; NULL with a command
     const char *reference; // the run file whose config is taken if neither is given
     const char *folder;
-    bool is_quiet; // what the runs print is shown only if they fail
-    bool has_out;  // the command has {out}
-    int count;     // of runs so far
+    const char *mode; // of a command
+    bool is_quiet;    // what the runs print is shown only if they fail
+    bool has_out;     // the command has {out}
+    int count;        // of runs so far
 } cli_job;
 
 typedef struct {

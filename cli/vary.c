@@ -19,6 +19,7 @@ static const cli_option options[] = {
     {"--steps", "N", "the length of each run (5)"},
     {"--output", "FOLDER", "keep the run files there, for diff", "-o"},
     CLI_TRAINING_OPTIONS,
+    CLI_EXACT_OPTION,
     CLI_DETAIL_OPTIONS,
     {"--json", NULL, "for programs"},
     {"--force", NULL, "overwrite the run files in FOLDER"},

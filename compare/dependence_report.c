@@ -55,7 +55,7 @@ static sb_lines list_coverage(sb_arena *arena, const sb_dependence *dependence) 
         sb_lines_add(arena, &lines, remark->key);
     if (!dependence->has_ops)
         sb_lines_add(arena, &lines, "single ops are not on record, so those that are known to race cannot be listed");
-    if (dependence->variations[0].effect == SB_SAME && !sb_equal(header->mode, "exact"))
+    if (dependence->variations[0].effect == SB_SAME && !sb_is_wholly_exact(header))
         sb_lines_add(arena, &lines,
                      "two runs that agree do not rule out a race, and later steps, other library "
                      "versions and other devices were not tried");

@@ -82,7 +82,7 @@ sb_status sb_doubt_rounding(sb_verdict *verdict, bool may_race, const char **dou
     SB_TRY(find_other_batches(verdict, &step));
     if (step >= 0)
         *doubt = sb_arena_format(arena, "the runs have other batches in step %lld", (long long)step);
-    else if (sb_equal(verdict->run[0]->header.mode, "exact") && sb_equal(verdict->run[1]->header.mode, "exact"))
+    else if (sb_is_wholly_exact(&verdict->run[0]->header) && sb_is_wholly_exact(&verdict->run[1]->header))
         *doubt = "exact mode allows no gap at all";
     return sb_arena_status(arena);
 }

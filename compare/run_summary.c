@@ -35,9 +35,10 @@ static const char *describe_state(sb_page *page, const sb_run *run) {
     const char *state = run->ending.state == SB_RUN_UNFINISHED ? "unfinished (killed, or still running)"
                         : run->ending.stopped_early            ? "complete (stopped early)"
                                                                : sb_run_state_names[run->ending.state];
-    if (sb_is_pytorch(&run->header))
+    if (sb_equal(run->header.mode, SB_MODE_NAME_NATIVE))
         return SB_PIECE(page, "%s: %s, %s, recorded from PyTorch", run->path, state, steps);
-    return SB_PIECE(page, "%s: %s, %s, %s mode (numerics %lld)", run->path, state, steps, run->header.mode,
+    return SB_PIECE(page, "%s: %s, %s, %s%s mode (numerics %lld)", run->path, state, steps,
+                    sb_is_pytorch(&run->header) ? "recorded from PyTorch in " : "", run->header.mode,
                     (long long)run->header.numerics);
 }
 

@@ -29,4 +29,8 @@ SB_INLINE sb_mask sb_is_nan(sb_floats value) {
 
 // For a kernel's template: each caller passes constants, and gets its own unrolled copy.
 #define SB_TEMPLATE SB_INLINE __attribute__((always_inline))
+#ifdef __CUDACC__
+#define SB_UNROLL // nvcc unrolls short loops unasked
+#else
 #define SB_UNROLL _Pragma("GCC unroll 16")
+#endif

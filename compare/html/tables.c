@@ -110,7 +110,7 @@ static bool is_blamed(const sb_verdict *pair, const sb_kernel_record *kernel) {
 static bool has_one_kernel_row(const sb_subject *subject) {
     bool all_exact = true, any_short = false;
     for (int i = 0; i < subject->run_count; i++) {
-        all_exact &= sb_equal(subject->runs[i].run->header.mode, "exact");
+        all_exact &= sb_is_wholly_exact(&subject->runs[i].run->header);
         any_short |= sb_equal(subject->runs[i].run->header.detail, "steps");
     }
     return all_exact && any_short;

@@ -59,7 +59,7 @@ static bool is_harmless(const sb_grouping *grouping, const sb_difference *settin
         return !*setting->role && names_output(setting->key);
     bool all_exact = true;
     for (int run = 0; run < grouping->run_count; run++)
-        all_exact &= sb_equal(grouping->runs[run]->header.mode, "exact");
+        all_exact &= sb_is_wholly_exact(&grouping->runs[run]->header);
     return all_exact && sb_equal(setting->section, "environment");
 }
 

@@ -58,6 +58,13 @@ sb_status sb_blame_entry(const sb_pair *pair, const sb_parting *at, int64_t step
 bool sb_blame_op_arguments(const sb_pair *pair, const sb_flow_op *a, const sb_flow_op *b, sb_finding *finding);
 bool sb_blame_other_ops(const sb_pair *pair, const sb_parting *at, const sb_step_record *record, sb_finding *finding);
 
+// exact.c
+bool sb_only_one_is_exact(const sb_pair *pair);
+// For a root with the same inputs and arguments, if the exact kernels computed it in both runs.
+bool sb_blame_exact_op(const sb_pair *pair, const sb_parting *at, sb_finding *finding);
+// Restates a finding that comes of only one run being exact, and offers exact mode for one that it would cure.
+void sb_weigh_exact_mode(const sb_pair *pair, sb_finding *finding);
+
 // machine.c
 bool sb_blame_precision(const sb_pair *pair, const sb_parting *at, sb_finding *finding);
 bool sb_blame_rounding(const sb_pair *pair, const sb_parting *at, sb_finding *finding);

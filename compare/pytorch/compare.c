@@ -4,6 +4,7 @@
 
 #include "base/integers.h"
 #include "compare/align.h"
+#include "compare/pytorch/blame.h"
 #include "compare/pytorch/explain.h"
 #include "compare/pytorch/results.h"
 
@@ -141,6 +142,10 @@ static sb_status find_causes(const sb_pair *pair, const survey *seen, bool to_th
             ADD_LINE(pair, notes, "the same cause reaches training in step %lld", (long long)seen->first_effect);
         else
             SB_TRY(sb_add_finding(verdict, finding));
+        if (sb_only_one_is_exact(pair)) {
+            ADD_LINE(pair, coverage, "only one run is exact, so nothing behind the first finding was searched");
+            return SB_OK;
+        }
         ADD_LINE(pair, coverage,
                  "behind the first finding every tensor differs, which hides any further rounding, race or unwritten "
                  "memory; samples, seeds, settings and lasting changes to the ops were still searched");

@@ -50,7 +50,7 @@ static sb_status blame(const sb_pair *pair, const sb_parting *at, int64_t data_s
         if (sb_cite_shapes(pair, at, "shape", finding)) {
             sb_conclude(finding, SB_CAUSE_HYPERPARAMETER, "the tensor has another shape or dtype",
                         "give it the same in both runs");
-        } else if (!sb_is_op(at->node[0], SB_OP_VIEW)) {
+        } else if (!sb_is_op(at->node[0], SB_OP_VIEW) && !sb_blame_exact_op(pair, at, finding)) {
             sb_blame_rounding(pair, at, finding);
         }
     }
@@ -117,7 +117,9 @@ sb_status sb_explain_training(const sb_pair *pair, int64_t step, sb_finding *fin
     if (!finding->op && have_same_grain(pair))
         finding->capture = capture_command(pair, step);
     admit_ignorance(finding);
-    return sb_blame_resume(pair, finding);
+    SB_TRY(sb_blame_resume(pair, finding));
+    sb_weigh_exact_mode(pair, finding);
+    return SB_OK;
 }
 
 static void describe_score(const sb_pair *pair, sb_finding *finding) {
@@ -157,5 +159,6 @@ sb_status sb_explain_result(const sb_pair *pair, int64_t step, sb_goal goal, sb_
     admit_ignorance(finding);
     if (finding->site.place && sb_equal(finding->site.op, SB_OP_SCORE))
         describe_score(pair, finding);
+    sb_weigh_exact_mode(pair, finding);
     return SB_OK;
 }

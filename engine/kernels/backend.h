@@ -63,6 +63,8 @@ struct sb_backend {
 sb_status sb_reference_backend(sb_backend **backend) SB_MUST_USE;
 // The tuned exact kernels.
 sb_status sb_cpu_backend(sb_isa isa, int threads, sb_backend **backend) SB_MUST_USE;
+// The same, on threads that someone else owns.
+sb_status sb_cpu_backend_on(sb_isa isa, sb_team team, sb_backend **backend) SB_MUST_USE;
 // The same, but with products and convolutions by OpenBLAS, which is loaded now.
 sb_status sb_openblas_backend(sb_isa isa, int threads, sb_backend **backend) SB_MUST_USE;
 // On a GPU, by modules that are loaded now. SB_UNSUPPORTED says what this machine or build lacks, and the remedy.

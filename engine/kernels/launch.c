@@ -20,6 +20,8 @@ const char *const sb_primitive_names[] = {
     [SB_GATHER] = "gather",
     [SB_GATHER_GRADIENT] = "gather_gradient",
     [SB_RANDOM] = "random",
+    [SB_SPARSE_PRODUCT] = "sparse_product",
+    [SB_SCAN] = "scan",
 };
 
 int64_t sb_window_positions(const sb_geometry *geometry, int axis, int64_t input_size) {
@@ -96,7 +98,8 @@ static bool formula_fits(const sb_launch *launch) {
     sb_shape result = launch->out[0].shape, terms = result;
     if (launch->primitive == SB_REDUCE) {
         terms = launch->in[0].shape;
-        if (launch->input_count == 0 || terms.rank < result.rank || launch->combine > SB_MAXIMUM)
+        if (launch->input_count == 0 || (int)launch->formula >= SB_LAYER_FORMULA_COUNT || terms.rank < result.rank ||
+            launch->combine > SB_MAXIMUM)
             return false;
         for (int axis = 0; axis < result.rank; axis++)
             result.size[axis] = terms.size[terms.rank - result.rank + axis];
@@ -112,7 +115,8 @@ static bool window_fits(const sb_launch *launch) {
         if (geometry->dilation[axis] != 1 || geometry->padding[axis] >= geometry->size[axis])
             return false;
     return has_operands(launch, 1 + (with_positions && !forward), 1 + (with_positions && forward)) &&
-           launch->combine != SB_SUM && images_fit(geometry, image, result, image->shape.size[3]) &&
+           launch->combine != SB_SUM && launch->combine != SB_MULTIPLY &&
+           images_fit(geometry, image, result, image->shape.size[3]) &&
            image->shape.size[1] * image->shape.size[2] <= INT32_MAX &&
            (!with_positions || is(&result[1], SB_I32, result->shape));
 }
@@ -125,6 +129,20 @@ static bool gather_fits(const sb_launch *launch) {
            is(&launch->in[1], SB_I32, picked->shape);
 }
 
+static bool sparse_product_fits(const sb_launch *launch) {
+    const int64_t *size = launch->out[0].shape.size, entries = launch->in[1].shape.size[0];
+    return has_operands(launch, 4, 1) && is(&launch->out[0], SB_F32, SB_SHAPE(size[0], size[1], size[2])) &&
+           is(&launch->in[0], SB_I32, SB_SHAPE(size[1] + 1)) && is(&launch->in[1], SB_I32, SB_SHAPE(entries)) &&
+           is(&launch->in[2], SB_F32, SB_SHAPE(entries)) &&
+           is(&launch->in[3], SB_F32, SB_SHAPE(size[0], launch->in[3].shape.size[1], size[2]));
+}
+
+static bool scan_fits(const sb_launch *launch) {
+    sb_shape shape = launch->in[0].shape;
+    return has_operands(launch, 1, 1) && shape.rank == 3 && is(&launch->in[0], SB_F32, shape) &&
+           is(&launch->out[0], SB_F32, shape) && (launch->combine == SB_SUM || launch->combine == SB_MULTIPLY);
+}
+
 static bool fits(const sb_launch *launch) {
     switch (launch->primitive) {
     case SB_PRODUCT: return product_fits(launch);
@@ -135,6 +153,8 @@ static bool fits(const sb_launch *launch) {
     case SB_GATHER:
     case SB_GATHER_GRADIENT: return gather_fits(launch);
     case SB_RANDOM: return has_operands(launch, 0, 1) && launch->out[0].dtype == SB_F32 && sb_is_dense(launch->out);
+    case SB_SPARSE_PRODUCT: return sparse_product_fits(launch);
+    case SB_SCAN: return scan_fits(launch);
     default: return convolution_fits(launch);
     }
 }

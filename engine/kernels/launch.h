@@ -20,6 +20,10 @@ typedef enum {
     SB_GATHER,                      // source [R, C], columns [R, J] -> [R, J]; a column out of range gives NaN
     SB_GATHER_GRADIENT,             // output gradient [R, J], columns [R, J] -> [R, C]
     SB_RANDOM,                      // -> draws from [0, 1), dense
+    // starts [R + 1], places [J], weights [J], source [G, S, C] -> [G, R, C]. Row r is the sum of the source's rows
+    // places[j], times weights[j], for j from starts[r] up to starts[r + 1]. The caller vouches for these indices.
+    SB_SPARSE_PRODUCT,
+    SB_SCAN, // terms [G, N, C] -> their running sum or product along N
     SB_PRIMITIVE_COUNT,
 } sb_primitive;
 
@@ -28,6 +32,7 @@ typedef enum {
     SB_MAXIMUM,
     SB_MEAN,        // windows only: the padding counts
     SB_MEAN_INSIDE, // windows only: it does not
+    SB_MULTIPLY,    // scans only
 } sb_combine;
 
 // By rows, then by columns. A convolution takes `size` from its filter; a window has one group.
@@ -49,7 +54,7 @@ typedef struct {
 
     sb_formula formula;               // map, reduce
     float constant[SB_MAX_CONSTANTS]; // map, reduce
-    sb_combine combine;               // reduce, window
+    sb_combine combine;               // reduce, window, scan
     sb_geometry geometry;             // convolution, window
     sb_draws draws;                   // random
 } sb_launch;

@@ -1,5 +1,5 @@
-// Every elementwise formula, written once for all backends. Each line rounds where it is written: the build forbids
-// contraction, so only sb_fma fuses. `in` are the elements, `c` the launch's constants.
+// The elementwise formulas of layers and optimizers, written once for all backends. Each line rounds where it is
+// written: the build forbids contraction, so only sb_fma fuses. `in` are the elements, `c` the launch's constants.
 #pragma once
 
 #ifdef SB_FORMULAS_IN_FLOAT64

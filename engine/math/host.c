@@ -2,8 +2,6 @@
 
 #include <math.h>
 
-#include "base/numbers.h"
-
 // A number with twice the precision of a double: high + low.
 typedef struct {
     double high, low;
@@ -47,40 +45,4 @@ double sb_power(double base, int64_t exponent) {
         if (exponent % 2)
             result = multiply(result, square);
     return result.high;
-}
-
-double sb_two_to(int exponent) {
-    return sb_double_from_bits((uint64_t)(exponent + 1023) << 52);
-}
-
-int sb_exponent_of(double x) {
-    return (int)(sb_double_bits(x) >> 52 & 0x7FF) - 1023;
-}
-
-// The first part is short enough that its product with an exponent is exact.
-static const pair ln2 = {0x1.62e42fee00000p-1, 0x1.a39ef35793c76p-33};
-
-// Both go as their float32 namesakes in elementary.h do, with longer series.
-double sb_exp64(double x) {
-    if (!(x > -746 && x < 710))
-        return x < 0 ? 0 : x + INFINITY;
-    int n = (int)(x / ln2.high + (x < 0 ? -0.5 : 0.5));
-    double high = x - n * ln2.high, low = -n * ln2.low, r = high + low, series = 1;
-    for (int term = 15; term > 2; term--)
-        series = fma(series, r / term, 1);
-    return (1 + (high + fma(r * r / 2, series, low))) * sb_two_to(n / 2) * sb_two_to(n - n / 2);
-}
-
-double sb_log64(double x) {
-    if (!(x > 0 && x < INFINITY))
-        return x == 0 ? -INFINITY : x < 0 ? NAN : x;
-    // Scaled towards 1, so that x, and the power of two that it is divided by, are normal.
-    int shift = x < 1 ? 64 : -64;
-    x *= sb_two_to(shift);
-    int e = sb_exponent_of(x * 0x1.6a09e667f3bcdp0);
-    double f = x * sb_two_to(-e) - 1, s = f / (2 + f), z = s * s, half_square = f * f / 2, series = 0;
-    for (int power = 23; power > 1; power -= 2)
-        series = z * (series + 2.0 / power);
-    e -= shift;
-    return fma(e, ln2.high, f - (half_square - fma(s, series + half_square, e * ln2.low)));
 }

@@ -91,9 +91,9 @@ static void apply(twins memory, const sb_launch *launch, int64_t index, double o
         in[i] = *at(memory, &launch->in[i], index);
     for (int i = 0; i < SB_MAX_CONSTANTS; i++)
         constants[i] = launch->constant[i];
-    static void (*const formulas[SB_FORMULA_COUNT])(const double *, const double *, double *) = {
+    static void (*const formulas[SB_LAYER_FORMULA_COUNT])(const double *, const double *, double *) = {
 #define X(name, inputs, outputs) sb_formula_##name,
-        SB_FORMULAS(X)
+        SB_LAYER_FORMULAS(X)
 #undef X
     };
     formulas[launch->formula](in, constants, out);
@@ -218,6 +218,8 @@ void sb_launch_in_float64(sb_twin_memory memory, const sb_launch *launch) {
     case SB_GATHER: gather(memory, launch); break;
     case SB_GATHER_GRADIENT: gather_gradient(memory, launch); break;
     case SB_RANDOM: draw(memory, launch); break;
+    case SB_SPARSE_PRODUCT: // only PyTorch's ops launch these, and they are not replayed
+    case SB_SCAN:
     case SB_PRIMITIVE_COUNT: break;
     }
 }

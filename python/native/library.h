@@ -34,6 +34,40 @@ SB_ENTRY uint64_t sb_library_hash_append(uint64_t hash, uint64_t item);
 SB_ENTRY int sb_library_borrow_threads(const char *library_path, int threads);
 // The threads that are worth their while for so many bytes.
 sb_team sb_openmp_team(int64_t bytes);
+// For this thread alone, once it has borrowed them.
+sb_team sb_whole_openmp_team(int threads);
+
+// launches.c: the exact kernels. A backend serves one thread at a time.
+
+// An sb_launch, as python/samebits/_exact/launcher.py packs it. The inputs of a map are broadcast to its outputs, and
+// those of a reduction to the first.
+typedef struct {
+    int64_t primitive, formula, combine, inputs, outputs;
+    sb_geometry geometry;
+    uint64_t key, time;
+    double constant[SB_MAX_CONSTANTS];
+    int64_t operands[]; // of each: the address, sb_dtype and rank, the sizes, and the strides in elements
+} sb_request;
+
+// The number with this name, or -1.
+SB_ENTRY int sb_library_primitive(const char *name);
+SB_ENTRY int sb_library_formula(const char *name);
+
+// On threads of its own, or on those that this thread has borrowed.
+SB_ENTRY sb_status sb_library_open_cpu(int threads, int borrowed, sb_backend **cpu);
+SB_ENTRY sb_status sb_library_check_kernels(const sb_backend *backend);
+SB_ENTRY void sb_library_close(sb_backend *backend);
+// Returns 0 once it is run or queued; the bytes of workspace that it needs, if those are more; or -1 with the error
+// set.
+SB_ENTRY int64_t sb_library_launch(const sb_backend *backend, const sb_request *request, void *workspace, int64_t bytes,
+                                   void *stream);
+
+// scalars.c: as in engine/math/host.h.
+
+SB_ENTRY double sb_library_exp(double x);
+SB_ENTRY double sb_library_log(double x);
+SB_ENTRY double sb_library_cos_pi(double x);
+SB_ENTRY double sb_library_power(double base, int64_t exponent);
 
 // gpu.c: the same on a GPU; sb_print_queue_calls, in engine/kernels/gpu/modules.h, has the rules. These return an
 // sb_status, and take one thread at a time. A GPU stays open until the process ends.

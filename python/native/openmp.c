@@ -68,3 +68,7 @@ sb_team sb_openmp_team(int64_t bytes) {
         return (sb_team){.most_tasks = 1};
     return (sb_team){(int)sb_min(worthwhile, borrowed.most_threads()), run, &borrowed};
 }
+
+sb_team sb_whole_openmp_team(int threads) {
+    return (sb_team){threads, run, &borrowed};
+}

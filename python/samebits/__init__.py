@@ -7,7 +7,8 @@ A script needs none of this: `samebits record -o a.db -- python train.py` record
     samebits.diff("a.db", "b.db")
 """
 
-from ._api import Error, diff, log_config, record, start, step, stop
+from ._api import diff, log_config, record, start, step, stop
+from ._errors import Error, NotExact
 from ._verdict import Verdict
 
-__all__ = ["Error", "Verdict", "diff", "log_config", "record", "start", "step", "stop"]
+__all__ = ["Error", "NotExact", "Verdict", "diff", "log_config", "record", "start", "step", "stop"]

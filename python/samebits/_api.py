@@ -10,17 +10,15 @@ import json
 import os
 import warnings
 from collections.abc import Iterator
-from typing import Any, Union
+from typing import Any, Literal, Union
 
 from . import _native, _recording
+from ._errors import Error
 from ._options import VARIABLES
 from ._verdict import Verdict
 
 Path = Union[str, "os.PathLike[str]"]
-
-
-class Error(Exception):
-    """A run file could not be made or read, or the calls came in the wrong order."""
+Exact = Union[bool, Literal["warn"]]
 
 
 def _command(*words: str) -> list[str]:
@@ -70,23 +68,32 @@ def _is_under_command() -> bool:
     return _writer is None and "SAMEBITS_RECORD" in os.environ and _recording.current is not None
 
 
-def start(path: Path = "run.db", *, detail: str = "auto", force: bool = False) -> None:
+def start(path: Path = "run.db", *, detail: str = "auto", force: bool = False, exact: Exact = False) -> None:
     """Records until `stop`, or the end of the process, taking in the weights and generator states that exist.
 
-    `detail` and `force` are the flags of `samebits record`. Under that command, this leaves the recording to it.
+    `detail`, `force` and `exact` are the flags of `samebits record`. Under that command, this leaves the recording to it.
     """
     import atexit
 
     global _writer
+    if exact not in (False, True, "warn"):
+        raise ValueError(f'exact is False, True or "warn", not {exact!r}')
     if _is_under_command():
+        if exact and _recording.current and _recording.current.options.mode == "native":
+            raise Error("`samebits record` is recording this process, and exact mode needs its flag --exact")
         warnings.warn(f"`samebits record` is recording this process, so {path} is not written", stacklevel=2)
         return
     if _writer is not None:
         raise Error("a recording is under way; call samebits.stop() first")
-    _writer = _Writer([f"--output={os.fspath(path)}", f"--detail={detail}", *["--force"] * force])
+    flags = ["--force"] * force + ["--exact=warn" if exact == "warn" else "--exact"] * bool(exact)
+    _writer = _Writer([f"--output={os.fspath(path)}", f"--detail={detail}", *flags])
     os.environ.update(_writer.variables)  # for workers that are spawned
     atexit.register(_stop)
-    _recording.begin(_writer.variables, from_start=False)
+    try:
+        _recording.begin(_writer.variables, from_start=False)
+    except BaseException as error:
+        _stop(f"the recording could not begin ({type(error).__name__})")
+        raise
 
 
 def _stop(failure: str = "") -> None:
@@ -102,6 +109,7 @@ def _stop(failure: str = "") -> None:
         with recording.guard:  # `finish` tells of it only if there was a step
             recording.link.send({"kind": "end", "failure": failure})
     recording.finish(failure)
+    recording.end_exact_mode()
     for name, value in writer.replaced.items():
         if value is None:
             os.environ.pop(name, None)
@@ -124,9 +132,9 @@ def stop() -> None:
 
 
 @contextlib.contextmanager
-def record(path: Path = "run.db", *, detail: str = "auto", force: bool = False) -> Iterator[None]:
+def record(path: Path = "run.db", *, detail: str = "auto", force: bool = False, exact: Exact = False) -> Iterator[None]:
     """`start` and `stop` around a block. An exception in the block marks the run as failed."""
-    start(path, detail=detail, force=force)
+    start(path, detail=detail, force=force, exact=exact)
     failure = ""
     try:
         yield

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 import functools
 import os
-from ctypes import c_char_p, c_int, c_int64, c_uint64, c_void_p
+from ctypes import c_char_p, c_double, c_int, c_int64, c_uint64, c_void_p
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +26,16 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "hash_bytes": (c_uint64, c_char_p, c_int64),
     "hash_append": (c_uint64, c_uint64, c_uint64),
     "borrow_threads": (c_int, c_char_p, c_int),
+    "primitive": (c_int, c_char_p),
+    "formula": (c_int, c_char_p),
+    "open_cpu": (c_int, c_int, c_int, c_void_p),
+    "check_kernels": (c_int, c_void_p),
+    "close": (None, c_void_p),
+    "launch": (c_int64, c_void_p, c_char_p, c_void_p, c_int64, c_void_p),
+    "exp": (c_double, c_double),
+    "log": (c_double, c_double),
+    "cos_pi": (c_double, c_double),
+    "power": (c_double, c_double, c_int64),
     "open_gpu": (c_int, c_char_p, c_int, c_void_p),
     "open_queue": (c_int, c_void_p, c_void_p, c_void_p),
     "queue_take": (c_int, c_void_p, c_char_p, c_void_p, c_int, c_void_p),

@@ -17,5 +17,6 @@ class Options:
         self.most_steps: int = settings["steps"]
         self.is_rerun: bool = settings["rerun"]  # by `check`, `vary` or `noise`; `most_steps` may then fall
         self.nudge: int = settings["nudge"]
+        self.mode: str = settings["mode"]  # "native", "exact" or "exact=warn"
         self.change = variables.get("SAMEBITS_CHANGE", "")  # by `vary`
         self.dumps = [(int(step), name) for step, _, name in (dump.partition(":") for dump in settings["dumps"])]

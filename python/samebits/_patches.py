@@ -6,7 +6,7 @@ import contextlib
 import functools
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from types import ModuleType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 Function = Callable[..., Any]
@@ -16,11 +16,17 @@ _INHERITED = object()
 class Patches:
     def __init__(self) -> None:
         self._made: list[tuple[Any, str, Any, Any]] = []
+        self._codes: list[tuple[FunctionType, CodeType]] = []
         self._waiting: dict[str, list[Callable[[Any], None]]] = {}
 
     def replace(self, owner: Any, name: str, new: Any) -> None:
         self._made.append((owner, name, vars(owner).get(name, _INHERITED), new))
         setattr(owner, name, new)
+
+    def replace_code(self, function: FunctionType, code: CodeType) -> None:
+        """This reaches whoever holds the function already. `lifted` leaves it in place."""
+        self._codes.append((function, function.__code__))
+        function.__code__ = code
 
     def wrap(self, owner: Any, name: str, around: Function) -> None:
         """Calls go to around(original, *args, **kwargs). Does nothing if this version of the library lacks the name."""
@@ -67,6 +73,9 @@ class Patches:
     def undo(self) -> None:
         self._lift()
         self._made.clear()
+        while self._codes:
+            function, code = self._codes.pop()
+            function.__code__ = code
         self._waiting.clear()
         if self in sys.meta_path:
             sys.meta_path.remove(self)

@@ -13,6 +13,7 @@ from types import TracebackType
 from typing import TYPE_CHECKING, Any
 
 from ._config import Config
+from ._errors import Error
 from ._generators import Generators
 from ._link import Link
 from ._options import Options
@@ -21,6 +22,7 @@ from ._streams import Streams
 from ._trace import Trace
 
 if TYPE_CHECKING:
+    from ._exact.mode import ExactMode
     from ._torch.watcher import Watcher
 
 current: Recording | None = None
@@ -87,8 +89,12 @@ class Recording:
         self.streams = Streams(self.trace, self.link)
         self.config = Config(self)
         self.watcher: Watcher | None = None
+        self.exact: ExactMode | None = None
+        self._exact_patches = Patches()
 
     def watch(self, from_start: bool) -> None:
+        if self.options.mode != "native":  # not under the guard: the program must not go on without it
+            self._exact_patches.after_import("torch", self._begin_exact_mode)
         if self.options.change:
             from . import _changes
 
@@ -111,6 +117,19 @@ class Recording:
             if self.active and self.watcher:
                 self.watcher.finish(failure)
         self._detach()
+
+    def end_exact_mode(self) -> None:
+        if self.exact:
+            self.exact.end()
+        self.exact = None
+        self._exact_patches.undo()
+
+    def _begin_exact_mode(self, torch: Any) -> None:
+        if int(torch.__version__.partition(".")[0]) < 2:
+            raise Error(f"exact mode needs torch 2.0 or later, and this is {torch.__version__}")
+        from ._exact.mode import ExactMode
+
+        self.exact = ExactMode(self, self._exact_patches)
 
     def fail(self, error: BaseException) -> bool:
         """Ends the recording, whose work `error` has cut short. False if that is the program's, and must be raised."""

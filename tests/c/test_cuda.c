@@ -44,13 +44,18 @@ TEST(maps_equal_the_reference) {
 }
 
 TEST(reductions_equal_the_reference) {
-    equal_the_reference(make_reduction, 3 * SB_FORMULA_COUNT, 3 * SB_FORMULA_COUNT);
+    equal_the_reference(make_reduction, 3 * SB_LAYER_FORMULA_COUNT, 3 * SB_LAYER_FORMULA_COUNT);
 }
 
 TEST(windows_gathers_and_draws_equal_the_reference) {
     equal_the_reference(make_window, 150, 0);
     equal_the_reference(make_gather, 30, 0);
     equal_the_reference(make_draws, 18, 0);
+}
+
+TEST(sparse_products_and_scans_equal_the_reference) {
+    equal_the_reference(make_sparse_product, 30, 0);
+    equal_the_reference(make_scan, 20, 0);
 }
 
 // The first trials have the long sums. Each tile, and both ways to take their blocks, must meet them in every order.
@@ -176,6 +181,7 @@ int main(int count, char **words) {
         ON_GPU(maps_equal_the_reference),
         ON_GPU(reductions_equal_the_reference),
         ON_GPU(windows_gathers_and_draws_equal_the_reference),
+        ON_GPU(sparse_products_and_scans_equal_the_reference),
         ON_GPU(every_tile_gives_the_same_bits),
         ON_GPU(an_operand_off_its_alignment_is_read_singly),
         ON_GPU(fingerprints_equal_those_of_the_cpu),

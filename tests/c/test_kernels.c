@@ -31,11 +31,15 @@ TEST(maps_equal_the_reference) {
 }
 
 TEST(reductions_equal_the_reference) {
-    equal_the_reference(state, make_reduction, 8 * SB_FORMULA_COUNT);
+    equal_the_reference(state, make_reduction, 8 * SB_LAYER_FORMULA_COUNT);
 }
 
 TEST(windows_equal_the_reference) {
     equal_the_reference(state, make_window, 300);
+}
+
+TEST(sparse_products_equal_the_reference) {
+    equal_the_reference(state, make_sparse_product, 100);
 }
 
 TEST(draws_equal_the_reference) {
@@ -103,6 +107,7 @@ int main(void) {
         ON_EVERY_ISA(maps_equal_the_reference),
         ON_EVERY_ISA(reductions_equal_the_reference),
         ON_EVERY_ISA(windows_equal_the_reference),
+        ON_EVERY_ISA(sparse_products_equal_the_reference),
         ON_EVERY_ISA(draws_equal_the_reference),
         cmocka_unit_test(a_large_product_of_many_blocks_equals_the_reference_row_by_row),
         cmocka_unit_test(openblas_agrees_with_the_reference_up_to_rounding),

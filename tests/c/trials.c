@@ -179,7 +179,8 @@ void make_map(trial *self, int index) {
 
 void make_reduction(trial *self, int index) {
     self->launch.primitive = SB_REDUCE;
-    self->launch.formula = index % SB_FORMULA_COUNT == SB_FORMULA_fill ? SB_FORMULA_copy : index % SB_FORMULA_COUNT;
+    sb_formula formula = index % SB_LAYER_FORMULA_COUNT;
+    self->launch.formula = formula == SB_FORMULA_fill ? SB_FORMULA_copy : formula;
     self->launch.combine = random_between(0, 3) ? SB_SUM : SB_MAXIMUM;
     sb_shape terms = random_shape(self, (int)random_between(1, 4), 40000),
              result = {.rank = (int)random_between(0, terms.rank - 1)};
@@ -216,6 +217,30 @@ void make_gather(trial *self, int index) {
     input(self, SB_F32, SB_SHAPE(rows, forward ? width : picks));
     integer_input(self, SB_SHAPE(rows, picks), -1, width);
     output(self, SB_F32, SB_SHAPE(rows, forward ? picks : width));
+}
+
+// Some rows have no entry.
+void make_sparse_product(trial *self, int index) {
+    int64_t groups = ONE_OF(1, 1, 3), rows = awkward_size(self), height = awkward_size(self);
+    int64_t columns = awkward_size(self), entries = index % 4 ? awkward_size(self) : 700;
+    self->launch.primitive = SB_SPARSE_PRODUCT;
+    sb_tensor *starts = input(self, SB_I32, SB_SHAPE(rows + 1));
+    for (int64_t row = 0, start = 0; row <= rows; row++) {
+        ((int32_t *)starts->data)[sb_offset_of(starts, row)] = (int32_t)start;
+        start = sb_min(start + random_between(0, 2 * entries / rows + 1), entries);
+    }
+    integer_input(self, SB_SHAPE(entries), 0, height - 1);
+    input(self, SB_F32, SB_SHAPE(entries));
+    input(self, SB_F32, SB_SHAPE(groups, height, columns));
+    output(self, SB_F32, SB_SHAPE(groups, rows, columns));
+}
+
+void make_scan(trial *self, int index) {
+    sb_shape shape = random_shape(self, 3, 40000);
+    self->launch.primitive = SB_SCAN;
+    self->launch.combine = index % 2 ? SB_MULTIPLY : SB_SUM;
+    input(self, SB_F32, shape);
+    output(self, SB_F32, shape);
 }
 
 void make_draws(trial *self, int index) {

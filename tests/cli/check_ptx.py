@@ -17,10 +17,10 @@ from pathlib import Path
 # Any other instruction with a floating-point type is a fault, so one that nobody thought of cannot slip through.
 ALLOWED = re.compile(
     r"""(add|sub|mul|fma|div|rcp|sqrt)\.rn\.f(32|64)
-      | (mov|selp|neg|abs)\.f(32|64)
+      | (mov|selp|neg|abs|copysign)\.f(32|64)
       | setp\.(eq|ne|lt|le|gt|ge|equ|neu|ltu|leu|gtu|geu|num|nan)\.f(32|64)
       | (ld|st)(\.(param|global|shared|const|nc|v2|v4))*\.f(32|64)
-      | cvt\.f64\.f32 | cvt\.rn\.f32\.[su]32""",
+      | cvt\.f64\.f32 | cvt\.rn\.f32\.f64 | cvt\.rn\.f(32|64)\.[su]32""",
     re.VERBOSE,
 )
 FLOATING = re.compile(r"\.(f16|bf16|tf32|f32|f64|e\dm\d)|^w?g?mma\b")

@@ -7,7 +7,7 @@
 #define INNER(variant, name)                                                                                           \
     {                                                                                                                  \
         SB_EXACT_KERNEL name, &sb_inner_product_##variant, &sb_inner_elementwise_##variant,                            \
-            &sb_inner_window_##variant, &sb_inner_depthwise_##variant                                                  \
+            &sb_inner_window_##variant, &sb_inner_depthwise_##variant, &sb_inner_sparse_##variant                      \
     }
 
 static const sb_inner *inner_of(sb_isa isa) {
@@ -28,7 +28,9 @@ static const sb_inner *inner_of(sb_isa isa) {
     return &by_isa[isa];
 }
 
-static sb_kernel kernel_for(const sb_cpu *cpu, const sb_launch *launch) {
+sb_kernel sb_cpu_kernel(const sb_cpu *cpu, const sb_launch *launch) {
+    if (sb_needs_relaying(launch))
+        return sb_cpu_relaid(cpu, launch);
     if (sb_suits_depthwise(launch))
         return sb_cpu_depthwise(cpu, launch);
     if (sb_is_contraction(launch))
@@ -37,15 +39,16 @@ static sb_kernel kernel_for(const sb_cpu *cpu, const sb_launch *launch) {
     case SB_MAP: return sb_cpu_map(cpu);
     case SB_REDUCE: return sb_cpu_reduce(cpu, launch);
     case SB_WINDOW:
-    case SB_WINDOW_GRADIENT: return sb_cpu_window(cpu, launch);
+    case SB_WINDOW_GRADIENT: return sb_cpu_window(cpu);
     case SB_RANDOM: return sb_cpu_random(cpu);
-    default: return sb_reference_kernel(); // gathers pick one label a sample
+    case SB_SPARSE_PRODUCT: return sb_cpu_sparse_product(cpu);
+    default: return sb_reference_kernel(); // gathers pick one label a sample, and a scan waits for each sum
     }
 }
 
 static sb_status choose(const sb_backend *backend, const sb_launch *launch, const sb_choice *wish, sb_kernel *kernel) {
     (void)wish;
-    *kernel = kernel_for(sb_cpu_of(backend), launch);
+    *kernel = sb_cpu_kernel(sb_cpu_of(backend), launch);
     return SB_OK;
 }
 
@@ -97,4 +100,10 @@ sb_status sb_cpu_backend(sb_isa isa, int threads, sb_backend **backend) {
     else
         sb_free(cpu);
     return status;
+}
+
+sb_status sb_cpu_backend_on(sb_isa isa, sb_team team, sb_backend **backend) {
+    SB_TRY(sb_cpu_backend(isa, 1, backend));
+    sb_pool_borrow(sb_cpu_of(*backend)->pool, team);
+    return SB_OK;
 }

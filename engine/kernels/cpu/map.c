@@ -34,9 +34,8 @@ static void map_tiles(void *context, int64_t task, int thread) {
     }
 }
 
-static sb_status run_map(const sb_backend *backend, const sb_launch *launch, sb_call call) {
-    (void)call;
-    mapping self = {.cpu = sb_cpu_of(backend), .launch = launch};
+void sb_cpu_apply(const sb_cpu *cpu, const sb_launch *launch) {
+    mapping self = {.cpu = cpu, .launch = launch};
     self.loops = sb_map_loops(launch, self.operands, 2);
 
     int64_t count = sb_shape_count(&launch->out[0].shape);
@@ -48,6 +47,11 @@ static sb_status run_map(const sb_backend *backend, const sb_launch *launch, sb_
     self.tiles = count / (rows * columns) * self.tiles_down * self.tiles_across;
     self.tasks = sb_pool_task_count(self.cpu->pool, count, SB_ELEMENT_GRAIN);
     sb_pool_run(self.cpu->pool, self.tasks, map_tiles, &self);
+}
+
+static sb_status run_map(const sb_backend *backend, const sb_launch *launch, sb_call call) {
+    (void)call;
+    sb_cpu_apply(sb_cpu_of(backend), launch);
     return SB_OK;
 }
 

@@ -1,7 +1,6 @@
 // Pooling: threads share the rows of the output.
 #include "base/integers.h"
 #include "engine/kernels/cpu/cpu.h"
-#include "engine/kernels/reference/reference.h"
 
 typedef struct {
     const sb_launch *launch;
@@ -28,15 +27,6 @@ static sb_status run(const sb_backend *backend, const sb_launch *launch, sb_call
     return SB_OK;
 }
 
-static bool are_channels_last(const sb_tensor *images, int count) {
-    for (int i = 0; i < count; i++)
-        if (images[i].stride[3] != 1 && images[i].shape.size[3] > 1)
-            return false;
-    return true;
-}
-
-sb_kernel sb_cpu_window(const sb_cpu *cpu, const sb_launch *launch) {
-    if (!are_channels_last(launch->in, launch->input_count) || !are_channels_last(launch->out, launch->output_count))
-        return sb_reference_kernel();
+sb_kernel sb_cpu_window(const sb_cpu *cpu) {
     return (sb_kernel){.run = run, .choice.name = cpu->inner->name};
 }

@@ -23,6 +23,8 @@ static sb_kernel exact_kernel(const sb_cuda *cuda, const sb_launch *launch, cons
     case SB_WINDOW_GRADIENT: return sb_cuda_window();
     case SB_GATHER:
     case SB_GATHER_GRADIENT: return sb_cuda_gather();
+    case SB_SPARSE_PRODUCT: return sb_cuda_sparse_product();
+    case SB_SCAN: return sb_cuda_scan();
     default: return sb_cuda_contraction(cuda, launch, wish);
     }
 }

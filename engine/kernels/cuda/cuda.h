@@ -45,6 +45,8 @@ sb_kernel sb_cuda_reduce(const sb_launch *launch);
 sb_kernel sb_cuda_random(void);
 sb_kernel sb_cuda_window(void); // and its gradient
 sb_kernel sb_cuda_gather(void); // and its gradient
+sb_kernel sb_cuda_sparse_product(void);
+sb_kernel sb_cuda_scan(void);
 
 sb_device_loops sb_device_loops_of(const sb_loops *loops);
 

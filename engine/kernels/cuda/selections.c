@@ -1,4 +1,4 @@
-// Launches pooling windows and gathers.
+// Launches the kernels that take whole tensors: pooling windows, gathers, sparse products and scans.
 #include "capture/record.h"
 #include "engine/kernels/cuda/cuda.h"
 
@@ -43,4 +43,27 @@ static sb_status run_gather(const sb_backend *backend, const sb_launch *launch, 
 
 sb_kernel sb_cuda_gather(void) {
     return (sb_kernel){.run = run_gather, .choice.name = SB_CUDA_KERNEL};
+}
+
+static sb_status run_sparse_product(const sb_backend *backend, const sb_launch *launch, sb_call call) {
+    const sb_tensor *in = launch->in;
+    sb_sparse_arguments arguments = {device_tensor(&in[0]),      device_tensor(&in[1]),
+                                     device_tensor(&in[2]),      device_tensor(&in[3]),
+                                     device_tensor(launch->out), (uint32_t)sb_shape_count(&launch->out[0].shape)};
+    return sb_cuda_launch_threads(sb_cuda_of(backend), sb_sparse_product_kernel(), arguments.count, &arguments, call);
+}
+
+sb_kernel sb_cuda_sparse_product(void) {
+    return (sb_kernel){.run = run_sparse_product, .choice.name = SB_CUDA_KERNEL};
+}
+
+static sb_status run_scan(const sb_backend *backend, const sb_launch *launch, sb_call call) {
+    const int64_t *size = launch->in[0].shape.size;
+    sb_scan_arguments arguments = {device_tensor(launch->in), device_tensor(launch->out), (uint32_t)(size[0] * size[2]),
+                                   launch->combine == SB_MULTIPLY};
+    return sb_cuda_launch_threads(sb_cuda_of(backend), sb_scan_kernel(), arguments.count, &arguments, call);
+}
+
+sb_kernel sb_cuda_scan(void) {
+    return (sb_kernel){.run = run_scan, .choice.name = SB_CUDA_KERNEL};
 }

@@ -17,6 +17,8 @@ static sb_status run(const sb_backend *backend, const sb_launch *launch, sb_call
         [SB_GATHER] = sb_reference_gather,
         [SB_GATHER_GRADIENT] = sb_reference_gather_gradient,
         [SB_RANDOM] = sb_reference_random,
+        [SB_SPARSE_PRODUCT] = sb_reference_sparse_product,
+        [SB_SCAN] = sb_reference_scan,
     };
     sb_fpu_state found = sb_fpu_enter();
     kernels[launch->primitive](launch);

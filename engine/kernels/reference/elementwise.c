@@ -2,7 +2,7 @@
 #include "base/integers.h"
 #include "engine/kernels/contract.h"
 #include "engine/kernels/reference/reference.h"
-#include "engine/math/formulas.h"
+#include "engine/math/functions.h"
 
 static void apply(const sb_launch *launch, int64_t index, float out[SB_MAX_OUTPUTS]) {
     float in[SB_MAX_INPUTS] = {0};

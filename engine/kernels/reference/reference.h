@@ -17,6 +17,8 @@ void sb_reference_window(const sb_launch *launch);
 void sb_reference_window_gradient(const sb_launch *launch);
 void sb_reference_gather(const sb_launch *launch);
 void sb_reference_gather_gradient(const sb_launch *launch);
+void sb_reference_sparse_product(const sb_launch *launch);
+void sb_reference_scan(const sb_launch *launch);
 
 // Elements by logical index.
 static inline float *sb_float_at(const sb_tensor *tensor, int64_t index) {

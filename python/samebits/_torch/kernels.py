@@ -21,8 +21,8 @@ _MOST_PROBLEMS = 20_000
 
 
 class Kernels:
-    def __init__(self, link: Link) -> None:
-        self._link = link
+    def __init__(self, link: Link, is_exact: bool) -> None:
+        self._link, self._is_exact = link, is_exact
         self._seen: set[tuple[str, ...]] = set()
         self._names: Any = None  # CUPTI's, once there is a CUDA op
 
@@ -32,6 +32,7 @@ class Kernels:
         """Gives the function that runs the op."""
         call: Function = plan.call
         on_gpu = bool(inputs) and inputs[0].form is not None and inputs[0].form.kind == "cuda"
+        on_gpu = on_gpu and not self._is_exact
         if not (on_gpu or plan.family in ("conv", "attention")) or len(self._seen) >= _MOST_PROBLEMS:
             return call
         shapes = " ".join(value.shape for value in inputs)
@@ -39,7 +40,7 @@ class Kernels:
         if key in self._seen:
             return call
         self._seen.add(key)
-        choice = settings.chosen_kernel(plan, args, kwargs)
+        choice = "exact" if self._is_exact else settings.chosen_kernel(plan, args, kwargs)
         if not on_gpu or torch.cuda.is_current_stream_capturing():
             self._list(key, choice)
             return call

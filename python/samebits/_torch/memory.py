@@ -16,7 +16,7 @@ from .. import _source
 from .._dense import densify, unobserved
 from .._prints import Printer, Unreadable
 from .._trace import BLANK, KEEP_SKETCHES, MODEL, Value, pool
-from . import dispatch
+from . import keys
 from .blocks import Block, Form, View
 
 if TYPE_CHECKING:
@@ -42,7 +42,7 @@ class Memory:
         self._loose: dict[int, Value] = {}  # this stretch's values that no storage identifies, by hash
         self.place = ""  # of the op that is reading
         self.loading = 0  # inside load_state_dict
-        self.blind = not dispatch.AVAILABLE  # some ops run unseen
+        self.blind = not keys.AVAILABLE  # some ops run unseen
         self.latest: list[Value] = []  # what those may have read
 
     def take(self, tensor: Any, found: tuple[Any, View] | None = None) -> Value:
@@ -167,7 +167,7 @@ class Memory:
 
     def locate(self, tensor: Any) -> tuple[Any, View] | None:
         """Its storage and view. None for a sparse tensor and the like, and for any where writes are not seen."""
-        if not dispatch.AVAILABLE:
+        if not keys.AVAILABLE:
             return None
         try:
             storage = tensor.untyped_storage()
@@ -206,7 +206,7 @@ class Memory:
         self.printer.settle()
         known = self._loose.setdefault(value.hash, value)
         if known is value and value.hash:
-            self._enter(tensor, value, name, not dispatch.AVAILABLE and bool(self.latest))
+            self._enter(tensor, value, name, not keys.AVAILABLE and bool(self.latest))
         return known
 
     def _add_new_view(self, tensor: Any, value: Value, block: Block, view: View, name: str) -> None:

@@ -47,6 +47,13 @@ def is_in_backward() -> bool:
     return _current_node() is not None
 
 
+def current_source() -> str:
+    """The line that is running; in a backward pass, that of the forward op."""
+    node = _current_node()
+    site = node.metadata.get(_TAG) if node else None
+    return site.source if site else _source.line()
+
+
 def _spell(value: Any) -> str:
     if type(value) in _NUMBERS:
         return repr(value)
@@ -59,10 +66,11 @@ def _spell(value: Any) -> str:
 class _Entry:
     """A row of the trace in the making. A foreach op makes one for each of its tensors."""
 
-    __slots__ = ("inputs", "operands", "words", "written")
+    __slots__ = ("inputs", "is_exact", "operands", "words", "written")
 
     def __init__(self) -> None:
         self.inputs: list[Value] = []
+        self.is_exact = False
         self.operands: list[tuple[str, Any]] = []  # as they were, in a step that is dumped
         self.written: list[Any] = []
         self.words: list[str] = []
@@ -97,7 +105,11 @@ class Ops:
             if not self._recording.fail(error):
                 raise
             return plan.call(*passed, **kwargs)
+        exact = self._recording.exact
+        passes = exact.passes if exact else 0
         result = run(*passed, **kwargs)
+        for entry in entries if exact and exact.passes == passes else ():
+            entry.is_exact = True
         try:
             with lock:
                 if self._recording.active:
@@ -170,6 +182,8 @@ class Ops:
         generator = kwargs.get("generator") or dict(zip(plan.roles, args)).get("generator")
         if generator is not None:
             stream: Stream | None = generators.of_object(generator)
+        elif self._recording.exact:
+            stream = generators.cpu
         else:
             tensor = next((value for value in args if isinstance(value, _Tensor)), None)
             stream = generators.of_device(kwargs.get("device") or ("cpu" if tensor is None else tensor.device))
@@ -241,7 +255,7 @@ class Ops:
         elif is_stepping:
             words.append("~of=optimizer")
         if self._trace.keep:
-            words.append(settings.describe_op(plan, inputs + outputs))
+            words.append(settings.describe_op(plan, inputs + outputs, entry.is_exact))
         if stream and (state := stream.read()) != stream.state:
             before, after = self._streams.advance(stream, state, site.source)
             inputs, outputs = [*inputs, before], [*outputs, after]

@@ -84,7 +84,7 @@ def describe_process() -> Iterator[tuple[str, str, str]]:
         yield "cudnn", str(torch.backends.cudnn.version()), "kernels cudnn"
 
 
-def _reduced_precision(*path: str) -> str:
+def reduced_precision(*path: str) -> str:
     """By the interface of 2.9, since reading the old one can raise once a program has used the new one."""
     precision = functools.reduce(lambda owner, name: getattr(owner, name, None), path, torch.backends)
     with contextlib.suppress(AttributeError, RuntimeError):
@@ -104,11 +104,11 @@ def _describe_library(family: str, form: Form) -> str:
         cudnn = torch.backends.cudnn
         text = "" if operation == "matmul" else f" ~cudnn={cudnn.enabled} ~benchmark={cudnn.benchmark}"
         text += " ~cudnn.deterministic=True" * (operation != "matmul" and cudnn.deterministic)
-        math = _reduced_precision("cuda" if operation == "matmul" else "cudnn", operation)
+        math = reduced_precision("cuda" if operation == "matmul" else "cudnn", operation)
         math = math if _has_tf32(form.device) else ""
     else:
         text = "" if operation == "matmul" and form.dtype == torch.float32 else f" ~onednn={_C._get_mkldnn_enabled()}"
-        math = _reduced_precision("mkldnn", operation)
+        math = reduced_precision("mkldnn", operation)
     if family == "attention" and hasattr(torch.backends.cuda, "flash_sdp_enabled"):
         kinds = [kind for kind in ("flash", "mem_efficient", "cudnn", "math") if _allows_attention(kind)]
         text += f" ~attention={','.join(kinds)}"
@@ -130,13 +130,15 @@ def autocast_dtype() -> str:
     return str(dtype).rpartition(".")[2]
 
 
-def describe_op(plan: Plan | None, values: list[Value]) -> str:
+def describe_op(plan: Plan | None, values: list[Value], is_exact: bool = False) -> str:
     """Words of the form ~key=value. `values` are its inputs, then its outputs. No plan stands for a whole module."""
     forms: list[Form] = [value.form for value in values if value.form]
     if not forms:
         return ""
     form = forms[-1] if forms[0].is_scalar else forms[0]
     on_cpu = form.kind == "cpu"
+    if is_exact:
+        return "~via=exact" if on_cpu else f"~via=exact ~device={form.kind}"
     family = plan.family if plan else "conv"
     via = family and _VIA.get(form.kind, {}).get(family)
     if on_cpu and not (plan and plan.pointwise and forms[-1].count < _PARALLEL_FROM):

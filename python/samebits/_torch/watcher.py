@@ -13,7 +13,7 @@ import torch
 
 from .._patches import Function
 from .._trace import KEEP_STEP, MOST_OPS, MOST_SIDE_OPS
-from . import dispatch, settings
+from . import dispatch, keys, settings
 from .calls import Call, Calls
 from .compiled import Compiled
 from .dumps import Dumps
@@ -46,13 +46,13 @@ class _Thread(threading.local):
 class Watcher:
     def __init__(self, recording: Recording, from_start: bool) -> None:
         self.recording = recording
-        self.sees_ops = dispatch.AVAILABLE
+        self.sees_ops = keys.AVAILABLE
         self.is_worker = False
         self.thread = _Thread()
         self._thresholds = gc.get_threshold()
         self._identity: tuple[int, int] | None = None
         self.memory = Memory(recording)
-        self.kernels = Kernels(recording.link)
+        self.kernels = Kernels(recording.link, recording.exact is not None)
         self.generators = Generators(self)
         self.calls = Calls(self)
         self.results = Results(recording.trace, self.memory.printer)
@@ -139,6 +139,8 @@ class Watcher:
                     recording.link.state("environment", *row)
             if is_first:
                 recording.config.check_seeds()
+        if recording.exact:
+            recording.exact.end_step()
         for remark in self.memory.printer.remarks:
             recording.link.admit(remark)
         if recording.trace.overflowed:

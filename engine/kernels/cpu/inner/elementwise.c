@@ -1,7 +1,7 @@
-// A loop for each formula, the step of a reduction, and random draws.
+// A loop for each formula, the step of a reduction, random draws, and transposition.
 #include "base/integers.h"
 #include "engine/kernels/cpu/inner/inner.h"
-#include "engine/math/formulas.h"
+#include "engine/math/functions.h"
 
 enum { LINE_FLOATS = 16, FLOATS_AHEAD = 1024 };
 
@@ -103,10 +103,32 @@ static void draw(const sb_draws *draws, int64_t first, int64_t count, float *out
     }
 }
 
+static void transpose(float *to, int64_t to_stride, const float *from, int64_t from_stride, int64_t rows,
+                      int64_t columns) {
+    if (rows < SB_TRANSPOSE || columns < SB_TRANSPOSE) {
+        for (int64_t i = 0; i < rows; i++)
+            for (int64_t j = 0; j < columns; j++)
+                memcpy(to + i * to_stride + j, from + j * from_stride + i, sizeof *to);
+        return;
+    }
+    // The last square each way overlaps the one before.
+    for (int64_t column = 0; column < columns; column += SB_TRANSPOSE) {
+        for (int64_t row = 0, j = sb_min(column, columns - SB_TRANSPOSE); row < rows; row += SB_TRANSPOSE) {
+            int64_t i = sb_min(row, rows - SB_TRANSPOSE);
+            const float *runs[SB_TRANSPOSE];
+            SB_UNROLL
+            for (int run = 0; run < SB_TRANSPOSE; run++)
+                runs[run] = from + (j + run) * from_stride + i;
+            sb_transpose(runs, to + i * to_stride + j, to_stride);
+        }
+    }
+}
+
 const sb_inner_elementwise SB_OF_VARIANT(sb_inner_elementwise) = {
 #define X(name, inputs, outputs) apply_##name,
     .apply = {SB_FORMULAS(X)},
 #undef X
     .combine = combine,
     .draw = draw,
+    .transpose = transpose,
 };

@@ -45,6 +45,9 @@ typedef struct {
     // For each of `rounds` runs of `count` terms, `stride` apart, in turn: into[i] = combine(into[i], terms[i]).
     void (*combine)(sb_combine how, float *into, const float *terms, int64_t count, int64_t rounds, int64_t stride);
     void (*draw)(const sb_draws *draws, int64_t first, int64_t count, float *out);
+    // to[i * to_stride + j] = from[j * from_stride + i], for i below `rows` and j below `columns`.
+    void (*transpose)(float *to, int64_t to_stride, const float *from, int64_t from_stride, int64_t rows,
+                      int64_t columns);
 } sb_inner_elementwise;
 
 // One row of the launch's output, whose channels are contiguous like those of its other operands.
@@ -71,18 +74,25 @@ typedef struct {
     void (*correlate)(const sb_depthwise_run *run); // goes on with the filter's chains, over the pixels
 } sb_inner_depthwise;
 
+// Some rows of a sparse product's output, counted over all its groups.
+typedef struct {
+    void (*multiply)(const sb_launch *launch, int64_t first_line, int64_t end_line);
+} sb_inner_sparse;
+
 typedef struct {
     const char *name;
     const sb_inner_product *product;
     const sb_inner_elementwise *elementwise;
     const sb_inner_window *window;
     const sb_inner_depthwise *depthwise;
+    const sb_inner_sparse *sparse;
 } sb_inner;
 
 #define SB_DECLARE_INNER(variant)                                                                                      \
     extern const sb_inner_product sb_inner_product_##variant;                                                          \
     extern const sb_inner_elementwise sb_inner_elementwise_##variant;                                                  \
     extern const sb_inner_depthwise sb_inner_depthwise_##variant;                                                      \
+    extern const sb_inner_sparse sb_inner_sparse_##variant;                                                            \
     extern const sb_inner_window sb_inner_window_##variant
 
 SB_DECLARE_INNER(scalar);

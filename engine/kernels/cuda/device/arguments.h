@@ -121,7 +121,7 @@ typedef struct {
 
 const void *sb_random_kernel(void);
 
-// Windows and gathers: a thread for each element written
+// Windows, gathers and sparse products: a thread for each element written
 
 typedef struct {
     void *data;
@@ -142,6 +142,20 @@ typedef struct {
     uint32_t count;
 } sb_gather_arguments;
 
+typedef struct {
+    sb_device_tensor starts, places, weights, source, result;
+    uint32_t count;
+} sb_sparse_arguments;
+
+// A thread for each line.
+typedef struct {
+    sb_device_tensor terms, result;
+    uint32_t count;
+    bool multiplies;
+} sb_scan_arguments;
+
+const void *sb_sparse_product_kernel(void);
+const void *sb_scan_kernel(void);
 const void *sb_window_kernel(bool gradient);
 const void *sb_gather_kernel(bool gradient);
 

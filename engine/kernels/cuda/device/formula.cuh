@@ -2,7 +2,7 @@
 #pragma once
 
 #include "engine/kernels/cuda/device/common.cuh"
-#include "engine/math/formulas.h"
+#include "engine/math/functions.h"
 
 #define X(name, input_count, output_count)                                                                             \
     struct name##_formula {                                                                                            \

@@ -101,7 +101,7 @@ const void *sb_reduce_kernel(sb_formula formula, bool wide) {
     switch (formula) {
 #define X(name, inputs, outputs)                                                                                       \
     case SB_FORMULA_##name: return kernel_for<name##_formula>(wide);
-        SB_FORMULAS(X)
+        SB_LAYER_FORMULAS(X)
 #undef X
     default: return nullptr;
     }

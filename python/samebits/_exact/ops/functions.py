@@ -1,0 +1,120 @@
+"""Elementary functions. The rarer ones are identities over those that the engine has."""
+
+from __future__ import annotations
+
+import functools
+
+import torch
+from torch import Tensor
+
+from ..primitives import Operand, apply, promoted
+from ..rules import composed, direct
+from .arithmetic import divide, multiply
+
+_LN2 = 0.6931471805599453
+
+
+def _by_formula(formula: str, *operands: Operand, out: Tensor | None = None) -> Tensor:
+    return apply(formula, *operands, out=out)
+
+
+for _name in "sqrt exp expm1 log log1p log2 log10 sigmoid tanh erf erfc erfinv sin cos atan2".split():
+    direct(_name)(functools.partial(_by_formula, _name))
+
+
+@direct("rsqrt")
+def _rsqrt(x: Tensor, out: Tensor | None = None) -> Tensor:
+    return divide(1.0, apply("sqrt", x), out=out)
+
+
+@direct("pow")
+def _pow(base: Operand, exponent: Operand, out: Tensor | None = None) -> Tensor:
+    if isinstance(exponent, Tensor) or exponent not in (-2, -1, -0.5, 0.5, 1, 2, 3):
+        return apply("pow", base, exponent, out=out)
+    if exponent < 0:
+        return divide(1.0, _pow(base, -exponent), out=out)
+    if exponent == 0.5:
+        return apply("sqrt", base, out=out)
+    base = base.to(promoted(base))
+    return multiply(base, 1.0 if exponent == 1 else base if exponent == 2 else multiply(base, base), out)
+
+
+@direct("exp2")
+def _exp2(x: Tensor) -> Tensor:
+    return apply("pow", 2.0, x)
+
+
+def _floating(x: Tensor) -> Tensor:
+    return x.to(promoted(x))
+
+
+@composed("tan")
+def _tan(x: Tensor) -> Tensor:
+    return x.sin() / x.cos()
+
+
+@direct("atan")
+def _atan(x: Tensor) -> Tensor:
+    return apply("atan2", x, 1.0)
+
+
+def _other_leg(x: Tensor) -> Tensor:
+    return ((1.0 - x) * (1.0 + x)).sqrt()
+
+
+@composed("asin")
+def _asin(x: Tensor) -> Tensor:
+    return torch.atan2(x, _other_leg(_floating(x)))
+
+
+@composed("acos")
+def _acos(x: Tensor) -> Tensor:
+    return torch.atan2(_other_leg(_floating(x)), x)
+
+
+@composed("cosh")
+def _cosh(x: Tensor) -> Tensor:
+    root = (_floating(x).abs() * 0.5).exp()  # the whole would overflow before the result does
+    return 0.5 * root * root + 0.5 / root / root
+
+
+@composed("sinh")
+def _sinh(x: Tensor) -> Tensor:
+    return x.tanh() * _cosh(x)
+
+
+@composed("atanh")
+def _atanh(x: Tensor) -> Tensor:
+    return 0.5 * (x.log1p() - (-_floating(x)).log1p())
+
+
+@composed("asinh")
+def _asinh(x: Tensor) -> Tensor:
+    size = _floating(x).abs()
+    small = (size + size * size / (1 + (1 + size * size).sqrt())).log1p()
+    return torch.where(size > 4096, size.log() + _LN2, small).copysign(x)
+
+
+@composed("acosh")
+def _acosh(x: Tensor) -> Tensor:
+    excess = _floating(x) - 1
+    return torch.where(x > 4096, x.log() + _LN2, (excess + excess.sqrt() * (excess + 2).sqrt()).log1p())
+
+
+@composed("hypot")
+def _hypot(a: Tensor, b: Tensor) -> Tensor:
+    long, short = torch.maximum(a.abs(), b.abs()), torch.minimum(a.abs(), b.abs())
+    length = torch.where(short == 0, long, long * (1 + (short / long) ** 2).sqrt())
+    return length.masked_fill(a.isinf() | b.isinf(), torch.inf)
+
+
+@composed("logaddexp")
+def _logaddexp(a: Tensor, b: Tensor) -> Tensor:
+    return torch.maximum(a, b) + (-(a - b).abs().masked_fill(a == b, 0)).exp().log1p()
+
+
+@composed("xlogy")
+def _xlogy(a: Operand, b: Operand) -> Tensor:
+    dtype, device = promoted(a, b), (a if isinstance(a, Tensor) else b).device
+    a, b = (torch.as_tensor(each, dtype=dtype, device=device) for each in (a, b))
+    return (a * b.log()).masked_fill((a == 0) & ~b.isnan(), 0)
