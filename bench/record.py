@@ -99,8 +99,8 @@ def train(options: argparse.Namespace, python: str, model: str, steps: int, *, r
         path, output = Path(folder, "run.db"), Path(folder, "output")
         command = [python, str(ROOT / "bench/record_step.py"), model, str(steps)]
         if recorded:
-            detail = ["--detail", options.detail] if options.detail else []
-            command = [SAMEBITS, "record", "-o", str(path), *detail, "--", *command]
+            flags = ["--detail", options.detail] * bool(options.detail) + ["--exact"] * options.exact
+            command = [SAMEBITS, "record", "-o", str(path), *flags, "--", *command]
         with output.open("w") as file, subprocess.Popen(command, stdout=file, stderr=log, env=environment) as process:
             run = follow(process, output)
         log.seek(0)
@@ -118,13 +118,13 @@ def train(options: argparse.Namespace, python: str, model: str, steps: int, *, r
 def train_both(options: argparse.Namespace, model: str, steps: int, rounds: int) -> list[tuple[Run, Run]]:
     """Pairs of plain and recorded, taken back to back, so that a busy moment slows both sides of a ratio."""
     python = subprocess.check_output([ROOT / "scripts/torch-python", WORKS[model].environment], text=True).strip()
-    pairs = []
+    pairs: list[tuple[Run, Run]] = []
     for turn in range(rounds):
         order = (False, True) if turn % 2 == 0 else (True, False)
         runs = {recorded: train(options, python, model, steps, recorded=recorded) for recorded in order}
-        if runs[False].losses != runs[True].losses:
-            raise SystemExit(f"the recorded {model} has other losses than the plain one")
         pairs.append((runs[False], runs[True]))
+        if runs[True].losses != pairs[0][1 if options.exact else 0].losses:
+            raise SystemExit(f"the recorded {model} has other losses than {'before' if options.exact else 'the plain'}")
     return pairs
 
 
@@ -180,6 +180,7 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--rounds", type=int, default=5, choices=range(2, 100), metavar="N", help="of each training")
     parser.add_argument("--detail", help="as for samebits record")
+    parser.add_argument("--exact", action="store_true", help="record in exact mode")
     parser.add_argument(
         "--long",
         type=int,

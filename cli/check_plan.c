@@ -116,8 +116,7 @@ sb_status cli_plan_check(cli_job *job, cli_check_plan *plan) {
     if (header && !sb_is_pytorch(header) && !cli_is_set(arguments, "--mode") &&
         !cli_is_set(arguments, "--kernels-from"))
         sb_entries_add(&arguments->arena, &plan->rerun.options, (sb_entry){"--mode", header->mode});
-    if (header && sb_is_pytorch(header) && !cli_is_set(arguments, "--exact") &&
-        sb_starts_with(header->mode, SB_MODE_NAME_EXACT))
+    if (header && sb_is_pytorch(header) && sb_starts_with(header->mode, SB_MODE_NAME_EXACT))
         job->mode = sb_equal(header->mode, SB_MODE_NAME_EXACT) ? SB_MODE_NAME_EXACT : SB_MODE_NAME_EXACT_WARN;
     return choose_name(job, plan);
 }

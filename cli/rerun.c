@@ -22,7 +22,7 @@ static sb_status check_command(cli_job *job) {
     for (const cli_option *option = engines; option->name; option++)
         if (cli_is_set(arguments, option->name))
             return SB_FAIL(SB_INVALID, "%s is for the engine's configs; a command has its own flags", option->name);
-    job->mode = SB_MODE_NAME_NATIVE;
+    job->mode = job->mode ? job->mode : SB_MODE_NAME_NATIVE;
     SB_TRY(cli_read_exact(arguments, &job->mode));
     if (cli_check_program(&arguments->arena, arguments->command.items[0]) != 0)
         return SB_INVALID;

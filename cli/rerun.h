@@ -9,7 +9,7 @@ typedef struct {
     const char *config;    // a path; NULL with a command
     const char *reference; // the run file whose config is taken if neither is given
     const char *folder;
-    const char *mode; // of a command
+    const char *mode; // of a command, unless --exact says otherwise; NULL for native
     bool is_quiet;    // what the runs print is shown only if they fail
     bool has_out;     // the command has {out}
     int count;        // of runs so far

@@ -22,6 +22,10 @@ TEST(convolutions_equal_the_reference) {
     equal_the_reference(state, make_convolution, 360);
 }
 
+TEST(convolutions_of_planes_equal_the_reference) {
+    equal_the_reference(state, make_planar_convolution, 60);
+}
+
 TEST(depthwise_convolutions_equal_the_reference) {
     equal_the_reference(state, make_depthwise, 90);
 }
@@ -103,6 +107,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         ON_EVERY_ISA(products_equal_the_reference),
         ON_EVERY_ISA(convolutions_equal_the_reference),
+        ON_EVERY_ISA(convolutions_of_planes_equal_the_reference),
         ON_EVERY_ISA(depthwise_convolutions_equal_the_reference),
         ON_EVERY_ISA(maps_equal_the_reference),
         ON_EVERY_ISA(reductions_equal_the_reference),

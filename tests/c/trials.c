@@ -146,6 +146,29 @@ void make_depthwise(trial *self, int index) {
     convolution_of(self, index, image, SB_SHAPE(channels, size[0], size[1], 1), result);
 }
 
+static void store_by_planes(sb_tensor *tensors, int count) {
+    for (sb_tensor *each = tensors; each < tensors + count; each++) {
+        const int64_t *size = each->shape.size;
+        if (each->shape.rank == 4)
+            *each = sb_permute(sb_dense(each->data, SB_F32, SB_SHAPE(size[0], size[3], size[1], size[2])),
+                               (int[]){0, 2, 3, 1});
+    }
+}
+
+// As PyTorch lays images and filters out. Half of the filters have one tap.
+void make_planar_convolution(trial *self, int index) {
+    self->tidy = true;
+    sb_geometry *geometry = &self->launch.geometry;
+    *geometry = (sb_geometry){{1, 1}, {1, 1}, {0, 0}, {1, 1}, 1};
+    int64_t inputs = ONE_OF(3, 8, 19, 70), outputs = ONE_OF(2, 8, 21, 67);
+    sb_shape image = index < 6 ? SB_SHAPE(2, 53, 51, inputs = 9) : random_image(inputs);
+    sb_shape result = index % 2 ? random_window(geometry, &image, false) : image;
+    result.size[3] = outputs;
+    convolution_of(self, index, image, SB_SHAPE(outputs, geometry->size[0], geometry->size[1], inputs), result);
+    store_by_planes(self->launch.in, self->launch.input_count);
+    store_by_planes(self->launch.out, self->launch.output_count);
+}
+
 static sb_shape random_shape(const trial *self, int rank, int64_t most) {
     sb_shape shape = {.rank = rank};
     do {

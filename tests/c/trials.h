@@ -13,7 +13,7 @@ typedef struct {
 
 typedef void maker(trial *self, int index);
 maker make_product, make_convolution, make_depthwise, make_map, make_reduction, make_window, make_gather, make_draws;
-maker make_sparse_product, make_scan;
+maker make_planar_convolution, make_sparse_product, make_scan;
 void product_of(trial *self, int64_t groups, int64_t m, int64_t n, int64_t k); // 0 groups for plain matrices
 void release_trial(trial *self);
 

@@ -170,6 +170,7 @@ def compare_with_float64(ops, everything, path):
         print(f"refused {name}: {'; '.join(sorted(reasons))}")
     for (name, variant), fault in faults.items():
         print(f"FAULT {name}, {variant}, {fault}")
+    print("compared", *(name for name, count in compared.items() if count))
     print(
         f"torch {torch.__version__}: {sum(compared.values())} trials of {sum(map(bool, compared.values()))} ops compared; "
         f"{len(refused)} ops refused in whole or part; {len(faults)} faults"

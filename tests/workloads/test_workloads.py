@@ -28,6 +28,7 @@ WORKLOADS = [
         ("kfold_mobilenet", "torchvision", 6),
         ("yolo", "ultralytics", 6),
         ("hugging_face", "transformers", 8),
+        ("gpt", "torch", 6),
         ("gan", "torch", 8),
         ("inference", "torch", 5),
         ("ddp", "torch", 8),

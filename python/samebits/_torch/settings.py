@@ -87,7 +87,7 @@ def describe_process() -> Iterator[tuple[str, str, str]]:
 def reduced_precision(*path: str) -> str:
     """By the interface of 2.9, since reading the old one can raise once a program has used the new one."""
     precision = functools.reduce(lambda owner, name: getattr(owner, name, None), path, torch.backends)
-    with contextlib.suppress(AttributeError, RuntimeError):
+    with contextlib.suppress(AttributeError, AssertionError, RuntimeError):  # 2.0 asserts that it knows the name
         return "" if precision.fp32_precision in ("ieee", "none") else str(precision.fp32_precision)
     old = {"cuda": torch.backends.cuda.matmul, "cudnn": torch.backends.cudnn}.get(path[0])
     return "tf32" if old and old.allow_tf32 else ""
