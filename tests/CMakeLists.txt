@@ -15,6 +15,7 @@ target_link_libraries(vision_probe PRIVATE sb_engine)
 list(APPEND names vision_probe)
 set(SAMEBITS_C_TESTS ${names} PARENT_SCOPE)
 target_link_libraries(test_math PRIVATE lib::mpfr)
+target_link_libraries(test_functions PRIVATE lib::mpfr)
 add_test(NAME test_images_without_simd COMMAND ${CMAKE_COMMAND} -E env JSIMD_FORCENONE=1 $<TARGET_FILE:test_images>)
 
 if(SAMEBITS_DEVICE_SOURCES AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")

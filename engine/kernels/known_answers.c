@@ -25,7 +25,10 @@ typedef enum {
     HALVED,
     RESULT,
     FILTER,
-    THIN
+    THIN,
+    STARTS,
+    ENTRIES,
+    STACK
 } form;
 
 static const sb_shape shapes[] = {
@@ -34,7 +37,8 @@ static const sb_shape shapes[] = {
     [LONG_A] = {2, {3, 5201}},    [LONG_B] = {2, {5201, 5}},     [SMALL_C] = {2, {3, 5}},
     [SCORES] = {2, {9, 10}},      [PICKS] = {2, {9, 30}},        [IMAGE] = {4, {2, 9, 7, 8}},
     [HALVED] = {4, {2, 5, 4, 8}}, [RESULT] = {4, {2, 5, 4, 12}}, [FILTER] = {4, {12, 3, 3, 8}},
-    [THIN] = {4, {8, 3, 3, 1}}};
+    [THIN] = {4, {8, 3, 3, 1}},   [STARTS] = {1, {11}},          [ENTRIES] = {1, {10}},
+    [STACK] = {3, {2, 10, 19}}};
 
 // Windows are 3 by 3, with a stride of 2 and a padding of 1.
 typedef struct {
@@ -64,6 +68,10 @@ static const question questions[] = {
     {"pooling gradient", 0x523C61754E769AE7U, SB_WINDOW_GRADIENT, {HALVED}, {IMAGE}, .combine = SB_MEAN_INSIDE},
     {"gather", 0x6CFFF2CBC69803ECU, SB_GATHER, {SCORES, PICKS}, {PICKS}},
     {"gather gradient", 0xA9878CEB94230D25U, SB_GATHER_GRADIENT, {PICKS, PICKS}, {SCORES}},
+    {"sparse product", 0x58DFE77CC862BCBCU, SB_SPARSE_PRODUCT, {STARTS, ENTRIES, ENTRIES, STACK}, {STACK}},
+    {"scan", 0xA761633055DA1A99U, SB_SCAN, {STACK}, {STACK}},
+    {"GELU's gradient", 0x26FF0FCE2511FCECU, SB_MAP, {ROW, ROW}, {ROW}, SB_FORMULA_gelu_gradient},
+    {"power", 0xC810B10C62572B29U, SB_MAP, {ROW, ROW}, {ROW}, SB_FORMULA_pow},
     {"random draws", 0x45569A487D3BC0B1U, SB_RANDOM, {END}, {ROW}},
 };
 enum { QUESTIONS_FOR_VARIANTS = 2 }; // the first ones
@@ -92,9 +100,10 @@ static sb_launch launch_of(sb_arena *arena, const question *asked) {
                         .geometry = {{3, 3}, {2, 2}, {1, 1}, {1, 1}, asked->in[1] == THIN ? 8 : 1},
                         .draws = {{5}, 7, 3}};
     bool gathers = asked->primitive == SB_GATHER || asked->primitive == SB_GATHER_GRADIENT;
+    bool is_sparse = asked->primitive == SB_SPARSE_PRODUCT;
     for (int i = 0; i < SB_COUNT(asked->in) && asked->in[i] != END; i++)
-        launch.in[launch.input_count++] =
-            make_tensor(arena, gathers && i == 1 ? SB_I32 : SB_F32, shapes[asked->in[i]], (uint64_t)i);
+        launch.in[launch.input_count++] = make_tensor(
+            arena, (gathers && i == 1) || (is_sparse && i < 2) ? SB_I32 : SB_F32, shapes[asked->in[i]], (uint64_t)i);
     for (int i = 0; i < SB_COUNT(asked->out) && asked->out[i] != END; i++)
         launch.out[launch.output_count++] =
             make_tensor(arena, asked->primitive == SB_WINDOW && i == 1 ? SB_I32 : SB_F32, shapes[asked->out[i]], 9);

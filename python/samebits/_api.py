@@ -71,7 +71,7 @@ def _is_under_command() -> bool:
 def start(path: Path = "run.db", *, detail: str = "auto", force: bool = False, exact: Exact = False) -> None:
     """Records until `stop`, or the end of the process, taking in the weights and generator states that exist.
 
-    `detail`, `force` and `exact` are the flags of `samebits record`. Under that command, this leaves the recording to it.
+    `detail`, `force` and `exact` are the flags of `samebits record`. Under that command, this does nothing.
     """
     import atexit
 

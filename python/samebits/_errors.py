@@ -7,3 +7,6 @@ class Error(Exception):
 
 class NotExact(Error):
     """In exact mode, the program called an op that would not give the same bits on every machine."""
+
+
+Error.__module__ = NotExact.__module__ = "samebits"  # as tracebacks name them

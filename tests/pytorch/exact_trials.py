@@ -137,8 +137,9 @@ def fault_in(op, variant, sample, ours, plain, truth):
         right = usual if isinstance(truth, Exception) or truth[index].shape != usual.shape else truth[index]
         scale = right.detach().abs().nan_to_num(0, 0, 0).max().item() if right.is_floating_point() else 0
         scale = 1 if op.name.startswith("signal.windows") else scale  # of their terms, which cancel at the ends
-        if distance(got, right) > max(TOLERANCE * scale, TIMES_PYTORCHS * distance(usual, right)):
-            return f"result {index} is off by {distance(got, right):.1e} of {scale:.1e}; PyTorch's by {distance(usual, right):.1e}"
+        error, usual_error = distance(got, right), distance(usual, right)
+        if error > max(TOLERANCE * scale, TIMES_PYTORCHS * usual_error):
+            return f"result {index} is off by {error:.1e} of {scale:.1e}; PyTorch's by {usual_error:.1e}"
     return None
 
 
@@ -172,8 +173,8 @@ def compare_with_float64(ops, everything, path):
         print(f"FAULT {name}, {variant}, {fault}")
     print("compared", *(name for name, count in compared.items() if count))
     print(
-        f"torch {torch.__version__}: {sum(compared.values())} trials of {sum(map(bool, compared.values()))} ops compared; "
-        f"{len(refused)} ops refused in whole or part; {len(faults)} faults"
+        f"torch {torch.__version__}: {sum(compared.values())} trials of {sum(map(bool, compared.values()))} ops "
+        f"compared; {len(refused)} ops refused in whole or part; {len(faults)} faults"
     )
     return len(faults)
 

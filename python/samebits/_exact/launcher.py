@@ -135,7 +135,8 @@ def launch(
     draws: tuple[int, int] = (0, 0),
 ) -> None:
     """engine/kernels/launch.h has the primitives. No operand may be empty. `draws` are a stream's key and time."""
-    device, words = outputs[0].device, []
+    device = outputs[0].device
+    words: list[int] = []
     for tensor in (*inputs, *outputs):
         if tensor.device != device:
             raise RuntimeError(f"Expected all tensors to be on the same device, but found {tensor.device} and {device}")

@@ -40,6 +40,18 @@ def promoted(*operands: Any) -> torch.dtype:
     )
 
 
+def as_dtype(dtype: torch.dtype, *operands: Operand) -> list[Tensor]:
+    """As tensors of that dtype. Single numbers go to the device of the others."""
+    device = next((each.device for each in operands if isinstance(each, Tensor) and each.device.type != "cpu"), "cpu")
+
+    def convert(operand: Operand) -> Tensor:
+        if not isinstance(operand, Tensor):
+            return torch.full((), rounded(operand) if dtype is FLOAT32 else operand, dtype=dtype, device=device)
+        return operand.to(dtype) if operand.dim() else operand.to(device, dtype)
+
+    return [convert(operand) for operand in operands]
+
+
 def require_float32(*tensors: Tensor | None) -> None:
     for tensor in tensors:
         if tensor is not None and tensor.dtype is not FLOAT32:
@@ -52,14 +64,7 @@ def _as_tensors(operands: Sequence[Operand]) -> list[Tensor]:
         return tensors
     if (dtype := promoted(*operands)) is not FLOAT32:
         raise Uncovered.in_dtype(dtype)
-    device = next((each.device for each in tensors if each.device.type != "cpu"), "cpu")
-
-    def convert(operand: Operand) -> Tensor:
-        if not isinstance(operand, Tensor):
-            return torch.full((), rounded(operand), dtype=FLOAT32, device=device)
-        return operand.to(FLOAT32) if operand.dim() else operand.to(device, FLOAT32)
-
-    return [convert(operand) for operand in operands]
+    return as_dtype(FLOAT32, *operands)
 
 
 def _can_write(out: Tensor, shape: Sequence[int], inputs: Iterable[Tensor]) -> bool:

@@ -67,12 +67,13 @@ def _packed(
     if not sizes:
         raise RuntimeError("Expected sequence length to be larger than 0 in RNN")
     starts = list(zip(*(each.unbind() for each in ([start] if isinstance(start, Tensor) else start))))
-    share, ends = len(parameters) // (layers * (1 + bidirectional)), []
+    share = len(parameters) // (layers * (1 + bidirectional))
+    ends: list[State] = []
     for layer in range(layers):
         rows, outputs = torch.dropout(rows, dropout, train) if layer else rows, []
         for backwards in (False, True)[: 1 + bidirectional]:
             own = list(parameters[len(ends) * share :][:share])
-            weights = _Weights(*own) if has_biases else _Weights(*own[:2], None, None, *own[2:])
+            weights = _Weights(*(own if has_biases else [*own[:2], None, None, *own[2:]]))
             output, end = _sweep(cell, rows, sizes, starts[len(ends)], weights, backwards)
             outputs.append(output)
             ends.append(end)
@@ -98,7 +99,7 @@ def _single_step(cell: Cell, x: Tensor, start: Tensor | Sequence[Tensor], *param
 
 
 def composites() -> dict[str, Callable[..., Any]]:
-    forms = {"{}.input": _padded, "{}.data": _packed, "{}_cell": _single_step}
+    forms: dict[str, Callable[..., Any]] = {"{}.input": _padded, "{}.data": _packed, "{}_cell": _single_step}
     return {
         form.format(name): functools.partial(run, cell) for name, cell in _CELLS.items() for form, run in forms.items()
     }

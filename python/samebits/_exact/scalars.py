@@ -80,7 +80,7 @@ def _functions_in(owner: Any, module: ModuleType) -> Iterator[FunctionType]:
         if isinstance(value, type) and value.__module__ == module.__name__:
             yield from _functions_in(value, module)
         elif isinstance(value, (FunctionType, staticmethod, classmethod)):
-            function = inspect.unwrap(getattr(value, "__func__", value))
+            function = inspect.unwrap(value if isinstance(value, FunctionType) else value.__func__)
             if getattr(function, "__globals__", None) is vars(module):
                 yield function
 

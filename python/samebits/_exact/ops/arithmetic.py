@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..primitives import FLOAT32, Operand, affine, apply, divided, promoted
+from ..primitives import FLOAT32, Operand, affine, apply, as_dtype, divided, promoted
 from ..rules import composed, direct
 
 
@@ -28,10 +28,7 @@ def _in_float64(*operands: Operand) -> list[Tensor] | None:
     """As tensors on one device: a GPU would multiply by the reciprocal of a divisor that is on the CPU."""
     if not any(isinstance(each, Tensor) and each.dtype is not FLOAT32 for each in operands):
         return None
-    if promoted(*operands) is not torch.float64:
-        return None
-    device = next((each.device for each in operands if isinstance(each, Tensor) and each.device.type != "cpu"), "cpu")
-    return [torch.as_tensor(each, dtype=torch.float64, device=device) for each in operands]
+    return as_dtype(torch.float64, *operands) if promoted(*operands) is torch.float64 else None
 
 
 @direct("add")
@@ -88,8 +85,8 @@ def divide(a: Operand, b: Operand, rounding_mode: str | None = None, out: Tensor
 @direct("fmod")
 def _fmod(a: Operand, b: Operand) -> Tensor:
     """It is exact, but PyTorch's vector code gives up on quotients beyond the range of the dtype."""
-    dtype, device = promoted(a, b), (a if isinstance(a, Tensor) else b).device
-    return torch.fmod(*(torch.as_tensor(each, dtype=dtype, device=device).double() for each in (a, b))).to(dtype)
+    dtype = promoted(a, b)
+    return torch.fmod(*(each.double() for each in as_dtype(dtype, a, b))).to(dtype)
 
 
 def _is_across_zero(rest: Tensor, divisor: Operand) -> Tensor:
@@ -145,8 +142,8 @@ def _extreme(formula: str, a: Tensor, b: Operand, out: Tensor | None = None) -> 
     dtype = promoted(a, b)
     if dtype is FLOAT32:
         return apply(formula, a, b, out=out)
-    a, b = a.to(dtype), torch.as_tensor(b, dtype=dtype, device=a.device)
-    return torch.where((b > a if formula == "maximum" else b < a) | b.isnan(), b, a)
+    first, second = as_dtype(dtype, a, b)
+    return torch.where((second > first if formula == "maximum" else second < first) | second.isnan(), second, first)
 
 
 @direct("maximum clamp_min")

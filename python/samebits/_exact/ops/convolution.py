@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Optional
 
 import torch
 from torch import Tensor
@@ -92,7 +91,7 @@ def _convolution(
 def _convolution_backward(
     gradient: Tensor, x: Tensor, weight: Tensor, bias_sizes: Sizes | None, stride: Sizes, padding: Sizes,
     dilation: Sizes, transposed: bool, output_padding: Sizes, groups: int, wanted: Sequence[bool],
-) -> tuple[Optional[Tensor], ...]:  # fmt: skip
+) -> tuple[Tensor | None, ...]:  # fmt: skip
     plain = _Convolution(x, weight, stride, padding, dilation, groups)
     of_input = of_weight = of_bias = None
     if wanted[2]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Optional
+from typing import Any, Optional
 
 import torch
 from torch import Tensor
@@ -42,7 +42,7 @@ def _embedding_renorm(table: Tensor, words: Tensor, most: float, order: float) -
 def _embedding_bag(
     table: Tensor, words: Tensor, offsets: Tensor, by_frequency: bool = False, mode: int = _BAG_SUM,
     sparse: bool = False, weights: Maybe = None, has_last_offset: bool = False, padding: int = -1,
-) -> tuple[Tensor, ...]:  # fmt: skip
+) -> Any:  # fmt: skip
     if mode not in (_BAG_SUM, _BAG_MEAN):
         return NotImplemented  # a maximum only compares
     require_float32(table, weights)

@@ -7,7 +7,7 @@ import functools
 import torch
 from torch import Tensor
 
-from ..primitives import Operand, apply, promoted
+from ..primitives import Operand, apply, as_dtype, promoted
 from ..rules import composed, direct
 from .arithmetic import divide, multiply
 
@@ -35,8 +35,8 @@ def _pow(base: Operand, exponent: Operand, out: Tensor | None = None) -> Tensor:
         return divide(1.0, _pow(base, -exponent), out=out)
     if exponent == 0.5:
         return apply("sqrt", base, out=out)
-    base = base.to(promoted(base))
-    return multiply(base, 1.0 if exponent == 1 else base if exponent == 2 else multiply(base, base), out)
+    (x,) = as_dtype(promoted(base), base)
+    return multiply(x, 1.0 if exponent == 1 else x if exponent == 2 else multiply(x, x), out)
 
 
 @direct("exp2")
@@ -115,6 +115,5 @@ def _logaddexp(a: Tensor, b: Tensor) -> Tensor:
 
 @composed("xlogy")
 def _xlogy(a: Operand, b: Operand) -> Tensor:
-    dtype, device = promoted(a, b), (a if isinstance(a, Tensor) else b).device
-    a, b = (torch.as_tensor(each, dtype=dtype, device=device) for each in (a, b))
-    return (a * b.log()).masked_fill((a == 0) & ~b.isnan(), 0)
+    x, y = as_dtype(promoted(a, b), a, b)
+    return (x * y.log()).masked_fill((x == 0) & ~y.isnan(), 0)

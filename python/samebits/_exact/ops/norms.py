@@ -17,7 +17,7 @@ Maybe = Optional[Tensor]
 
 
 class _Moments(NamedTuple):
-    count: int
+    terms: int
     sum: Tensor
     mean: Tensor
     squares: Tensor
@@ -58,7 +58,7 @@ def _gradient_sums(gradient: Tensor, x: Tensor, axes: Sequence[int], mean: Tenso
 def _batch_norm(
     x: Tensor, weight: Maybe, bias: Maybe, running_mean: Maybe, running_var: Maybe, training: bool, momentum: float,
     eps: float,
-) -> tuple[Tensor, Tensor, Tensor]:  # fmt: skip
+) -> Any:  # fmt: skip
     x, (axes, shape) = _dense(x), _by_channel(x)
     if not x.numel():
         return NotImplemented
@@ -132,7 +132,7 @@ def _rows(x: Tensor, shape: Sequence[int]) -> Tensor:
 
 
 @direct("native_layer_norm")
-def _layer_norm(x: Tensor, shape: list[int], weight: Maybe, bias: Maybe, eps: float) -> tuple[Tensor, ...]:
+def _layer_norm(x: Tensor, shape: list[int], weight: Maybe, bias: Maybe, eps: float) -> Any:
     sizes = [x.shape[-len(shape) :], *(each.shape for each in (weight, bias) if each is not None)]
     if not shape or any(list(size) != shape for size in sizes):
         raise RuntimeError(f"Given normalized_shape={shape}, expected an input and weights that end in that shape")
@@ -147,7 +147,7 @@ def _layer_norm(x: Tensor, shape: list[int], weight: Maybe, bias: Maybe, eps: fl
 def _layer_norm_backward(
     gradient: Tensor, x: Tensor, shape: list[int], mean: Tensor, inverse: Tensor, weight: Maybe, bias: Maybe,
     wanted: Sequence[bool],
-) -> tuple[Maybe, ...]:  # fmt: skip
+) -> Any:  # fmt: skip
     if not x.numel():
         return NotImplemented
     statistics = mean.reshape(-1, 1), inverse.reshape(-1, 1)
@@ -160,7 +160,7 @@ def _layer_norm_backward(
 @direct("native_group_norm")
 def _group_norm(
     x: Tensor, weight: Maybe, bias: Maybe, samples: int, channels: int, area: int, groups: int, eps: float
-) -> tuple[Tensor, ...]:
+) -> Any:
     if not x.numel():
         return NotImplemented
     grouped = _dense(x).view(samples, groups, channels // groups, area)
@@ -172,7 +172,7 @@ def _group_norm(
 def _group_norm_backward(
     gradient: Tensor, x: Tensor, mean: Tensor, inverse: Tensor, weight: Maybe, samples: int, channels: int, area: int,
     groups: int, wanted: Sequence[bool],
-) -> tuple[Maybe, ...]:  # fmt: skip
+) -> Any:  # fmt: skip
     if not x.numel():
         return NotImplemented
     grouped = [each.reshape(samples, groups, channels // groups, area) for each in (gradient, x)]

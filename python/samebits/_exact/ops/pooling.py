@@ -32,7 +32,7 @@ def _window(output: int, size: int, count: int, taps: int, stride: int, padding:
     return [(each, 1 / share) for each in inputs]
 
 
-def _window_count(size: int, taps: int, stride: int, padding: int, rounds_up: bool) -> int:
+def _window_count(rounds_up: bool, size: int, taps: int, stride: int, padding: int) -> int:
     if min(taps, stride) < 1 or not 0 <= padding <= taps // 2:
         raise RuntimeError("pad should be at most half of the kernel size, and sizes and strides positive")
     count = (size + 2 * padding - taps + (stride - 1) * rounds_up) // stride + 1
@@ -49,7 +49,7 @@ def _average(
     settings = zip(*(_for_each_axis(each, rank) for each in (taps, stride or taps, padding)))
     kind = "none" if divisor else "padded" if counts_padding else "inside"
     axes = [
-        (_window, size, _window_count(size, *each, rounds_up), *each, kind)
+        (_window, size, _window_count(rounds_up, size, *each), *each, kind)
         for size, each in zip(x.shape[-rank:], settings)
     ]
     result = resample(x, axes) if gradient is None else resample(gradient, axes, transposed=True)
