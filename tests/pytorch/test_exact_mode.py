@@ -4,12 +4,13 @@ import json
 import subprocess
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import samebits as api
 import torch
 from harness import ENVIRONMENT, SAMEBITS, TIMEOUT, needs_torch, op_level, samebits
-from prelude import digest, mlp, train
+from prelude import IMAGE, convnet, digest, mlp, train
 from recorded import RunFile, finish, record, start, write_script
 
 pytestmark = op_level
@@ -126,9 +127,38 @@ def test_compilers_and_gradient_scaling_are_set_aside(exact, tmp_path):
     with exact():
         expected = trained()
         assert trained(torch.compile) == trained(torch.jit.script) == expected
+        assert all(key.startswith("_orig_mod.") for key in torch.compile(mlp()).state_dict())
         assert torch.amp.GradScaler("cpu").scale(torch.ones(1)).item() == 1
     remarks = RunFile(tmp_path / "run.db").remarks
     assert all(word in remarks for word in ("torch.compile", "GradScaler"))
+
+
+def test_traced_and_frozen_models_compute_what_the_model_does(exact):
+    model, x = convnet().eval(), torch.randn(2, *IMAGE)
+    with exact():
+        expected, traced = model(x), torch.jit.trace(model, x)
+        frozen = torch.jit.freeze(torch.jit.script(model))
+        assert all(torch.equal(each(x), expected) for each in (traced, frozen) for _ in range(4))
+    assert torch.allclose(traced(x), expected, atol=1e-6)
+
+
+def test_what_runs_beyond_reach_is_said(exact, tmp_path):
+    replicated = torch.nn.DataParallel(mlp())
+    replicated.device_ids = [0, 1]
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(int).result()
+        with exact(), pytest.raises(api.NotExact, match="DataParallel"):
+            replicated(torch.ones(2, 12))
+    assert "running before exact mode began" in RunFile(tmp_path / "run.db").remarks
+
+
+def test_an_update_is_recorded_where_there_is_no_module(tmp_path):
+    script = """
+        weight = torch.ones(3, requires_grad=True)
+        descend(torch.optim.SGD([weight], 0.1), weight.square().sum())
+    """
+    run, _ = record(tmp_path, write_script(tmp_path, script), "--exact")
+    assert ("samebits::sgd_",) in run.query("SELECT op FROM tensors")
 
 
 def test_new_threads_are_exact_and_pytorch_is_itself_again_afterwards(exact):
@@ -167,6 +197,9 @@ def test_ranks_are_added_in_one_order_whatever_the_buckets(tmp_path):
             terms = torch.full([1000], [1.0, 2.0**24, -(2.0**24)][rank])
             distributed.all_reduce(terms, async_op=True).wait()
             assert terms.tolist() == [0] * 1000  # any other first pair leaves the 1
+            terms = torch.full([5], [1.0, 2.0**24, -(2.0**24)][rank])
+            distributed.reduce(terms, 1)
+            assert rank != 1 or terms.tolist() == [0] * 5
             digests = []
             for megabytes in (25, 1e-4):
                 torch.manual_seed(0)

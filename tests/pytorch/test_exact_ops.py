@@ -214,6 +214,7 @@ def test_floats_that_no_integer_holds_convert_by_one_rule(exact):
     x = torch.tensor([math.nan, 1e30, -math.inf, -1.5, 300.0])
     with exact():
         assert x.long().tolist() == [0, 2**63 - 2**39, -(2**63), -1, 300]
+        assert x.cumsum(0, dtype=torch.int32).tolist() == x.int().cumsum(0, dtype=torch.int32).tolist()
         assert x.byte().tolist() == [0, 0, 0, 255, 44]
 
 
@@ -224,6 +225,43 @@ def test_overlapping_operands_and_many_axes(exact):
         assert torch.equal(x.add_(x.t()), sums)
         assert torch.equal(deep * deep[0], product)
         assert torch.allclose(deep.sum((1, 6)), deep.sum(6).sum(1), atol=1e-6)
+
+
+def test_float64_and_complex_numbers_agree_with_pytorch(exact):
+    x, z = torch.randn(7, 301, dtype=torch.float64), torch.randn(50, dtype=torch.complex64)
+    extremes = torch.tensor([0, 5e-324, 1e-310, 2, 9, 1.7e308, math.inf, -1], dtype=torch.float64)
+
+    def results():
+        of_doubles = [x.std(1), x.mean(), x.cumsum(1), x.cumprod(0), x.norm(dim=0), x / 3 + x * x, extremes.sqrt()]
+        return [*of_doubles, z.abs(), z.sgn(), z * z.conj(), torch.polar(z.real, z.imag)]
+
+    with exact():
+        ours = results()
+    for got, usual in zip(ours, results()):
+        tolerance = 1e-11 if got.dtype is torch.float64 else 1e-6
+        torch.testing.assert_close(got, usual, rtol=tolerance, atol=0, equal_nan=True)
+
+
+@pytest.mark.parametrize("mode", ["nearest", "nearest-exact"])
+def test_nearest_interpolation_picks_the_pixels_that_pytorch_does(exact, mode):
+    def results():
+        rows = [
+            torch.arange(size, dtype=dtype).view(1, 1, 1, -1)
+            for size in (9, 14)
+            for dtype in (torch.float32, torch.float64)
+        ]
+        return [
+            F.interpolate(row, scale_factor=(1, step / 20), mode=mode).tolist() for row in rows for step in range(5, 65)
+        ]
+
+    with exact():
+        ours = results()
+    assert ours == results()
+
+
+def test_attention_refuses_a_mask_of_integers(exact):
+    with exact(), pytest.raises(RuntimeError, match="attn_mask dtype"):
+        F.scaled_dot_product_attention(*[torch.ones(1, 2, 2)] * 3, torch.ones(2, 2).long())
 
 
 def furthest_from(values, distribution_function):
@@ -247,7 +285,9 @@ def test_draws_have_their_distributions(exact):
             (torch.distributions.Beta(2.0, 1.0).sample([count]), lambda x: x * x),
         ]
         picks = [torch.multinomial(chances.double(), count, True), torch.multinomial(chances.expand(count, 4), 2)[:, 0]]
+        below_six = torch.empty(count).uniform_(5.999, 6)
         kept, order = F.dropout(torch.ones(count), 0.75), torch.randperm(count)
+    assert below_six.max() < 6
     assert all(furthest_from(*each) < 1.95 for each in drawn)
     for each in picks:
         assert (each.bincount() / count - chances).abs().max() < 0.01

@@ -34,6 +34,10 @@ def attention(
     query: Tensor, key: Tensor, value: Tensor, attn_mask: Tensor | None = None, dropout_p: float = 0.0,
     is_causal: bool = False, *, scale: float | None = None, enable_gqa: bool = False,
 ) -> Tensor:  # fmt: skip
+    if attn_mask is not None and attn_mask.dtype not in (torch.bool, torch.float32, query.dtype):
+        raise RuntimeError(
+            f"Expected attn_mask dtype to be bool or float or to match query dtype, not {attn_mask.dtype}"
+        )
     if enable_gqa:
         key, value = (each.repeat_interleave(query.size(-3) // each.size(-3), -3) for each in (key, value))
     scores = (query * (1 / math.sqrt(max(query.size(-1), 1)) if scale is None else scale)) @ key.transpose(-2, -1)
@@ -70,12 +74,16 @@ def rms_norm(x: Tensor, shape: list[int], weight: Tensor | None = None, eps: flo
     return normalized if weight is None else normalized * weight
 
 
+def grid_sampler(x: Tensor, *arguments: Any) -> Tensor:
+    return (torch.grid_sampler_3d if x.dim() == 5 else torch.grid_sampler_2d)(x, *arguments)
+
+
 def override() -> Any:
     """Returns the registrations, whose `reset` brings PyTorch's own back."""
     library = torch._C._dispatch_library("IMPL", "aten", "")
     known = set(torch._C._dispatch_get_all_op_names())
     ours = {"dropout": dropout, "dropout_": dropout_, "scaled_dot_product_attention": attention}
-    ours |= {"batch_norm": batch_norm, "rms_norm": rms_norm, **recurrent.composites()}
+    ours |= {"batch_norm": batch_norm, "rms_norm": rms_norm, "grid_sampler": grid_sampler, **recurrent.composites()}
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # that a kernel is overridden
         for name, function in ours.items():

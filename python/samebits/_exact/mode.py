@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import _thread
+import multiprocessing
 import threading
 from typing import TYPE_CHECKING, Any
 
@@ -9,12 +11,18 @@ import torch
 
 from .._errors import NotExact
 from .._patches import Function, Patches
-from .._torch import keys
+from .._torch import dispatch, keys
 from .._torch.ops import current_source
 from . import composites, ops, optimizers, routes, scalars, switches  # noqa: F401
 
 if TYPE_CHECKING:
     from .._recording import Recording
+
+
+def _others_are_running() -> bool:
+    """Only plain threads count: libraries keep house in subclasses."""
+    threads = [each for each in threading.enumerate() if type(each) is threading.Thread]
+    return bool(multiprocessing.active_children() or set(threads) - {threading.current_thread()})
 
 
 class ExactMode:
@@ -26,6 +34,8 @@ class ExactMode:
         self._said: set[str] = set()
         self.passes = 0  # how often PyTorch has been left to round
         patches.wrap(threading.Thread, "_bootstrap_inner", self._run_thread)
+        patches.wrap(_thread, "start_new_thread", self._start_bare_thread)
+        patches.wrap(torch.nn.DataParallel, "forward", self._run_replicas)
         patches.wrap(torch._ops._OpNamespace, "__getattr__", self._look_up_op)
         patches.wrap(type(torch.ops), "load_library", self._load_library)
         self._switches = switches.Switches(patches, self.notice)
@@ -33,6 +43,9 @@ class ExactMode:
         scalars.replace_libm(patches)
         self._composites = composites.override()
         routes.install(self)
+        dispatch.register_new_ops()  # the updates are ops of ours
+        if _others_are_running():
+            self.notice("threads and worker processes that were running before exact mode began are not exact")
 
     def end(self) -> None:
         routes.install(None)
@@ -65,11 +78,18 @@ class ExactMode:
                 recording.link.state("remarks", text, kind)
                 recording.link.flush()
 
+    def _run_replicas(self, original: Function, module: Any, *args: Any, **kwargs: Any) -> Any:
+        if len(module.device_ids) > 1:
+            self.note_uncovered("nn.DataParallel", "NCCL adds its gradients, and its threads race for draws; use DDP")
+        return original(module, *args, **kwargs)
+
     @staticmethod
-    def _run_thread(original: Function, thread: threading.Thread) -> None:
+    def _run_thread(function: Function, *args: Any, **kwargs: Any) -> None:
         routes.enter_thread()
-        switches.enter_thread()
-        original(thread)
+        function(*args, **kwargs)
+
+    def _start_bare_thread(self, original: Function, function: Function, args: tuple[Any, ...], *rest: Any) -> Any:
+        return original(self._run_thread, (function, *args), *rest)
 
     @staticmethod
     def _look_up_op(original: Function, namespace: Any, name: str) -> Any:

@@ -106,6 +106,7 @@ def replace(patches: Patches) -> None:
     for name, ours in (("sgd", _sgd), ("adam", _adam), ("adamw", functools.partial(_adam, decoupled=True))):
         patches.wrap(sys.modules[f"torch.optim.{name}"], name, functools.partial(_step, ours))
     # The others would take their foreach form on a GPU alone, and it may round otherwise.
+    patches.wrap(torch.optim.swa_utils, "_get_foreach_kernels_supported_devices", lambda original: [])
     for name, module in list(sys.modules.items()):
         if name.startswith("torch.optim."):
             patches.wrap(module, "_default_to_fused_or_foreach", lambda original, *args, **kwargs: (False, False))

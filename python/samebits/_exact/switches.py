@@ -16,16 +16,12 @@ _C = torch._C
 _CHOOSE_BY_DETERMINISM = ("torch.nn.functional", "torchvision.ops.roi_align")
 
 
-def enter_thread() -> None:
-    _C._set_graph_executor_optimize(False)  # TorchScript would fuse ops into kernels of its own
-
-
 class Switches:
     def __init__(self, patches: Patches, notice: Callable[[str], None]) -> None:
         self._patches, self._notice = patches, notice
-        self._optimized_scripts = _C._get_graph_executor_optimize()
+        # From its profiles, TorchScript would fuse ops into kernels of its own.
+        self._profiled_scripts = _C._jit_set_profiling_mode(False)
         self._fast_path = getattr(torch.backends, "mha", None)
-        enter_thread()
         if self._fast_path:
             patches.replace(self._fast_path, "_is_fastpath_enabled", False)
             patches.wrap(self._fast_path, "set_fastpath_enabled", lambda original, value: None)
@@ -40,7 +36,7 @@ class Switches:
         torch.set_flush_denormal(False)
 
     def restore(self) -> None:
-        _C._set_graph_executor_optimize(self._optimized_scripts)
+        _C._jit_set_profiling_mode(self._profiled_scripts)
 
     def notice_reduced_precision(self) -> None:
         paths = [("cuda", "matmul"), ("mkldnn", "matmul"), ("mkldnn", "conv")]
@@ -67,7 +63,7 @@ class Switches:
 
     def _disable_compiler(self, module: Any) -> None:
         def compile_nothing(original: Function, context: Any, function: Any) -> Any:
-            if not context.callback:
+            if not context.callback or isinstance(function, torch.nn.Module):  # whose wrapper comes back with its call
                 return original(context, function)
             self._notice("torch.compile is asked for, but exact mode runs the code as it is written")
             return function

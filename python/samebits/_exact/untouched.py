@@ -34,7 +34,7 @@ _EXACT = frozenset(
     _cummax_helper _cummin_helper bucketize searchsorted unique_consecutive unique_dim_consecutive
     max_pool2d_with_indices max_pool3d_with_indices adaptive_max_pool2d adaptive_max_pool3d
 
-    neg abs sign sgn copysign floor ceil trunc frac round.default round.out nan_to_num nextafter heaviside
+    neg sign copysign floor ceil trunc frac round.default round.out nan_to_num nextafter heaviside
     frexp _local_scalar_dense
     """.split()
 )
@@ -42,7 +42,7 @@ _EXACT = frozenset(
 _WRAPPERS = frozenset(
     """
     rand rand_like randn randn_like randint randint_like randperm arange linspace bernoulli index_put _unsafe_index_put
-    _index_put_impl softmax log_softmax linear
+    _index_put_impl softmax log_softmax linear convolution
     allclose _trilinear _euclidean_dist dist affine_grid_generator hann_window hamming_window bartlett_window
     blackman_window
     """.split()
@@ -57,7 +57,7 @@ def stays_with_pytorch(schema: Any) -> bool:
     """The ops that such an op calls still come to us."""
     namespace, _, short = schema.name.partition("::")
     name = full_name(schema)
-    if namespace in ("prims", "samebits") or not is_of_interest(schema):
+    if namespace in ("prims", "samebits", "_c10d_functional") or not is_of_interest(schema):
         return True
     has_device_kernel = has_kernel(name, "CPU", "CUDA")
     if not has_device_kernel and has_kernel(name, "CompositeImplicitAutograd"):

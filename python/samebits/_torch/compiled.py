@@ -42,7 +42,7 @@ class Compiled:
 
     def _compile(self, original: Function, context: Any, function: Any) -> Any:
         compiled = original(context, function)
-        if not isinstance(compiled, FunctionType) or not context.callback:
+        if not isinstance(compiled, FunctionType) or not context.callback or self._recording.exact:
             return compiled
 
         @functools.wraps(compiled)

@@ -175,13 +175,22 @@ def _fmin(a: Tensor, b: Tensor) -> Tensor:
     return torch.where((b < a) | a.isnan(), b, a)
 
 
+def _truncates(source: torch.dtype, target: torch.dtype) -> bool:
+    return bool(
+        source.is_floating_point and not (target.is_floating_point or target.is_complex or target is torch.bool)
+    )
+
+
+def convert(x: Tensor, dtype: torch.dtype) -> Tensor:
+    """Processors differ on floats that an integer cannot hold. Here NaN gives 0, int64 saturates, and the rest wrap."""
+    if _truncates(x.dtype, dtype):
+        x = x if x.dtype is torch.float64 else x.float()
+        x = x.nan_to_num(0).clamp(-(2.0**63), 2.0**63 * (1 - torch.finfo(x.dtype).eps / 2)).long()
+    return x.to(dtype)
+
+
 @direct("copy_")
 def _copy(target: Tensor, source: Operand, non_blocking: bool = False) -> Any:
-    """Processors differ on floats that an integer cannot hold. Here NaN gives 0, int64 saturates, and the rest wrap."""
-    if not (isinstance(source, Tensor) and source.is_floating_point()):
-        return NotImplemented
-    if target.is_floating_point() or target.is_complex() or target.dtype is torch.bool:
-        return NotImplemented
-    source = source if source.dtype is torch.float64 else source.float()
-    whole = source.nan_to_num(0).clamp(-(2.0**63), 2.0**63 * (1 - torch.finfo(source.dtype).eps / 2)).long()
-    return target.copy_(whole, non_blocking)
+    if isinstance(source, Tensor) and _truncates(source.dtype, target.dtype):
+        return target.copy_(convert(source, target.dtype), non_blocking)
+    return NotImplemented

@@ -40,18 +40,31 @@ def _reduce_in_place(tensor: Tensor, group: Any, averages: bool) -> None:
     tensor.copy_(sent.view(-1)[:count].view(tensor.shape))
 
 
-@direct("c10d::allreduce_")
-def _all_reduce(tensors: list[Tensor], boxed_group: Any, operation: Any, *settings: Any) -> Any:
+def _reduce(tensors: list[Tensor], boxed_group: Any, operation: Any) -> Any:
+    """Gives the work, which is done; None for an extreme, which the library may take."""
     if not hasattr(distributed.Work, "boxed"):
         raise Uncovered("sums over ranks need a newer PyTorch")
     kind = operation.op()
     if kind in (_MINIMUM, _MAXIMUM):
-        return NotImplemented
+        return None
     if kind not in (_SUM, _AVERAGE):
-        raise Uncovered("only sums, means and extremes over ranks are")
+        raise Uncovered("it is neither a sum, a mean nor an extreme")
     for tensor in tensors:
         if tensor.numel():
             _reduce_in_place(tensor, distributed.ProcessGroup.unbox(boxed_group), kind == _AVERAGE)
     done = torch.futures.Future(devices=list({tensor.device for tensor in tensors if tensor.is_cuda}))
     done.set_result(tensors)
-    return tensors, torch._C._distributed_c10d._create_work_from_future(done).boxed()
+    return torch._C._distributed_c10d._create_work_from_future(done).boxed()
+
+
+@direct("c10d::allreduce_")
+def _all_reduce(tensors: list[Tensor], boxed_group: Any, operation: Any, *settings: Any) -> Any:
+    work = _reduce(tensors, boxed_group, operation)
+    return NotImplemented if work is None else (tensors, work)
+
+
+@direct("c10d::reduce_")
+def _reduce_to_one(tensors: list[Tensor], boxed_group: Any, operation: Any, root: int, *settings: Any) -> Any:
+    receives = hasattr(distributed.Work, "boxed") and distributed.ProcessGroup.unbox(boxed_group).rank() == root
+    work = _reduce(tensors if receives else [tensor.clone() for tensor in tensors], boxed_group, operation)
+    return NotImplemented if work is None else work

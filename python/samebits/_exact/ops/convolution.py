@@ -72,7 +72,7 @@ class _Convolution:
         return out.squeeze(2) if self._is_flat else out
 
 
-@direct("convolution _convolution")
+@direct("_convolution")  # which is what torch.jit.trace records
 def _convolution(
     x: Tensor, weight: Tensor, bias: Tensor | None, stride: Sizes, padding: Sizes, dilation: Sizes, transposed: bool,
     output_padding: Sizes, groups: int, *choices: bool,

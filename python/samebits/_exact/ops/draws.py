@@ -13,7 +13,7 @@ from torch import Tensor
 from ..launcher import launch
 from ..primitives import Operand, affine, apply, require_float32
 from ..routes import with_pytorch_kernels
-from ..rules import composed, direct
+from ..rules import Uncovered, composed, direct
 from .arithmetic import add, multiply
 from .ordering import topk
 
@@ -30,6 +30,8 @@ def next_key(generator: Any) -> int:
     """A CUDA generator gives the keys that a CPU generator with its seed would. Its offset counts them."""
     if generator is None or generator.device.type == "cpu":
         return _draw_key(generator)
+    if not hasattr(generator, "get_offset"):
+        raise Uncovered("a CUDA generator needs torch 2.1")
     seed, offset = generator.initial_seed(), generator.get_offset()
     twin = _twins.pop((seed, offset), None)
     if twin is None:
@@ -82,7 +84,8 @@ def _uniform(x: Tensor, low: float = 0, high: float = 1, generator: Generator = 
     if x.dtype is torch.float64:
         return x.copy_((stream.bits() & 2**53 - 1).double() * 2.0**-53 * (high - low) + low)
     require_float32(x)
-    return x.copy_(affine(stream.units(), high - low, low))
+    values = affine(stream.units(), high - low, low)
+    return x.copy_(values.masked_fill_(values >= high, low))  # to which the last few may have rounded
 
 
 @direct("normal_")

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import functools
+from typing import Any
 
 import torch
 from torch import Tensor
 
+from .. import doubles
 from ..primitives import Operand, apply, as_dtype, promoted
 from ..rules import composed, direct
 from .arithmetic import divide, multiply
@@ -18,13 +20,18 @@ def _by_formula(formula: str, *operands: Operand, out: Tensor | None = None) -> 
     return apply(formula, *operands, out=out)
 
 
-for _name in "sqrt exp expm1 log log1p log2 log10 sigmoid tanh erf erfc erfinv sin cos atan2".split():
+for _name in "exp expm1 log log1p log2 log10 sigmoid tanh erf erfc erfinv sin cos atan2".split():
     direct(_name)(functools.partial(_by_formula, _name))
+
+
+@direct("sqrt")
+def root(x: Operand, out: Tensor | None = None) -> Tensor:
+    return doubles.root(x) if promoted(x) is torch.float64 else apply("sqrt", x, out=out)
 
 
 @direct("rsqrt")
 def _rsqrt(x: Tensor, out: Tensor | None = None) -> Tensor:
-    return divide(1.0, apply("sqrt", x), out=out)
+    return divide(1.0, root(x), out=out)
 
 
 @direct("pow")
@@ -34,7 +41,7 @@ def _pow(base: Operand, exponent: Operand, out: Tensor | None = None) -> Tensor:
     if exponent < 0:
         return divide(1.0, _pow(base, -exponent), out=out)
     if exponent == 0.5:
-        return apply("sqrt", base, out=out)
+        return root(base, out)
     (x,) = as_dtype(promoted(base), base)
     return multiply(x, 1.0 if exponent == 1 else x if exponent == 2 else multiply(x, x), out)
 
@@ -106,6 +113,19 @@ def _hypot(a: Tensor, b: Tensor) -> Tensor:
     long, short = torch.maximum(a.abs(), b.abs()), torch.minimum(a.abs(), b.abs())
     length = torch.where(short == 0, long, long * (1 + (short / long) ** 2).sqrt())
     return length.masked_fill(a.isinf() | b.isinf(), torch.inf)
+
+
+@composed("abs")
+def _abs(x: Tensor) -> Any:
+    return _hypot(x.real, x.imag) if x.is_complex() else NotImplemented
+
+
+@composed("sgn")
+def _sgn(x: Tensor) -> Any:
+    if not x.is_complex():
+        return NotImplemented
+    length = _abs(x).masked_fill(x == 0, 1)
+    return torch.complex(x.real / length, x.imag / length)
 
 
 @composed("logaddexp")

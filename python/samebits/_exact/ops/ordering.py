@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import torch
@@ -76,10 +77,11 @@ def _mode(x: Tensor, dim: int = -1, keepdim: bool = False) -> Any:
     return _select(x, dim, keepdim, seen.argmax(-1, keepdim=True).movedim(-1, dim))
 
 
-def _with_one_zero(op: Any) -> Any:
-    """Which of two zeros stands for both would depend on the order."""
-    return lambda x, *args, **kwargs: op(x.masked_fill(x == 0, 0), *args, **kwargs)
+def _unique(op: Any, x: Tensor, is_sorted: bool = True, *args: Any) -> Any:
+    """Always sorted, and with +0 for both zeros."""
+    return op(x.masked_fill(x == 0, 0), True, *args)
 
 
-for _name in ("_unique", "_unique2", "unique_dim"):
-    direct(f"{_name}.default")(_with_one_zero(getattr(torch.ops.aten, _name)))
+for _name in ("_unique", "_unique2"):
+    direct(f"{_name}.default", integers=True)(functools.partial(_unique, getattr(torch.ops.aten, _name)))
+direct("unique_dim.default")(lambda x, *args: torch.ops.aten.unique_dim(x.masked_fill(x == 0, 0), *args))

@@ -9,10 +9,12 @@ from typing import Any, Optional, Union
 import torch
 from torch import Tensor
 
+from .. import doubles
 from ..launcher import MULTIPLY, SUM, launch
-from ..primitives import apply, axes_of, axis_of, count_over, divided, reduce, require_float32
+from ..primitives import axes_of, axis_of, count_over, reduce, require_float32
 from ..rules import composed, direct
-from .arithmetic import divide
+from .arithmetic import convert, divide, multiply, subtract
+from .functions import root
 
 Dims = Optional[Union[int, Sequence[int]]]
 DType = Optional[torch.dtype]
@@ -23,32 +25,21 @@ def _kept(result: Tensor, axes: Sequence[int], keepdim: bool) -> Tensor:
 
 
 def _cast(x: Tensor, dtype: DType, out: Tensor | None = None) -> Tensor:
-    return x.to(dtype or (x if out is None else out).dtype)
-
-
-def _sum_in_float64(x: Tensor, axes: Sequence[int]) -> Tensor:
-    """The second half of the terms is added to the first, until one is left. Those are single IEEE operations."""
-    shape = [1 if axis in axes else size for axis, size in enumerate(x.shape)]
-    terms = x.movedim(list(axes), list(range(len(axes)))).reshape(count_over(x, axes), math.prod(shape)) + 0.0
-    while len(terms) > 1:
-        half = (len(terms) + 1) // 2
-        terms[: len(terms) - half] += terms[half:]
-        terms = terms[:half]
-    return terms.reshape(shape).clone() if len(terms) else x.new_zeros(shape)
+    return convert(x, dtype or (x if out is None else out).dtype)
 
 
 @direct("sum")
 def total(x: Tensor, dims: Dims = None, keepdim: bool = False, dtype: DType = None, out: Tensor | None = None) -> Any:
     x, axes = _cast(x, dtype, out), axes_of(x, dims)
     if not (x.is_floating_point() or x.is_complex()):
-        return NotImplemented
-    return _kept(_sum_in_float64(x, axes) if x.dtype is torch.float64 else reduce("copy", axes, x), axes, keepdim)
+        return x.sum(axes, keepdim, dtype=x.dtype)
+    return _kept(doubles.total(x, axes) if x.dtype is torch.float64 else reduce("copy", axes, x), axes, keepdim)
 
 
 @direct("mean")
 def _mean(x: Tensor, dims: Dims = None, keepdim: bool = False, dtype: DType = None) -> Any:
     result = total(x, dims, keepdim, dtype)
-    return result if result is NotImplemented else divide(result, count_over(x, axes_of(x, dims)))
+    return divide(result, count_over(x, axes_of(x, dims))) if result.is_floating_point() else NotImplemented
 
 
 @composed("nansum")
@@ -63,23 +54,28 @@ def _trace(x: Tensor) -> Tensor:
     return x.diagonal().sum()
 
 
+def _squares(x: Tensor, axes: Sequence[int]) -> Tensor:
+    return doubles.total(multiply(x, x), axes) if x.dtype is torch.float64 else reduce("square", axes, x)
+
+
 @direct("var_mean")
 def _var_mean(
     x: Tensor, dims: Dims = None, correction: float | None = None, keepdim: bool = False
 ) -> tuple[Tensor, Tensor]:
     axes = axes_of(x, dims)
     count = count_over(x, axes)
-    mean = divided(reduce("copy", axes, x), count)
-    variance = divided(
-        reduce("squared_distance", axes, x, mean), max(count - (1 if correction is None else correction), 0)
+    mean = divide(total(x, axes, True), count)
+    squares = (
+        _squares(subtract(x, mean), axes) if x.dtype is torch.float64 else reduce("squared_distance", axes, x, mean)
     )
+    variance = divide(squares, max(count - (1 if correction is None else correction), 0))
     return _kept(variance, axes, keepdim), _kept(mean, axes, keepdim)
 
 
 @direct("std_mean")
 def _std_mean(*args: Any, **kwargs: Any) -> tuple[Tensor, Tensor]:
     variance, mean = _var_mean(*args, **kwargs)
-    return apply("sqrt", variance), mean
+    return root(variance), mean
 
 
 direct("var")(lambda *args, **kwargs: _var_mean(*args, **kwargs)[0])
@@ -110,10 +106,10 @@ def _aminmax(x: Tensor, dim: int | None = None, keepdim: bool = False) -> tuple[
 def _vector_norm(
     x: Tensor, order: float | None = 2, dims: Dims = None, keepdim: bool = False, dtype: DType = None
 ) -> Tensor:
-    require_float32(x := _cast(x, dtype))
-    axes = axes_of(x, dims)
+    x, axes = x.abs() if x.is_complex() else x.to(dtype or x.dtype), axes_of(x, dims)
     if order is None or order == 2:
-        return _kept(apply("sqrt", reduce("square", axes, x)), axes, keepdim)
+        squares = reduce("square", axes, x) if x.dtype is torch.float32 else (x * x).sum(axes, True)
+        return _kept(squares.sqrt(), axes, keepdim)
     if math.isinf(order):
         return x.abs().amax(axes, keepdim) if order > 0 else x.abs().amin(axes, keepdim)
     if order < 0 and not count_over(x, axes):
@@ -134,7 +130,9 @@ def _logsumexp(x: Tensor, dims: Dims, keepdim: bool = False) -> Tensor:
 def _scan(combine: int, x: Tensor, dim: int, dtype: DType, out: Tensor | None = None) -> Any:
     x, axis = _cast(x, dtype, out), axis_of(x, dim)
     if not (x.is_floating_point() or x.is_complex()):
-        return NotImplemented
+        return (torch.cumsum if combine == SUM else torch.cumprod)(x, dim, dtype=x.dtype)
+    if x.dtype is torch.float64:
+        return doubles.running(x, axis, combine == MULTIPLY)
     require_float32(x)
     result = x.new_empty(x.shape)
     if x.numel():
@@ -157,7 +155,20 @@ def _cumprod(x: Tensor, dim: int, dtype: DType = None, out: Tensor | None = None
 def _prod(x: Tensor, dim: int | None = None, keepdim: bool = False, dtype: DType = None) -> Any:
     lines, axis = (x.reshape(-1), 0) if dim is None or not x.dim() else (x, axis_of(x, dim))
     running = _scan(MULTIPLY, lines, axis, dtype)
-    if running is NotImplemented or not running.numel():
+    if not running.numel():
         return NotImplemented
     last = running.narrow(axis, lines.size(axis) - 1, 1).clone(memory_format=torch.contiguous_format)
     return last if keepdim and lines is x else last.squeeze(axis)
+
+
+@direct("histc")
+def _histogram(x: Tensor, bins: int = 100, least: float = 0, most: float = 0) -> Any:
+    if not x.numel() or bins < 1:
+        return NotImplemented
+    low, high = map(float, x.aminmax() if least == most else (least, most))
+    low, high = (low - 1, high + 1) if low == high else (low, high)
+    if not (low < high and math.isfinite(high - low)):
+        return NotImplemented
+    inside = x[(x >= low) & (x <= high)].double()
+    places = divide((inside - low) * bins, high - low).long().clamp_max(bins - 1)
+    return places.bincount(minlength=bins).to(x.dtype)

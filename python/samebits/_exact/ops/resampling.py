@@ -13,7 +13,7 @@ from torch import Tensor
 
 from ..layouts import format_of
 from ..primitives import axis_of, rounded
-from ..rules import direct
+from ..rules import composed, direct
 from ..sparse import Sparse
 
 Taps = list[tuple[int, float]]  # the inputs of one output, with their weights
@@ -25,6 +25,8 @@ Scale = Optional[float]
 @functools.lru_cache(maxsize=512)
 def _matrix(axis: Axis, transposed: bool, device: torch.device) -> Sparse:
     taps_of, size, count, *settings = axis
+    if min(size, count) < 1:
+        raise RuntimeError("Input and output sizes should be greater than 0")
     entries = [(output, *tap) for output in range(count) for tap in taps_of(output, size, count, *settings)]
     outputs, inputs = (torch.tensor([entry[i] for entry in entries], dtype=torch.int64, device="cpu") for i in (0, 1))
     weights = torch.tensor([entry[2] for entry in entries], dtype=torch.float32, device="cpu")
@@ -38,11 +40,19 @@ def resample(x: Tensor, axes: Sequence[Axis], transposed: bool = False) -> Tenso
     """Along the last axes of x."""
     result, memory_format = x.float() if x.dtype is torch.uint8 else x, format_of(x)
     for dim, axis in reversed(list(enumerate(axes, x.dim() - len(axes)))):
-        if dim < 0 or min(axis[1:3]) < 1 or result.size(dim) != axis[2 if transposed else 1]:
-            raise RuntimeError(f"Input and output sizes should be greater than 0, and fit {list(x.shape)}")
+        if dim < 0 or result.size(dim) != axis[2 if transposed else 1]:
+            raise RuntimeError(f"the sizes do not fit {list(x.shape)}")
         result = _matrix(axis, transposed, x.device).times(result, dim)
     result = result.round().clamp(0, 255).byte() if x.dtype is torch.uint8 else result
     return result.contiguous(memory_format=memory_format)
+
+
+def _pick(x: Tensor, axes: Sequence[Axis]) -> Tensor:
+    """For any dtype, where each output has one input."""
+    result = x
+    for dim, axis in enumerate(axes, 2):
+        result = result.index_select(dim, _matrix(axis, False, x.device).places)
+    return result.contiguous(memory_format=format_of(x))
 
 
 def _step(size: int, count: int, corners: bool, scale: Scale) -> float:
@@ -53,6 +63,8 @@ def _step(size: int, count: int, corners: bool, scale: Scale) -> float:
 
 def _nearest(centre: float, output: int, size: int, count: int, corners: bool, scale: Scale) -> Taps:
     """In float32, since its rounding decides which input PyTorch takes."""
+    if count in (size, 2 * size) and not centre:  # whatever the scale
+        return [(output * size // count, 1.0)]
     return [(min(math.floor(rounded((output + centre) * rounded(_step(size, count, False, scale)))), size - 1), 1.0)]
 
 
@@ -101,7 +113,9 @@ def _register_interpolation(name: str, taps_of: Callable[..., Taps]) -> None:
 
     @direct(name, integers=True)
     def forward(x: Tensor, counts: Sequence[int], *settings: Any) -> Tensor:
-        return resample(x, axes(x.shape[2:], counts, settings))
+        return (_pick if "nearest" in name and x.dtype is not torch.float32 else resample)(
+            x, axes(x.shape[2:], counts, settings)
+        )
 
     @direct(f"{name}_backward")
     def backward(gradient: Tensor, counts: Sequence[int], shape: Sequence[int], *settings: Any) -> Tensor:
@@ -166,3 +180,16 @@ def _fold(
     image = windows.movedim((-2, -4, -1, -3), (-4, -3, -2, -1)).flatten(-2).flatten(-3, -2)
     axes = [(_unfolded, size, count, *each) for size, count, each in zip(sizes, image.shape[-2:], settings)]
     return resample(image, axes, transposed=True).contiguous()
+
+
+@composed("grid_sampler_2d_backward")
+def _grid_sample_backward(gradient: Tensor, x: Tensor, grid: Tensor, *settings: Any) -> tuple[Tensor, Tensor]:
+    """PyTorch has a decomposition of the forward op alone, so this is autograd's way back through that."""
+    from torch._decomp.decompositions import grid_sampler_2d
+
+    with torch.inference_mode(False), torch.enable_grad():
+        inputs = [each.detach().requires_grad_() for each in (x, grid)]
+        of_x, of_grid = torch.autograd.grad(
+            grid_sampler_2d(*inputs, *settings[:3]), inputs, gradient, allow_unused=True
+        )
+    return of_x, torch.zeros_like(grid) if of_grid is None else of_grid
