@@ -17,6 +17,9 @@ enum { SPINS = 200, YIELDS = 2000 };
 enum { TASKS_PER_THREAD = 4 };
 
 typedef struct {
+    // Each thread starts with its own stretch of the tasks, so that from job to job it meets the part of a tensor that
+    // is in its cache. This is what is left of it: the first in the low half, and the end in the high one.
+    alignas(SB_ALIGNMENT) atomic_uint_least64_t stretch;
     sb_pool *pool;
     pthread_t handle;
     int index;
@@ -26,16 +29,15 @@ struct sb_pool {
     // The job. A thread reads it only while it holds a task, and the next job is not posted until all are finished.
     sb_task *task;
     void *context;
-    int64_t count;
     atomic_llong unclaimed, unfinished;
 
     alignas(SB_ALIGNMENT) atomic_int sleepers;
     atomic_bool stopping;
     pthread_mutex_t mutex;
     pthread_cond_t wake;
-    sb_team team; // zero unless it is borrowed
-    int threads;
-    worker workers[]; // the first stands for the caller
+    sb_team team;         // whose `run` is NULL if the threads are our own
+    int threads, started; // the caller counts in both
+    worker workers[];     // the first stands for the caller
 };
 
 static void wait_a_moment(int round) {
@@ -50,14 +52,22 @@ static void wait_a_moment(int round) {
 #endif
 }
 
+// The owner takes from the front, and others from the back. Returns -1 if none is left.
+static int64_t claim(worker *owner, bool is_own) {
+    uint_least64_t left = atomic_load(&owner->stretch);
+    while ((uint32_t)left < left >> 32)
+        if (atomic_compare_exchange_weak(&owner->stretch, &left, is_own ? left + 1 : left - (UINT64_C(1) << 32)))
+            return is_own ? (int64_t)(uint32_t)left : (int64_t)(left >> 32) - 1;
+    return -1;
+}
+
 static void run_unclaimed_tasks(sb_pool *pool, int thread) {
-    long long left = atomic_load(&pool->unclaimed);
-    while (left > 0) {
-        if (!atomic_compare_exchange_weak(&pool->unclaimed, &left, left - 1))
-            continue;
-        pool->task(pool->context, pool->count - left, thread);
-        atomic_fetch_sub(&pool->unfinished, 1);
-        left = atomic_load(&pool->unclaimed);
+    for (int other = 0; other < pool->threads && atomic_load(&pool->unclaimed) > 0; other++) {
+        for (int64_t task; (task = claim(&pool->workers[(thread + other) % pool->threads], other == 0)) >= 0;) {
+            atomic_fetch_sub(&pool->unclaimed, 1);
+            pool->task(pool->context, task, thread);
+            atomic_fetch_sub(&pool->unfinished, 1);
+        }
     }
 }
 
@@ -97,17 +107,28 @@ static void *work(void *argument) {
     return NULL;
 }
 
-sb_status sb_pool_create(int threads, sb_pool **pool) {
+sb_status sb_pool_borrow(sb_team team, sb_pool **pool) {
+    int threads = team.most_tasks;
     if (threads < 1 || threads > SB_MAX_THREADS)
         return SB_FAIL(SB_INVALID, "the thread count must be from 1 to %d, not %d", SB_MAX_THREADS, threads);
-    sb_pool *made = sb_allocate(1, sizeof *made + (size_t)threads * sizeof(worker));
+    sb_pool *made = *pool = sb_allocate(1, sizeof *made + (size_t)threads * sizeof(worker));
     if (!made)
         return SB_NO_MEMORY;
     pthread_mutex_init(&made->mutex, NULL);
     pthread_cond_init(&made->wake, NULL);
-    for (made->threads = 1; made->threads < threads; made->threads++) {
-        worker *next = &made->workers[made->threads];
-        *next = (worker){.pool = made, .index = made->threads};
+    made->team = team;
+    made->threads = threads;
+    made->started = 1;
+    return SB_OK;
+}
+
+sb_status sb_pool_create(int threads, sb_pool **pool) {
+    sb_pool *made;
+    SB_TRY(sb_pool_borrow((sb_team){.most_tasks = threads}, &made));
+    for (; made->started < threads; made->started++) {
+        worker *next = &made->workers[made->started];
+        next->pool = made;
+        next->index = made->started;
         int error = pthread_create(&next->handle, NULL, work, next);
         if (error) {
             sb_pool_destroy(made);
@@ -117,10 +138,6 @@ sb_status sb_pool_create(int threads, sb_pool **pool) {
     }
     *pool = made;
     return SB_OK;
-}
-
-void sb_pool_borrow(sb_pool *pool, sb_team team) {
-    pool->team = team;
 }
 
 static void work_in_team(void *pool, int64_t member, int thread) {
@@ -135,7 +152,7 @@ void sb_pool_destroy(sb_pool *pool) {
         return;
     atomic_store(&pool->stopping, true);
     wake_sleepers(pool);
-    for (int i = 1; i < pool->threads; i++)
+    for (int i = 1; i < pool->started; i++)
         pthread_join(pool->workers[i].handle, NULL);
     pthread_cond_destroy(&pool->wake);
     pthread_mutex_destroy(&pool->mutex);
@@ -143,7 +160,7 @@ void sb_pool_destroy(sb_pool *pool) {
 }
 
 int sb_pool_threads(const sb_pool *pool) {
-    return !pool ? 1 : pool->team.run ? pool->team.most_tasks : pool->threads;
+    return pool ? pool->threads : 1;
 }
 
 void sb_pool_run(sb_pool *pool, int64_t count, sb_task *task, void *context) {
@@ -154,9 +171,11 @@ void sb_pool_run(sb_pool *pool, int64_t count, sb_task *task, void *context) {
     } else {
         pool->task = task;
         pool->context = context;
-        pool->count = count;
         atomic_store(&pool->unfinished, count);
         atomic_store(&pool->unclaimed, count);
+        for (int i = 0; i < pool->threads; i++)
+            atomic_store(&pool->workers[i].stretch, (uint64_t)sb_part_start(count, pool->threads, i + 1) << 32 |
+                                                        (uint64_t)sb_part_start(count, pool->threads, i));
         if (pool->team.run)
             pool->team.run(pool->team.threads, pool->team.most_tasks, work_in_team, pool);
         wake_sleepers(pool);

@@ -21,14 +21,14 @@ typedef struct {
 
 // The caller is one of the `threads`.
 sb_status sb_pool_create(int threads, sb_pool **pool) SB_MUST_USE;
-// Has a pool of one thread work on the team, as if it had `most_tasks`.
-void sb_pool_borrow(sb_pool *pool, sb_team team);
+// One with `most_tasks` threads, which are the team's.
+sb_status sb_pool_borrow(sb_team team, sb_pool **pool) SB_MUST_USE;
 void sb_pool_destroy(sb_pool *pool);
 
 // A NULL pool is the calling thread alone.
 int sb_pool_threads(const sb_pool *pool);
-// Runs tasks 0 to count - 1 in the IEEE default floating-point state, and returns when all are done. One caller at a
-// time, and never from inside a task.
+// Runs tasks 0 to count - 1, fewer than 2^32, in the IEEE default floating-point state, and returns when all are done.
+// One caller at a time, and never from inside a task.
 void sb_pool_run(sb_pool *pool, int64_t count, sb_task *task, void *context);
 
 // How many tasks to make of `work` units, when fewer than `grain` are not worth handing to another thread.

@@ -44,7 +44,7 @@ def make_model(name: str) -> tuple[nn.Module, tuple[int, ...]]:
             extra_blocks=torchvision.ops.feature_pyramid_network.LastLevelP6P7(256, 256),
         )
         return detection.RetinaNet(pyramid, 3, min_size=scenes.ROWS), (2, 3, scenes.ROWS, scenes.COLUMNS)
-    return torchvision.models.get_model(name, num_classes=10), (32, 3, 224, 224)
+    return torchvision.models.get_model(name, num_classes=10), (16, 3, 224, 224)
 
 
 EXAMPLES = {"fashion-cnn": (fashion_cnn, 64), "fashion-mlp": (fashion_mlp, 128)}

@@ -8,6 +8,7 @@
 #include "base/fpu.h"
 #include "base/integers.h"
 #include "base/memory.h"
+#include "capture/fingerprint_parts.h"
 #include "capture/fingerprint_row.h"
 
 static alignas(SB_ALIGNMENT) sb_row_keys keys;
@@ -70,27 +71,14 @@ static const sb_row_kernels *kernels_for(sb_isa isa) {
 #endif
 }
 
-typedef struct {
-    uint64_t hash;
-    int64_t non_finite;
-    double sum[SB_SKETCH_SUMS], squares[SB_ROW_LANES];
-} segment;
-
-typedef struct {
-    const sb_array *array;
-    const sb_row_kernels *kernels;
-    bool sketched;
-    int64_t count, rows, segment_count, task_count;
-    segment *segments;
-} job;
-
-static void add_row(const job *self, sb_gatherer *gatherer, int64_t index, segment *total) {
+static void add_row(const sb_fingerprint_parts *self, sb_gatherer *gatherer, int64_t index,
+                    sb_fingerprint_segment *total) {
     alignas(SB_ALIGNMENT) char copy[SB_ROW_LENGTH * sizeof(double)];
     int64_t first = index * SB_ROW_LENGTH, length = sb_min(SB_ROW_LENGTH, self->count - first);
     sb_row row = {.elements = sb_gather_elements(gatherer, first, length, copy),
                   .length = (int)sb_round_up(length, SB_ROW_LANES),
                   .index = index,
-                  .encoding = self->array->encoding,
+                  .encoding = self->array.encoding,
                   .sketched = self->sketched};
     if (row.length > length) {
         int64_t bytes = sb_encoding_bytes(row.encoding);
@@ -100,7 +88,7 @@ static void add_row(const job *self, sb_gatherer *gatherer, int64_t index, segme
     }
 
     sb_row_sums sums;
-    self->kernels->sum(&row, &keys, &sums);
+    kernels_for(self->isa)->sum(&row, &keys, &sums);
     total->hash += sums.hash;
     total->non_finite += sums.non_finite;
     if (!self->sketched)
@@ -112,59 +100,76 @@ static void add_row(const job *self, sb_gatherer *gatherer, int64_t index, segme
         total->squares[i] += sums.squares[i];
 }
 
+static void add_rows(sb_fingerprint_parts *self, sb_gatherer *gatherer, int64_t segment, int64_t row, int64_t end) {
+    for (; row < end; row++)
+        add_row(self, gatherer, row, &self->segments[segment]);
+}
+
+static void start(sb_fingerprint_parts *self, bool sketched, sb_isa isa) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, make_keys);
+    self->isa = isa;
+    self->sketched = sketched && sb_is_floating(self->array.encoding);
+    self->count = sb_array_count(&self->array);
+    self->segment_count = sb_segment_count(sb_divide_up(self->count, SB_ROW_LENGTH));
+    memset(self->segments, 0, (size_t)self->segment_count * sizeof *self->segments);
+}
+
+void sb_start_fingerprint(sb_fingerprint_parts *parts, const sb_tensor *dense, bool sketched, sb_isa isa) {
+    sb_array_of_tensor(dense, &parts->array);
+    start(parts, sketched, isa);
+}
+
+void sb_add_fingerprint_rows(sb_fingerprint_parts *parts, int64_t segment, int64_t first_row, int64_t end_row) {
+    add_rows(parts, &(sb_gatherer){.array = &parts->array}, segment, first_row, end_row);
+}
+
+sb_fingerprint_sums sb_add_fingerprint_parts(const sb_fingerprint_parts *parts) {
+    sb_fpu_state found = sb_fpu_enter();
+    sb_fingerprint_sums total = {0};
+    for (const sb_fingerprint_segment *part = parts->segments; part < parts->segments + parts->segment_count; part++) {
+        total.values += part->hash;
+        total.non_finite += (uint64_t)part->non_finite;
+        for (int i = 0; parts->sketched && i < SB_SKETCH_SUMS; i++)
+            total.sum[i] += part->sum[i];
+        for (int i = 0; parts->sketched && i < SB_ROW_LANES; i++)
+            total.squares += part->squares[i];
+    }
+    sb_fpu_leave(found);
+    return total;
+}
+
+typedef struct {
+    sb_fingerprint_parts parts;
+    int64_t task_count;
+} job;
+
 // A task takes neighbouring segments, which may share what was gathered.
 static void sum_segments(void *context, int64_t task, int thread) {
     (void)thread;
-    const job *self = context;
+    job *self = context;
     sb_fpu_state found = sb_fpu_enter();
-    sb_gatherer gatherer = sb_gatherer_of(self->array, self->kernels->transpose);
-    int64_t last = sb_part_start(self->segment_count, self->task_count, task + 1) - 1;
-    for (int64_t part = sb_part_start(self->segment_count, self->task_count, task); part <= last; part++) {
-        segment total = {0};
-        int64_t end = sb_part_start(self->rows, self->segment_count, part + 1);
-        for (int64_t row = sb_part_start(self->rows, self->segment_count, part); row < end; row++)
-            add_row(self, &gatherer, row, &total);
-        self->segments[part] = total;
-    }
+    sb_gatherer gatherer = sb_gatherer_of(&self->parts.array, kernels_for(self->parts.isa)->transpose);
+    int64_t rows = sb_divide_up(self->parts.count, SB_ROW_LENGTH), segments = self->parts.segment_count;
+    int64_t end = sb_part_start(segments, self->task_count, task + 1);
+    for (int64_t part = sb_part_start(segments, self->task_count, task); part < end; part++)
+        add_rows(&self->parts, &gatherer, part, sb_part_start(rows, segments, part),
+                 sb_part_start(rows, segments, part + 1));
     sb_gatherer_release(&gatherer);
     sb_fpu_leave(found);
 }
 
-static sb_fingerprint_sums add_segments(const job *self) {
-    sb_fingerprint_sums total = {0};
-    for (const segment *part = self->segments; part < self->segments + self->segment_count; part++) {
-        total.values += part->hash;
-        total.non_finite += (uint64_t)part->non_finite;
-        for (int i = 0; self->sketched && i < SB_SKETCH_SUMS; i++)
-            total.sum[i] += part->sum[i];
-        for (int i = 0; self->sketched && i < SB_ROW_LANES; i++)
-            total.squares += part->squares[i];
-    }
-    return total;
-}
-
 sb_fingerprint_sums sb_array_sums(const sb_array *array, bool sketched, sb_isa isa, const sb_team *team) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, make_keys);
-
-    segment segments[SB_MOST_SEGMENTS];
-    job self = {.array = array, .kernels = kernels_for(isa), .count = sb_array_count(array), .segments = segments};
-    if (self.count == 0)
-        return (sb_fingerprint_sums){0};
-    self.sketched = sketched && sb_is_floating(array->encoding);
-    self.rows = sb_divide_up(self.count, SB_ROW_LENGTH);
-    self.segment_count = sb_segment_count(self.rows);
-    self.task_count = team ? sb_min(team->most_tasks, self.segment_count) : 1;
-
+    job self;
+    self.parts.array = *array;
+    start(&self.parts, sketched, isa);
+    self.task_count = sb_min(team ? team->most_tasks : 1, self.parts.segment_count);
     // Not yet in our floating-point state, which a thread that the team starts would keep.
     if (team && self.task_count > 1)
         team->run(team->threads, self.task_count, sum_segments, &self);
-    else
+    else if (self.task_count > 0)
         sum_segments(&self, 0, 0);
-    sb_fpu_state found = sb_fpu_enter();
-    sb_fingerprint_sums sums = add_segments(&self);
-    sb_fpu_leave(found);
-    return sums;
+    return sb_add_fingerprint_parts(&self.parts);
 }
 
 uint64_t sb_header_hash(uint64_t dtype, int rank, const int64_t *size) {

@@ -17,6 +17,8 @@ sb_status sb_post_fingerprint(sb_mailbox *mailbox, const sb_tensor *tensor, bool
     const sb_backend *backend = mailbox->backend;
     sb_letter *slot;
     SB_TRY(take_slot(mailbox, &slot, ticket));
+    if (backend->deferral)
+        return backend->deferral->fingerprint(backend, tensor, sketched, &slot->sums);
     return backend->fingerprint(backend, tensor, sketched, &slot->sums, (sb_call){workspace, backend->stream});
 }
 

@@ -46,7 +46,7 @@ static void bind_op(const sb_runner *runner, const sb_program *program, sb_progr
         op->outputs[i].value.tensor = sb_runner_tensor(runner, program, op->outputs[i].value);
 }
 
-sb_status sb_runner_run(sb_runner *runner, sb_program *program) {
+static sb_status submit_ops(sb_runner *runner, sb_program *program) {
     void *workspace = runner->memory + program->temporary_bytes;
     for (int64_t index = 0; index < program->op_count; index++) {
         sb_program_op *op = &program->ops[index];
@@ -54,10 +54,17 @@ sb_status sb_runner_run(sb_runner *runner, sb_program *program) {
         if (runner->preview)
             SB_TRY(runner->preview(runner->observer_context, op));
         for (int64_t i = 0; i < op->instruction_count; i++)
-            SB_TRY(sb_kernel_run(runner->backend, &op->instructions[i].kernel, &op->instructions[i].launch, workspace));
+            SB_TRY(
+                sb_kernel_submit(runner->backend, &op->instructions[i].kernel, &op->instructions[i].launch, workspace));
         if (runner->observe && op->output_count > 0)
             SB_TRY(runner->observe(runner->observer_context, program, op, workspace));
     }
     program->has_run = true;
     return SB_OK;
+}
+
+sb_status sb_runner_run(sb_runner *runner, sb_program *program) {
+    sb_status status = submit_ops(runner, program);
+    sb_backend_settle(runner->backend);
+    return status;
 }

@@ -5,7 +5,8 @@
 
 // Called before each op, whose values and launches then have their addresses. A failure stops the program.
 typedef sb_status sb_previewer(void *context, const sb_program_op *op);
-// Called after each op that has outputs, while they can be read. The workspace is enough to fingerprint any of them.
+// Called after each op that has outputs, while they can be read through engine/kernels/transfer.h. The workspace is
+// enough to fingerprint any of them.
 typedef sb_status sb_observer(void *context, const sb_program *program, const sb_program_op *op, void *workspace);
 
 typedef struct {

@@ -42,6 +42,15 @@ typedef struct {
     sb_status (*free_bytes)(const sb_backend *backend, int64_t *bytes);
 } sb_device_memory;
 
+// For a backend on the host that gains by holding work back, as a GPU's queue does. Until `settle`, results may be
+// missing and operands must stay as they are. The calls of engine/kernels/transfer.h settle.
+typedef struct {
+    sb_status (*run)(const sb_backend *backend, const sb_kernel *kernel, const sb_launch *launch, void *workspace);
+    sb_status (*fingerprint)(const sb_backend *backend, const sb_tensor *tensor, bool sketched,
+                             sb_fingerprint_sums *sums);
+    void (*settle)(const sb_backend *backend);
+} sb_deferral;
+
 struct sb_backend {
     // The launch has passed sb_launch_check. Only its addresses, constants and draws may change before it is run.
     // `wish` may be NULL; one that cannot be met is no failure.
@@ -57,6 +66,8 @@ struct sb_backend {
     const sb_device_memory *memory;
     void *stream;              // its own queue, which its copies are on
     const sb_choice *variants; // wishes that select each of its ways to contract; they end with a zeroed one
+
+    const sb_deferral *deferral; // may be NULL
 };
 
 // Plain loops on one thread: the executable statement of the numerics, which every exact kernel equals bit for bit.
@@ -76,4 +87,15 @@ void sb_backend_destroy(sb_backend *backend);
 static inline sb_status sb_kernel_run(const sb_backend *backend, const sb_kernel *kernel, const sb_launch *launch,
                                       void *workspace) {
     return kernel->run(backend, launch, (sb_call){workspace, backend->stream, kernel->prepared});
+}
+
+// The same, but it may be held back.
+static inline sb_status sb_kernel_submit(const sb_backend *backend, const sb_kernel *kernel, const sb_launch *launch,
+                                         void *workspace) {
+    return (backend->deferral ? backend->deferral->run : sb_kernel_run)(backend, kernel, launch, workspace);
+}
+
+static inline void sb_backend_settle(const sb_backend *backend) {
+    if (backend->deferral)
+        backend->deferral->settle(backend);
 }

@@ -71,6 +71,10 @@ static sb_contraction problem_of(int64_t groups, sb_matrix a, sb_matrix b, sb_ma
     return (sb_contraction){groups, length(&c.rows), length(&c.columns), length(&a.columns), a, b, c, NULL, 0, 0};
 }
 
+sb_contraction sb_transposed_problem(const sb_contraction *problem) {
+    return problem_of(problem->groups, transposed(problem->b), transposed(problem->a), transposed(problem->c));
+}
+
 static sb_matrix plain_matrix(const sb_tensor *tensor) {
     int last = tensor->shape.rank - 1;
     return (sb_matrix){tensor->data, 0, last == 2 ? tensor->stride[0] : 0,

@@ -41,6 +41,9 @@ static inline float sb_contraction_addend(const sb_contraction *problem, int64_t
                          : 0.0F;
 }
 
+// C' = B' A', which has the same bits. It has no bias.
+sb_contraction sb_transposed_problem(const sb_contraction *problem);
+
 // The image that a convolution reads through windows, and how far beyond its rows and columns they reach.
 typedef struct {
     const sb_tensor *source;

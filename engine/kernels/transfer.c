@@ -30,6 +30,7 @@ void sb_device_free(const sb_backend *backend, void *memory) {
 sb_status sb_device_copy(const sb_backend *backend, void *to, const void *from, int64_t bytes, sb_direction direction) {
     if (backend->memory)
         return backend->memory->copy(backend, to, from, bytes, direction);
+    sb_backend_settle(backend);
     memcpy(to, from, (size_t)bytes);
     return SB_OK;
 }
@@ -37,6 +38,7 @@ sb_status sb_device_copy(const sb_backend *backend, void *to, const void *from, 
 sb_status sb_device_clear(const sb_backend *backend, void *memory, int64_t bytes) {
     if (backend->memory)
         return backend->memory->clear(backend, memory, bytes);
+    sb_backend_settle(backend);
     memset(memory, 0, (size_t)bytes);
     return SB_OK;
 }
@@ -55,6 +57,7 @@ sb_status sb_copy_tensor(const sb_backend *backend, sb_arena *arena, sb_tensor *
 }
 
 sb_status sb_fetch_tensor(const sb_backend *backend, sb_arena *arena, sb_tensor *tensor) {
+    sb_backend_settle(backend);
     return backend->memory ? sb_copy_tensor(backend, arena, tensor) : SB_OK;
 }
 

@@ -1,7 +1,7 @@
 #include <unistd.h>
 
 #include "capture/record.h"
-#include "engine/kernels/cpu/cpu.h"
+#include "engine/kernels/cpu/chain.h"
 #include "engine/kernels/reference/reference.h"
 
 #define INNER(variant, name)                                                                                           \
@@ -69,6 +69,7 @@ static void describe(const sb_backend *backend, sb_arena *arena, sb_entries *env
 
 static void destroy(sb_backend *backend) {
     sb_pool_destroy(sb_cpu_of(backend)->pool);
+    sb_free(sb_cpu_of(backend)->chain);
     sb_free(backend);
 }
 
@@ -85,11 +86,15 @@ sb_status sb_cpu_start(sb_cpu *cpu, sb_isa isa, int threads) {
     if (!sb_isa_available(isa))
         return SB_FAIL(SB_UNSUPPORTED, "this CPU cannot run %s; the best that it can is %s", sb_isa_names[isa],
                        sb_isa_names[sb_isa_best()]);
-    *cpu = (sb_cpu){.backend = {choose, fingerprint, describe, destroy},
+    *cpu = (sb_cpu){.backend = {choose, fingerprint, describe, destroy, .deferral = &sb_cpu_deferral},
                     .isa = isa,
                     .inner = inner_of(isa),
                     .cache_bytes = second_level_cache_bytes()};
-    return sb_pool_create(threads, &cpu->pool);
+    cpu->chain = sb_chain_create();
+    sb_status status = cpu->chain ? sb_pool_create(threads, &cpu->pool) : SB_NO_MEMORY;
+    if (status != SB_OK)
+        sb_free(cpu->chain);
+    return status;
 }
 
 sb_status sb_cpu_backend(sb_isa isa, int threads, sb_backend **backend) {
@@ -104,6 +109,11 @@ sb_status sb_cpu_backend(sb_isa isa, int threads, sb_backend **backend) {
 
 sb_status sb_cpu_backend_on(sb_isa isa, sb_team team, sb_backend **backend) {
     SB_TRY(sb_cpu_backend(isa, 1, backend));
-    sb_pool_borrow(sb_cpu_of(*backend)->pool, team);
-    return SB_OK;
+    sb_cpu *cpu = (sb_cpu *)*backend;
+    sb_pool_destroy(cpu->pool);
+    cpu->pool = NULL;
+    sb_status status = sb_pool_borrow(team, &cpu->pool);
+    if (status != SB_OK)
+        destroy(*backend);
+    return status;
 }

@@ -4,11 +4,14 @@
 #include "engine/kernels/backend.h"
 #include "engine/kernels/cpu/inner/inner.h"
 
+typedef struct sb_chain sb_chain;
+
 typedef struct {
     sb_backend backend; // first, so that a pointer to one is a pointer to the other
     sb_isa isa;
     const sb_inner *inner;
     sb_pool *pool;
+    sb_chain *chain;
     int64_t cache_bytes; // of a core's second level
 } sb_cpu;
 

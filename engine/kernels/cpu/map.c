@@ -1,52 +1,53 @@
 // Map and random draws: each element stands alone, so they are taken in whatever order suits the memory.
-#include <string.h>
+#include "engine/kernels/cpu/map.h"
 
 #include "base/integers.h"
-#include "engine/kernels/cpu/tiles.h"
 
-typedef struct {
-    const sb_cpu *cpu;
-    const sb_launch *launch;
+void sb_start_mapping(sb_mapping *mapping, const sb_cpu *cpu, const sb_launch *launch) {
     sb_tensor operands[SB_MAX_OPERANDS];
-    sb_loops loops; // the last two are a tile's rows and columns
-    int64_t tile_rows, tile_columns, tiles_down, tiles_across, tiles, tasks;
-} mapping;
+    *mapping = (sb_mapping){cpu, launch, .loops = sb_map_loops(launch, operands, 2)};
+    for (int i = 0; i < mapping->loops.operands; i++)
+        mapping->data[i] = operands[i].data;
+}
 
-static void map_tiles(void *context, int64_t task, int thread) {
-    (void)thread;
-    const mapping *self = context;
-    const sb_loops *loops = &self->loops;
+void sb_map_range(const sb_mapping *mapping, int64_t first, int64_t end) {
+    const sb_loops *loops = &mapping->loops;
     int rows = loops->rank - 2, columns = loops->rank - 1;
-    int64_t end = sb_part_start(self->tiles, self->tasks, task + 1);
-    for (int64_t index = sb_part_start(self->tiles, self->tasks, task); index < end; index++) {
-        int64_t column = index % self->tiles_across * self->tile_columns;
-        int64_t row = index / self->tiles_across % self->tiles_down * self->tile_rows;
-        sb_tile tile = {.rows = sb_min(self->tile_rows, loops->size[rows] - row),
-                        .columns = sb_min(self->tile_columns, loops->size[columns] - column),
-                        .constant = self->launch->constant};
+    int64_t height = loops->size[rows], width = loops->size[columns];
+    while (first < end) { // whole rows, or part of one
+        int64_t line = first / width, column = first % width;
+        sb_tile tile = {.columns = sb_min(sb_min(width - column, end - first), SB_TILE_FLOATS),
+                        .constant = mapping->launch->constant};
+        tile.rows = tile.columns < width ? 1 : sb_min((end - first) / width, height - line % height);
         for (int i = 0; i < loops->operands; i++) {
             tile.row_stride[i] = loops->stride[rows][i];
-            tile.data[i] =
-                (float *)self->operands[i].data + row * tile.row_stride[i] + column * loops->stride[columns][i];
+            tile.data[i] = mapping->data[i] + column * loops->stride[columns][i];
         }
-        sb_loops_seek(loops, rows, index / self->tiles_across / self->tiles_down, tile.data);
-        sb_apply_strided(self->cpu, self->launch, &tile, loops->stride[columns]);
+        sb_loops_seek(loops, columns, line, tile.data);
+        sb_apply_strided(mapping->cpu, mapping->launch, &tile, loops->stride[columns]);
+        first += tile.rows * tile.columns;
     }
 }
 
-void sb_cpu_apply(const sb_cpu *cpu, const sb_launch *launch) {
-    mapping self = {.cpu = cpu, .launch = launch};
-    self.loops = sb_map_loops(launch, self.operands, 2);
+typedef struct {
+    sb_mapping mapping;
+    int64_t count, tasks;
+} sharing;
 
-    int64_t count = sb_shape_count(&launch->out[0].shape);
-    int64_t rows = self.loops.size[self.loops.rank - 2], columns = self.loops.size[self.loops.rank - 1];
-    self.tile_columns = sb_min(columns, SB_TILE_FLOATS);
-    self.tile_rows = SB_TILE_FLOATS / self.tile_columns;
-    self.tiles_down = sb_divide_up(rows, self.tile_rows);
-    self.tiles_across = sb_divide_up(columns, self.tile_columns);
-    self.tiles = count / (rows * columns) * self.tiles_down * self.tiles_across;
-    self.tasks = sb_pool_task_count(self.cpu->pool, count, SB_ELEMENT_GRAIN);
-    sb_pool_run(self.cpu->pool, self.tasks, map_tiles, &self);
+// Threads part at whole cache lines.
+static void map_part(void *context, int64_t task, int thread) {
+    (void)thread;
+    const sharing *self = context;
+    int64_t unit = SB_ALIGNMENT / SB_ELEMENT_BYTES, units = sb_divide_up(self->count, unit);
+    sb_map_range(&self->mapping, sb_part_start(units, self->tasks, task) * unit,
+                 sb_min(sb_part_start(units, self->tasks, task + 1) * unit, self->count));
+}
+
+void sb_cpu_apply(const sb_cpu *cpu, const sb_launch *launch) {
+    sharing self = {.count = sb_shape_count(&launch->out[0].shape)};
+    sb_start_mapping(&self.mapping, cpu, launch);
+    self.tasks = sb_pool_task_count(cpu->pool, self.count, SB_ELEMENT_GRAIN);
+    sb_pool_run(cpu->pool, self.tasks, map_part, &self);
 }
 
 static sb_status run_map(const sb_backend *backend, const sb_launch *launch, sb_call call) {

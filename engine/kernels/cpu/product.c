@@ -17,6 +17,7 @@ enum {
     BAND_ROWS = 16 * SB_TILE_ROWS, // rows whose offsets are worked out, or that are packed, together
     PARTIAL_FLOATS = 1 << 20,      // for the sums of blocks that are computed side by side
     TASK_GRAIN = 1 << 18,          // multiply-adds
+    MOST_TILES_IN_PLACE = 2,       // across which a strip of A is read as it lies, if its terms lie apart
     TERMS_AHEAD = 16,              // how far packing prefetches
 };
 
@@ -59,6 +60,16 @@ static bool make_lanewise(sb_contraction *problem) {
     problem->columns = problem->groups;
     problem->groups = 1;
     return true;
+}
+
+// A filter's gradient has the output channels as rows, and packing B copies each pixel once for each tap. With few
+// channels it is turned round, so that the windows are A, and read in place. A long sum has partial results anyway.
+static void turn_if_flat(sb_contraction *problem, const sb_inner_product *inner) {
+    if (problem->bias || problem->depth <= SB_LONGEST_CHAIN || !is_contiguous(&problem->a.rows) ||
+        problem->rows < inner->lanes || problem->rows > MOST_TILES_IN_PLACE * inner->tile_columns ||
+        problem->b.columns.rank == 1)
+        return;
+    *problem = sb_transposed_problem(problem);
 }
 
 // The size of equal steps of at most `most`, itself a multiple of `unit`, that cover `total`.
@@ -107,8 +118,10 @@ static plan make_plan(const sb_cpu *cpu, const sb_contraction *original) {
     const sb_contraction *problem = &self.problem;
     int64_t tile_columns = cpu->inner->product->tile_columns, depth = sb_max(problem->depth, 1);
     self.lanewise = make_lanewise(&self.problem);
+    if (!self.lanewise)
+        turn_if_flat(&self.problem, cpu->inner->product);
     self.packs_a = !self.lanewise && problem->a.columns.stride[problem->a.columns.rank - 1] != 1 &&
-                   problem->columns > 2 * tile_columns;
+                   problem->columns > MOST_TILES_IN_PLACE * tile_columns;
 
     self.block_length = sb_block_length(depth);
     self.blocks = sb_divide_up(depth, self.block_length);

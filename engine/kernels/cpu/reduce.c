@@ -1,5 +1,5 @@
-// Reductions. The terms of a chunk are laid out as [term][element], for a few neighbouring elements of the result; the
-// contract's lanes are then whole rows, and vectors run across elements, or across lanes when there is one element.
+// Reductions. A chunk's terms are added straight into the contract's lanes, for some neighbouring elements of the
+// result at a time. Vectors run across those elements, or across the lanes when the terms lie side by side.
 #include <stdalign.h>
 #include <string.h>
 
@@ -7,7 +7,9 @@
 #include "engine/kernels/contract.h"
 #include "engine/kernels/cpu/tiles.h"
 
-enum { MOST_WIDTH = SB_TILE_FLOATS / SB_REDUCE_LANES };
+enum { MOST_WIDTH = 256, LINE_FLOATS = SB_ALIGNMENT / SB_ELEMENT_BYTES };
+
+typedef float lanes[SB_MAX_OUTPUTS][SB_REDUCE_LANES * MOST_WIDTH]; // as [output][lane][element]
 
 // One level of the tree: every chunk of terms to one value in `results`, as [output][chunk][element].
 typedef struct {
@@ -19,31 +21,35 @@ typedef struct {
     float *results;
 } level;
 
-// Writes the formula's outputs for `count` terms from `first`, of `width` elements from those at `origin`.
-static void evaluate(const level *self, float *const *origin, int64_t first, int64_t count, int64_t width,
-                     float values[][SB_TILE_FLOATS]) {
+// Takes in terms from `first`, of `width` elements from those at `origin`. Returns how many, which is at most `count`.
+static int64_t take_terms(const level *self, float *const *origin, int64_t first, int64_t count, int64_t width,
+                          lanes sums) {
     const sb_launch *launch = self->launch;
     const int64_t *term_stride = self->terms.stride[self->terms.rank - 1];
     const int64_t *element_stride = self->elements.stride[self->elements.rank - 1];
-    int64_t run_length = self->terms.size[self->terms.rank - 1];
-    for (int64_t done = 0, run; done < count; done += run) {
-        run = sb_min(count - done, run_length - (first + done) % run_length);
-        sb_tile tile = {
-            .rows = width == 1 ? 1 : run, .columns = width == 1 ? run : width, .constant = launch->constant};
-        int64_t column_stride[SB_MAX_OPERANDS];
-        for (int i = 0; i < launch->input_count; i++) {
-            tile.data[i] = origin[i];
-            tile.row_stride[i] = term_stride[i];
-            column_stride[i] = width == 1 ? term_stride[i] : element_stride[i];
-        }
-        sb_loops_seek(&self->terms, self->terms.rank, first + done, tile.data);
-        for (int output = 0, i = launch->input_count; output < launch->output_count; output++, i++) {
-            tile.data[i] = values[output] + done * width;
-            tile.row_stride[i] = width;
-            column_stride[i] = 1;
-        }
-        sb_apply_strided(self->cpu, launch, &tile, column_stride);
+    int64_t run_length = self->terms.size[self->terms.rank - 1], lane = first % SB_REDUCE_LANES;
+    count = sb_min(count, run_length - first % run_length);
+    sb_tile tile = {
+        .rows = count, .columns = width, .constant = launch->constant, .combine = launch->combine, .first_lane = lane};
+    bool across_lanes = width == 1;
+    if (across_lanes) { // whole rounds of the lanes, or what is left of one
+        tile.columns = sb_min(count, SB_REDUCE_LANES - lane);
+        tile.rows = tile.columns == SB_REDUCE_LANES ? count / SB_REDUCE_LANES : 1;
     }
+    int64_t column_stride[SB_MAX_OPERANDS];
+    for (int i = 0; i < launch->input_count; i++) {
+        tile.data[i] = origin[i];
+        tile.row_stride[i] = term_stride[i] * (across_lanes ? SB_REDUCE_LANES : 1);
+        column_stride[i] = across_lanes ? term_stride[i] : element_stride[i];
+    }
+    sb_loops_seek(&self->terms, self->terms.rank, first, tile.data);
+    for (int output = 0, i = launch->input_count; output < launch->output_count; output++, i++) {
+        tile.data[i] = sums[output] + (across_lanes ? lane : 0);
+        tile.row_stride[i] = across_lanes ? 0 : width;
+        column_stride[i] = 1;
+    }
+    sb_apply_strided(self->cpu, launch, &tile, column_stride);
+    return across_lanes ? tile.rows * tile.columns : count;
 }
 
 static void reduce_piece(const level *self, int64_t piece) {
@@ -59,27 +65,19 @@ static void reduce_piece(const level *self, int64_t piece) {
         origin[i] = launch->in[i].data;
     sb_loops_seek(&self->elements, self->elements.rank, element, origin);
 
-    alignas(SB_ALIGNMENT) float lanes[SB_MAX_OUTPUTS][SB_TILE_FLOATS], values[SB_MAX_OUTPUTS][SB_TILE_FLOATS];
+    alignas(SB_ALIGNMENT) lanes sums;
     float identity = launch->combine == SB_SUM ? 0.0F : -__builtin_inff();
     for (int output = 0; output < launch->output_count; output++)
         for (int64_t i = 0; i < row; i++)
-            lanes[output][i] = identity;
+            sums[output][i] = identity;
 
-    int64_t end = sb_min((chunk + 1) * SB_REDUCE_CHUNK, self->term_count),
-            step = SB_TILE_FLOATS / row * SB_REDUCE_LANES;
-    for (int64_t first = chunk * SB_REDUCE_CHUNK; first < end; first += step) {
-        int64_t count = sb_min(step, end - first), rounds = count / SB_REDUCE_LANES;
-        evaluate(self, origin, first, count, width, values);
-        for (int output = 0; output < launch->output_count; output++) {
-            inner->combine(launch->combine, lanes[output], values[output], row, rounds, row);
-            inner->combine(launch->combine, lanes[output], values[output] + rounds * row, count * width - rounds * row,
-                           1, 0);
-        }
-    }
+    int64_t end = sb_min((chunk + 1) * SB_REDUCE_CHUNK, self->term_count);
+    for (int64_t first = chunk * SB_REDUCE_CHUNK; first < end;)
+        first += take_terms(self, origin, first, end - first, width, sums);
     for (int output = 0; output < launch->output_count; output++) {
         for (int64_t half = row / 2; half >= width; half /= 2)
-            inner->combine(launch->combine, lanes[output], lanes[output] + half, half, 1, 0);
-        memcpy(self->results + (output * self->chunks + chunk) * self->element_count + element, lanes[output],
+            inner->combine(launch->combine, sums[output], sums[output] + half, half, 1, 0);
+        memcpy(self->results + (output * self->chunks + chunk) * self->element_count + element, sums[output],
                (size_t)width * sizeof(float));
     }
 }
@@ -106,10 +104,14 @@ static level level_of(const sb_cpu *cpu, const sb_launch *launch) {
     int last_term = self.terms.rank - 1;
     int64_t run_length = self.elements.size[self.elements.rank - 1];
     bool along_terms = self.terms.stride[last_term][0] == 1 && self.terms.size[last_term] >= SB_REDUCE_LANES;
-    self.width = along_terms ? 1 : sb_min(run_length, MOST_WIDTH);
-    self.across = sb_divide_up(run_length, self.width);
-    self.pieces = self.chunks * (self.element_count / run_length) * self.across;
+    int64_t runs = self.chunks * (self.element_count / run_length);
     self.tasks = sb_pool_task_count(cpu->pool, self.term_count * self.element_count, SB_ELEMENT_GRAIN);
+    // Whole rows are read fastest, but each thread needs a piece.
+    int64_t cuts = sb_max(sb_divide_up(run_length, MOST_WIDTH),
+                          sb_divide_up(sb_min(self.tasks, sb_pool_threads(cpu->pool)), runs));
+    self.width = along_terms ? 1 : sb_min(run_length, sb_round_up(sb_divide_up(run_length, cuts), LINE_FLOATS));
+    self.across = sb_divide_up(run_length, self.width);
+    self.pieces = runs * self.across;
     return self;
 }
 

@@ -6,6 +6,6 @@
 
 enum { SB_TILE_FLOATS = 2048 };
 
-// Applies the launch's formula to a tile. An operand whose columns are not contiguous goes through a buffer, so the
-// tile holds at most SB_TILE_FLOATS.
+// Applies the formula of a map or a reduction to a tile of at most SB_TILE_FLOATS columns. An operand whose columns are
+// neither contiguous nor all one goes through a buffer, which a reduction's outputs must not need.
 void sb_apply_strided(const sb_cpu *cpu, const sb_launch *launch, const sb_tile *tile, const int64_t *column_stride);

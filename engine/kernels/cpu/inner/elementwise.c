@@ -1,5 +1,6 @@
 // A loop for each formula, the step of a reduction, random draws, and transposition.
 #include "base/integers.h"
+#include "engine/kernels/contract.h"
 #include "engine/kernels/cpu/inner/inner.h"
 #include "engine/math/functions.h"
 
@@ -7,52 +8,84 @@ enum { LINE_FLOATS = 16, FLOATS_AHEAD = 1024 };
 
 typedef void formula(const sb_floats *in, const sb_floats *constant, sb_floats *out);
 
-SB_TEMPLATE void apply_vector(formula *compute, int inputs, int outputs, float *const *rows, int64_t column,
-                              int64_t count, const sb_floats *constant) {
+// What the compiler knows of a kernel.
+typedef struct {
+    formula *compute;
+    int inputs, outputs;
+    bool accumulates;
+} recipe;
+
+SB_TEMPLATE void apply_vector(recipe how, const sb_tile *tile, float *const *rows, int64_t column, int64_t count,
+                              const sb_floats *constant) {
     sb_floats in[SB_MAX_INPUTS] = {0}, out[SB_MAX_OUTPUTS];
     SB_UNROLL
-    for (int i = 0; i < inputs; i++)
-        in[i] = sb_load_first(rows[i] + column, count);
-    compute(in, constant, out);
+    for (int i = 0; i < how.inputs; i++)
+        in[i] = tile->repeated >> i & 1 ? sb_splat(*rows[i]) : sb_load_first(rows[i] + column, count);
+    how.compute(in, constant, out);
     SB_UNROLL
-    for (int i = 0; i < outputs; i++)
-        sb_store_first(rows[inputs + i] + column, out[i], count);
+    for (int i = 0; i < how.outputs; i++) {
+        float *to = rows[how.inputs + i] + column;
+        if (how.accumulates)
+            out[i] = tile->combine == SB_SUM ? sb_load_first(to, count) + out[i]
+                                             : sb_larger(sb_load_first(to, count), out[i]);
+        sb_store_first(to, out[i], count);
+    }
 }
 
-SB_TEMPLATE void apply_tile(formula *compute, int inputs, int outputs, const sb_tile *tile) {
+SB_TEMPLATE void apply_rows(recipe how, const sb_tile *tile) {
     sb_floats constant[SB_MAX_CONSTANTS];
     SB_UNROLL
     for (int i = 0; i < SB_MAX_CONSTANTS; i++)
         constant[i] = sb_splat(tile->constant[i]);
-    const sb_tile local = *tile; // which the stores cannot be thought to change
-    int64_t whole = local.columns / SB_LANES * SB_LANES;
+    int64_t whole = tile->columns / SB_LANES * SB_LANES;
     // The hardware stops fetching ahead at each page, and does not follow short rows that lie apart.
-    int64_t ahead[SB_MAX_INPUTS + SB_MAX_OUTPUTS], rows_ahead = sb_divide_up(FLOATS_AHEAD, local.columns);
+    int streams = how.inputs + (how.accumulates ? 0 : how.outputs);
+    int64_t ahead[SB_MAX_OPERANDS], rows_ahead = sb_divide_up(FLOATS_AHEAD, tile->columns);
     SB_UNROLL
-    for (int i = 0; i < inputs + outputs; i++)
-        ahead[i] = local.rows == 1 ? FLOATS_AHEAD : rows_ahead * local.row_stride[i];
-    for (int64_t row = 0; row < local.rows; row++) {
-        float *rows[SB_MAX_INPUTS + SB_MAX_OUTPUTS];
+    for (int i = 0; i < streams; i++)
+        ahead[i] = tile->rows == 1 ? FLOATS_AHEAD : rows_ahead * tile->row_stride[i];
+    for (int64_t row = 0; row < tile->rows; row++) {
+        float *rows[SB_MAX_OPERANDS];
         SB_UNROLL
-        for (int i = 0; i < inputs + outputs; i++)
-            rows[i] = local.data[i] + row * local.row_stride[i];
+        for (int i = 0; i < how.inputs + how.outputs; i++)
+            rows[i] = tile->data[i] +
+                      (i < streams ? row : (tile->first_lane + row) & (SB_REDUCE_LANES - 1)) * tile->row_stride[i];
         for (int64_t column = 0; column < whole; column += SB_LANES) {
             SB_UNROLL
-            for (int i = 0; i < inputs + outputs; i++)
-                if (SB_LANES > 1 && column % LINE_FLOATS == 0)
+            for (int i = 0; i < streams; i++)
+                if (SB_LANES > 1 && column % LINE_FLOATS == 0 && !(tile->repeated >> i & 1))
                     __builtin_prefetch(rows[i] + column + ahead[i], 0, 2);
-            apply_vector(compute, inputs, outputs, rows, column, SB_LANES, constant);
+            apply_vector(how, tile, rows, column, SB_LANES, constant);
         }
-        if (whole < local.columns)
-            apply_vector(compute, inputs, outputs, rows, whole, local.columns - whole, constant);
+        if (whole < tile->columns)
+            apply_vector(how, tile, rows, whole, tile->columns - whole, constant);
+    }
+}
+
+// The usual case gets a loop of its own, with no tests in it.
+SB_TEMPLATE void apply_tile(recipe how, const sb_tile *tile) {
+    sb_tile local = *tile; // which the stores cannot be thought to change
+    if (SB_LANES > 1 && local.repeated == 0 && local.combine == SB_SUM) {
+        local.repeated = 0;
+        local.combine = SB_SUM;
+        apply_rows(how, &local);
+    } else {
+        apply_rows(how, &local);
     }
 }
 
 #define X(name, inputs, outputs)                                                                                       \
     static void apply_##name(const sb_tile *tile) {                                                                    \
-        apply_tile(sb_formula_##name, inputs, outputs, tile);                                                          \
+        apply_tile((recipe){sb_formula_##name, inputs, outputs, false}, tile);                                         \
     }
 SB_FORMULAS(X)
+#undef X
+
+#define X(name, inputs, outputs)                                                                                       \
+    static void accumulate_##name(const sb_tile *tile) {                                                               \
+        apply_tile((recipe){sb_formula_##name, inputs, outputs, true}, tile);                                          \
+    }
+SB_LAYER_FORMULAS(X)
 #undef X
 
 SB_TEMPLATE void combine_vector(bool sums, float *into, const float *terms, int64_t count, int64_t rounds,
@@ -79,8 +112,6 @@ static void combine(sb_combine how, float *into, const float *terms, int64_t cou
         combine_run(false, into, terms, count, rounds, stride);
     else if (rounds == 1)
         combine_run(true, into, terms, count, 1, 0);
-    else if (rounds == 2)
-        combine_run(true, into, terms, count, 2, stride);
     else
         combine_run(true, into, terms, count, rounds, stride);
 }
@@ -127,6 +158,9 @@ static void transpose(float *to, int64_t to_stride, const float *from, int64_t f
 const sb_inner_elementwise SB_OF_VARIANT(sb_inner_elementwise) = {
 #define X(name, inputs, outputs) apply_##name,
     .apply = {SB_FORMULAS(X)},
+#undef X
+#define X(name, inputs, outputs) accumulate_##name,
+    .accumulate = {SB_LAYER_FORMULAS(X)},
 #undef X
     .combine = combine,
     .draw = draw,

@@ -38,10 +38,16 @@ typedef struct {
     int64_t row_stride[SB_MAX_INPUTS + SB_MAX_OUTPUTS];
     int64_t rows, columns;
     const float *constant;
+    unsigned repeated; // a bit for each input that has one value for a whole row
+    // In a reduction an output's rows are the contract's lanes: row i goes into the lane (first_lane + i) mod 32.
+    sb_combine combine;
+    int64_t first_lane;
 } sb_tile;
 
+typedef void sb_tile_kernel(const sb_tile *tile);
+
 typedef struct {
-    void (*apply[SB_FORMULA_COUNT])(const sb_tile *tile);
+    sb_tile_kernel *apply[SB_FORMULA_COUNT], *accumulate[SB_LAYER_FORMULA_COUNT];
     // For each of `rounds` runs of `count` terms, `stride` apart, in turn: into[i] = combine(into[i], terms[i]).
     void (*combine)(sb_combine how, float *into, const float *terms, int64_t count, int64_t rounds, int64_t stride);
     void (*draw)(const sb_draws *draws, int64_t first, int64_t count, float *out);
