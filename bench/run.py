@@ -71,7 +71,7 @@ def run_for_output(command: list[str], environment: dict[str, str]) -> tuple[str
 def train_ours(model: str, isa: str, threads: int, *flags: str) -> tuple[float, float]:
     """The rate on the last progress line, which covers loading, every step but the first, and recording."""
     if model in TYPE_STEPS:
-        flags += ("--set", f"model.type={model}", "--set", TYPE_DATA)
+        flags += ("--set", f"model.type={model}", "--set", TYPE_DATA, "--set", "train.batch_size=16")
     config = ROOT / f"examples/{'resnet18' if model in TYPE_STEPS else model}.yaml"
     with tempfile.TemporaryDirectory(dir=ROOT / "build") as folder:
         if model == "retinanet-r101":

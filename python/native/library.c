@@ -51,6 +51,11 @@ uint64_t sb_library_hash_bytes(const void *data, int64_t count) {
     return sb_hash_append(sb_header_hash(BYTES_DTYPE, 1, &count), sums.values);
 }
 
+void sb_library_hash_pieces(const char *data, int64_t piece_bytes, int64_t count, uint64_t *hashes) {
+    for (int64_t i = 0; i < count; i++)
+        hashes[i] = sb_library_hash_bytes(data + i * piece_bytes, piece_bytes);
+}
+
 uint64_t sb_library_hash_append(uint64_t hash, uint64_t item) {
     return sb_hash_append(hash, item);
 }

@@ -27,6 +27,7 @@ SB_ENTRY sb_fingerprint sb_library_take(const sb_layout *layout, const void *dat
 // The hash for each index of the leading axis.
 SB_ENTRY void sb_library_rows(const sb_layout *layout, const void *data, uint64_t *hashes);
 SB_ENTRY uint64_t sb_library_hash_bytes(const void *data, int64_t count);
+SB_ENTRY void sb_library_hash_pieces(const char *data, int64_t piece_bytes, int64_t count, uint64_t *hashes);
 SB_ENTRY uint64_t sb_library_hash_append(uint64_t hash, uint64_t item);
 
 // openmp.c: lets this thread's calls use the OpenMP threads of a library that is loaded, and says that it has

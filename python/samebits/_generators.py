@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import gc
 import numbers
 import os
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from ._recording import Recording
 
 _MOST_IN_FAMILY, _MOST_FAMILIES = 256, 32
+_TWISTER_BYTES = 4 * (624 + 1)
 _LEAST_ENTROPY = 2**96  # NumPy asks the system for 128 bits; no one types so long a seed
 
 
@@ -33,11 +35,9 @@ def _python_state(generator: Any) -> int:
 
 
 def _numpy_state(bits: Any) -> int:
-    whole = bits.state
-    state = whole.get("state", whole)
-    if "pos" in state:  # MT19937's key is too long to spell out
-        return combine((hash_bytes(state["key"].tobytes()), state["pos"]))
-    return hash_text(repr(whole))
+    if type(bits).__name__ == "MT19937":  # its key and position; `state` would copy them into an array at each poll
+        return hash_bytes(ctypes.string_at(bits.ctypes.state_address, _TWISTER_BYTES))
+    return hash_text(repr(bits.state))
 
 
 def _is_call_without_arguments(frame: FrameType) -> bool:

@@ -24,6 +24,7 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "take": (Fingerprint, c_char_p, c_void_p, c_int),
     "rows": (None, c_char_p, c_void_p, c_void_p),
     "hash_bytes": (c_uint64, c_char_p, c_int64),
+    "hash_pieces": (None, c_char_p, c_int64, c_int64, c_void_p),
     "hash_append": (c_uint64, c_uint64, c_uint64),
     "borrow_threads": (c_int, c_char_p, c_int),
     "primitive": (c_int, c_char_p),
@@ -93,3 +94,10 @@ def hash_bytes(data: bytes) -> int:
     """A hash of 64 bits."""
     data = bytes(data)
     return int(library().sb_library_hash_bytes(data, len(data)))
+
+
+def hash_pieces(data: bytes, count: int) -> list[int]:
+    """`hash_bytes` of each of so many equal pieces."""
+    hashes = (c_uint64 * count)()
+    library().sb_library_hash_pieces(data, len(data) // count, count, hashes)
+    return hashes[:]

@@ -6,11 +6,13 @@ that are the recorder's own.
 
 from __future__ import annotations
 
+import itertools
 import struct
+from array import array
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from ._native import FINGERPRINT_BYTES, hash_bytes
+from ._native import FINGERPRINT_BYTES, hash_bytes, hash_pieces
 
 SETUP, DATA, FORWARD, BACKWARD, REDUCE = "setup", "data", "forward", "backward", "reduce"
 OPTIMIZER, EVALUATION = "optimizer", "evaluation"
@@ -27,6 +29,11 @@ _HASH = struct.Struct("Q")
 def combine(hashes: Iterable[int]) -> int:
     """The hash of a sequence of hashes."""
     return hash_bytes(b"".join(map(_HASH.pack, hashes)))
+
+
+def combine_each(rows: Sequence[Sequence[int]]) -> list[int]:
+    """`combine` of each of some rows of one length, in one call of the library."""
+    return hash_pieces(array("Q", itertools.chain.from_iterable(rows)).tobytes(), len(rows))
 
 
 def pool(hashes: Iterable[int]) -> int:

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from .._prints import Printer, Unreadable
-from .._trace import Value, combine
+from .._trace import Value, combine, combine_each
 from .memory import row_hashes
 from .trees import children, hash_of_numbers, leaves
 
@@ -52,6 +52,8 @@ class Samples:
         columns = list(map(row_hashes, self._columns))
         if len(columns) == 1 and not any(self._items):
             return list(columns[0])
+        if columns and not any(self._items):
+            return combine_each(list(zip(*columns)))
         return [
             combine([*(column[index] for column in columns), *map(_hash_of, items)])
             for index, items in enumerate(self._items)
@@ -91,7 +93,8 @@ def names_by_index(dataset: Any, indices: Sequence[Any]) -> list[str]:
     """As "22 cat.jpg", with the index into the whole data set of which this may be a subset."""
     while isinstance(dataset, torch.utils.data.Subset):
         dataset, indices = dataset.dataset, [int(dataset.indices[index]) for index in indices]
-    if not all(hasattr(index, "__index__") and getattr(index, "ndim", 0) == 0 for index in indices):
+    others = [index for index in indices if type(index) is not int]
+    if not all(hasattr(index, "__index__") and getattr(index, "ndim", 0) == 0 for index in others):
         return []
     numbers = [int(index) for index in indices]
     for files in getattr(dataset, "__dict__", {}).values():
