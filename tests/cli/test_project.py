@@ -67,7 +67,8 @@ def test_only_exactly_rounded_functions_come_from_libm():
     libm = subprocess.check_output(["gcc", "-print-file-name=libm.so.6"], text=True).strip()
     offered = symbols("--defined-only", libm)
     assert {"expf", "pow", "cos"} <= offered
-    assert symbols("--undefined-only", SAMEBITS) & offered <= {"fma", "fmaf", "sqrt", "sqrtf"}
+    for binary in (SAMEBITS, Path(SAMEBITS).with_name("libsamebits.so")):
+        assert symbols("--undefined-only", binary) & offered <= {"fma", "fmaf", "sqrt", "sqrtf"}
 
 
 MAY_INCLUDE = {

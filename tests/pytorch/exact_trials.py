@@ -21,8 +21,9 @@ from samebits._torch.dispatch import Hidden
 from torch.testing._internal import common_methods_invocations as catalogue
 
 FEW = 3
-# Of the largest value, or in an ill-conditioned sample, so many times the error of PyTorch's own float32.
-TOLERANCE, TIMES_PYTORCHS = 2e-6, 4
+# Of the largest value, or in an ill-conditioned sample, so many times the error of PyTorch's own float32. That is
+# partly luck, so it is the largest over the sample and some that differ from it only in their last digits.
+TOLERANCE, TIMES_PYTORCHS, NEIGHBOURS = 2e-6, 2, 16
 # Only their shapes and dtypes can be compared.
 NOT_BY_VALUE = re.compile(
     r"(new_)?empty.*|resize_(as_)?|rand.*|bernoulli|uniform|normal|log_normal|cauchy|exponential|geometric|multinomial"
@@ -31,7 +32,7 @@ NOT_BY_VALUE = re.compile(
 # Of equal values, PyTorch may give the index of any.
 ANY_OF_EQUALS = {"topk", "kthvalue", "median", "nanmedian", "mode"}
 # PyTorch refuses some of their samples for a layout, or an `out`, that the exact kernels do not mind.
-LENIENT = {"aminmax", "native_group_norm", "normal"}
+LENIENT = {"aminmax", "ldexp", "native_group_norm", "normal"}
 
 
 def widened(item):
@@ -118,6 +119,22 @@ def distance(values, truth):
     return (values - truth).abs().masked_fill(agrees, 0).nan_to_num(torch.inf, torch.inf).max().item()
 
 
+def pytorchs_error_near(op, variant, sample, index):
+    def moved(tensor):
+        if tensor.dtype != torch.float32 or tensor.layout != torch.strided:
+            return tensor
+        return (tensor.detach() * (1 + 2.0**-20 * torch.rand(tensor.shape))).requires_grad_(tensor.requires_grad)
+
+    errors = [0]
+    for seed in range(NEIGHBOURS):
+        torch.manual_seed(seed)
+        near = [*each_tensor(moved, sample[:2]), sample[2]]
+        plain, truth = attempt(op, near, variant), attempt(op, widened(near), variant)
+        if not isinstance(plain, Exception) and not isinstance(truth, Exception):
+            errors.append(distance(plain[index], truth[index]))
+    return max(errors)
+
+
 def fault_in(op, variant, sample, ours, plain, truth):
     if isinstance(plain, Exception) or isinstance(ours, Exception):
         if type(plain) is type(ours) or (op.name in LENIENT and isinstance(plain, Exception)):
@@ -138,7 +155,10 @@ def fault_in(op, variant, sample, ours, plain, truth):
         scale = right.detach().abs().nan_to_num(0, 0, 0).max().item() if right.is_floating_point() else 0
         scale = 1 if op.name.startswith("signal.windows") else scale  # of their terms, which cancel at the ends
         error, usual_error = distance(got, right), distance(usual, right)
-        if error > max(TOLERANCE * scale, TIMES_PYTORCHS * usual_error):
+        if error <= max(TOLERANCE * scale, TIMES_PYTORCHS * usual_error):
+            continue
+        usual_error = max(usual_error, pytorchs_error_near(op, variant, sample, index))
+        if error > TIMES_PYTORCHS * usual_error:
             return f"result {index} is off by {error:.1e} of {scale:.1e}; PyTorch's by {usual_error:.1e}"
     return None
 
@@ -154,19 +174,19 @@ def compare_with_float64(ops, everything, path):
         for number, sample in enumerate(samples_of(op, everything))
         for variant in variants_of(op)
     ]
-    faults, refused, compared = {}, defaultdict(set), defaultdict(int)
+    outcomes, faults, refused, compared = [], {}, defaultdict(set), defaultdict(int)
     with samebits.record(path, detail="steps", exact=True):
         for op, variant, number, sample, plain, truth in trials:
             ours = attempt(op, sample, variant)
-            samebits.step()
             if "is not exact" in str(ours if isinstance(ours, Exception) else ""):
                 refused[name_of(op)].add(re.sub(r" at \S+|\. With --exact.*", "", str(ours)))
                 continue
             compared[name_of(op)] += bool(ours) and not isinstance(ours, Exception)
-            with Hidden():
-                if fault := fault_in(op, variant, sample, ours, plain, truth):
-                    faults.setdefault((name_of(op), variant), f"sample {number}: {fault}")
+            outcomes.append((op, variant, number, sample, ours, plain, truth))
         assert _recording.current.active
+    for op, variant, number, *outcome in outcomes:
+        if fault := fault_in(op, variant, *outcome):
+            faults.setdefault((name_of(op), variant), f"sample {number}: {fault}")
     for name, reasons in refused.items():
         print(f"refused {name}: {'; '.join(sorted(reasons))}")
     for (name, variant), fault in faults.items():

@@ -50,7 +50,8 @@ def test_the_cuda_kernels_give_the_pinned_bits_on_the_stand_in(tmp_path):
 
 def run_trials(*flags, env=()):
     command = [sys.executable, HERE / "exact_trials.py", *flags]
-    done = subprocess.run(command, env={**ENVIRONMENT, **dict(env)}, capture_output=True, text=True, timeout=3600)
+    environment = {**ENVIRONMENT, "PYTHONHASHSEED": "0", **dict(env)}  # some samples come in the order of a set
+    done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=3600)
     assert done.returncode == 0, done.stdout + done.stderr[-3000:]
     return done.stdout
 

@@ -74,6 +74,7 @@ def test_an_op_that_is_defined_later_is_refused_from_its_first_call(exact):
             torch.ops.latecomer.twice(torch.ones(2))
 
 
+@needs_torch(2, 1)  # before, its forward op has no decomposition either
 def test_a_backward_op_is_refused_with_the_line_of_its_forward(exact):
     with exact():
         y = torch.nn.functional.multi_margin_loss(torch.ones(2, 3, requires_grad=True), torch.tensor([0, 1]))

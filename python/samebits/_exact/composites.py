@@ -79,7 +79,7 @@ def grid_sampler(x: Tensor, *arguments: Any) -> Tensor:
 
 
 def override() -> Any:
-    """Returns the registrations, whose `reset` brings PyTorch's own back."""
+    """Returns the registrations, whose end brings PyTorch's own back."""
     library = torch._C._dispatch_library("IMPL", "aten", "")
     known = set(torch._C._dispatch_get_all_op_names())
     ours = {"dropout": dropout, "dropout_": dropout_, "scaled_dot_product_attention": attention}

@@ -49,7 +49,7 @@ class ExactMode:
 
     def end(self) -> None:
         routes.install(None)
-        self._composites.reset()
+        self._composites = None
         self._switches.restore()
 
     def end_step(self) -> None:

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import functools
 import math
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from ..launcher import MAXIMUM
 from ..primitives import FLOAT32, affine, apply, axes_of, reduce
-from ..rules import composed, direct
+from ..rules import Uncovered, composed, direct
 from .arithmetic import clamp
 
 _GELU_SLOPE, _GELU_CUBIC = math.sqrt(2 / math.pi), 0.044715
@@ -209,3 +210,9 @@ def _softmax_backward(gradient: Tensor, y: Tensor, dim: int, dtype: torch.dtype)
 def _log_softmax_backward(gradient: Tensor, y: Tensor, dim: int, dtype: torch.dtype) -> Tensor:
     total = reduce("copy", axes_of(y, dim), gradient)
     return apply("norm_apply", apply("exp", y), 0.0, -total, gradient).to(dtype)
+
+
+@direct("_scaled_dot_product_flash_attention_for_cpu")
+def _fused_attention(*args: Any, **kwargs: Any) -> Any:
+    """PyTorch's decomposition of it does not return what its gradient needs."""
+    raise Uncovered("attention has no exact kernel within vmap, where PyTorch chooses one by the device")

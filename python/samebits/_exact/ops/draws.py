@@ -161,7 +161,11 @@ def _randperm(count: int, generator: Generator, out: Tensor) -> Tensor:
 
 
 @direct("multinomial")
-def _multinomial(weights: Tensor, count: int, replacement: bool = False, generator: Generator = None) -> Tensor:
+def _multinomial(
+    weights: Tensor, count: int, replacement: bool = False, generator: Generator = None, out: Tensor | None = None
+) -> Tensor:
+    if out is not None and out.dtype is not torch.int64:
+        raise RuntimeError("multinomial expects Long tensor out")
     if weights.dim() not in (1, 2) or count < 1 or not (replacement or count <= weights.size(-1)):
         raise RuntimeError("cannot draw that many samples from a tensor of this shape")
     if not weights.is_floating_point():
