@@ -202,8 +202,10 @@ def _log_softmax(x: Tensor, dim: int, half_to_float: bool) -> Tensor:
 
 @direct("_softmax_backward_data")
 def _softmax_backward(gradient: Tensor, y: Tensor, dim: int, dtype: torch.dtype) -> Tensor:
-    mean = reduce("multiply", axes_of(y, dim), gradient, y)
-    return apply("norm_apply", gradient.contiguous(), mean, y, 0.0).to(dtype)
+    """Where one y is nearly 1, its gradient all but cancels the mean. A second mean takes out that rounding."""
+    axes = axes_of(y, dim)
+    centred = apply("add_scaled", gradient.contiguous(), reduce("multiply", axes, gradient, y), constants=(-1,))
+    return apply("norm_apply", centred, reduce("multiply", axes, centred, y), y, 0.0, out=centred).to(dtype)
 
 
 @direct("_log_softmax_backward_data")
