@@ -125,7 +125,9 @@ class Recording:
         self._exact_patches.undo()
 
     def _begin_exact_mode(self, torch: Any) -> None:
-        if int(torch.__version__.partition(".")[0]) < 2:
+        from ._torch import keys
+
+        if not keys.AVAILABLE:
             raise Error(f"exact mode needs torch 2.0 or later, and this is {torch.__version__}")
         from ._exact.mode import ExactMode
 

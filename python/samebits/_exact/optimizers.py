@@ -30,6 +30,7 @@ _library.define(
     "adam_(Tensor(a!) weight, Tensor gradient, Tensor(b!) mean, Tensor(c!) square, int step, float lr, "
     "float weight_decay, bool decoupled, float beta1, float beta2, float eps) -> ()"
 )
+_signature_of = functools.lru_cache(maxsize=8)(inspect.signature)
 _note_change = getattr(torch.autograd.graph, "increment_version", lambda tensor: None)
 
 
@@ -90,7 +91,7 @@ def _suits(tensor: Tensor | None) -> bool:
 
 
 def _step(ours: Callable[[Any], None], original: Function, *args: Any, **kwargs: Any) -> Any:
-    bound = inspect.signature(original).bind(*args, **kwargs)
+    bound = _signature_of(original).bind(*args, **kwargs)
     bound.apply_defaults()
     given = bound.arguments
     tensors = [

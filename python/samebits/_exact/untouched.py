@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from .._torch.keys import full_name
-from .._torch.plans import is_of_interest
+from .._torch.plans import is_of_interest, is_view
 
 # These move, pick or compare values, or give a result that needs no rounding. Of equal extremes, `max.dim`, `argmax`
 # and the max pools take the first on every device.
@@ -65,14 +65,11 @@ def stays_with_pytorch(schema: Any) -> bool:
     if namespace != "aten":
         return False
     base = short.removesuffix("_")
-    is_copy_of_view = base.endswith("_copy") and _is_view(base.removesuffix("_copy"))
+    is_copy_of_view = base.endswith("_copy") and _names_view(base.removesuffix("_copy"))
     if is_copy_of_view or base in _EXACT or f"{base}.{schema.overload_name or 'default'}" in _EXACT:
         return True
     return base in _WRAPPERS and not has_device_kernel
 
 
-def _is_view(name: str) -> bool:
-    results = [
-        result for schema in torch._C._jit_get_schemas_for_operator(f"aten::{name}") for result in schema.returns
-    ]
-    return any(result.alias_info and not result.alias_info.is_write for result in results)
+def _names_view(name: str) -> bool:
+    return any(map(is_view, torch._C._jit_get_schemas_for_operator(f"aten::{name}")))

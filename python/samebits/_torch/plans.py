@@ -52,7 +52,7 @@ _RACY_ON_GPU = re.compile(
 )
 
 
-def _is_view(schema: Any) -> bool:
+def is_view(schema: Any) -> bool:
     return any(result.alias_info and not result.alias_info.is_write for result in schema.returns)
 
 
@@ -67,7 +67,7 @@ def is_of_interest(schema: Any) -> bool:
         return True
     if _MISBOXED.fullmatch(name) and schema.overload_name == "out":
         return False
-    if namespace == "profiler" or name in _MOVE_NO_VALUES or _is_view(schema):
+    if namespace == "profiler" or name in _MOVE_NO_VALUES or is_view(schema):
         return False
     return any("Tensor" in str(result.type) for result in schema.returns) or any(map(_writes, schema.arguments))
 

@@ -17,16 +17,12 @@ from .arithmetic import clamp
 _GELU_SLOPE, _GELU_CUBIC = math.sqrt(2 / math.pi), 0.044715
 
 
-def _by_formula(formula: str, *operands: Tensor, out: Tensor | None = None) -> Tensor:
-    return apply(formula, *operands, out=out)
-
-
 for _op, _formula in {"silu": "silu", "hardsigmoid": "hard_sigmoid", "hardswish": "hard_swish"}.items():
-    direct(_op)(functools.partial(_by_formula, _formula))
+    direct(_op)(functools.partial(apply, _formula))
 for _op, _formula in {"hardsigmoid": "hard_sigmoid", "hardswish": "hard_swish"}.items():
-    direct(f"{_op}_backward")(functools.partial(_by_formula, f"{_formula}_gradient"))
+    direct(f"{_op}_backward")(functools.partial(apply, f"{_formula}_gradient"))
 for _op in ("silu", "sigmoid", "tanh"):
-    direct(f"{_op}_backward")(functools.partial(_by_formula, f"{_op}_gradient"))
+    direct(f"{_op}_backward")(functools.partial(apply, f"{_op}_gradient"))
 
 
 @direct("relu")

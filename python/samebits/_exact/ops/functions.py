@@ -16,12 +16,8 @@ from .arithmetic import divide, multiply
 _LN2 = 0.6931471805599453
 
 
-def _by_formula(formula: str, *operands: Operand, out: Tensor | None = None) -> Tensor:
-    return apply(formula, *operands, out=out)
-
-
 for _name in "exp expm1 log log1p log2 log10 sigmoid tanh erf erfc erfinv sin cos atan2".split():
-    direct(_name)(functools.partial(_by_formula, _name))
+    direct(_name)(functools.partial(apply, _name))
 
 
 @direct("sqrt")
