@@ -111,10 +111,42 @@ static sb_status try_orders(sb_arena *arena, sb_temporary *temporaries, int64_t 
     return SB_OK;
 }
 
+// The first of a line of temporaries that overwrite each other.
+static int64_t founder_of(const sb_temporary *temporaries, int64_t number) {
+    for (;;) {
+        int64_t earlier = temporaries[number].overwrites - SB_REGION_COUNT;
+        if (earlier < 0 || temporaries[earlier].last_op != temporaries[number].first_op)
+            return number;
+        number = earlier;
+    }
+}
+
+// Each such line is laid out as one temporary.
+static sb_status lay_out_lines(sb_arena *arena, sb_temporary *temporaries, int64_t count, int64_t *bytes) {
+    sb_temporary *lines = sb_arena_allocate(arena, count, sizeof *lines);
+    int64_t *line_of = sb_arena_allocate(arena, count, sizeof *line_of), line_count = 0;
+    if (!lines || !line_of)
+        return SB_NO_MEMORY;
+    for (int64_t i = 0; i < count; i++) {
+        if (founder_of(temporaries, i) != i)
+            continue;
+        line_of[i] = line_count;
+        lines[line_count++] = temporaries[i];
+    }
+    for (int64_t i = 0; i < count; i++) {
+        line_of[i] = line_of[founder_of(temporaries, i)];
+        lines[line_of[i]].last_op = sb_max(lines[line_of[i]].last_op, temporaries[i].last_op);
+    }
+    SB_TRY(try_orders(arena, lines, line_count, bytes));
+    for (int64_t i = 0; i < count; i++)
+        temporaries[i].offset = lines[line_of[i]].offset;
+    return SB_OK;
+}
+
 sb_status sb_lay_out(sb_temporary *temporaries, int64_t count, int64_t *bytes) {
     *bytes = 0;
     sb_arena arena = {0};
-    sb_status status = count > 0 ? try_orders(&arena, temporaries, count, bytes) : SB_OK;
+    sb_status status = count > 0 ? lay_out_lines(&arena, temporaries, count, bytes) : SB_OK;
     sb_arena_release(&arena);
     return status;
 }

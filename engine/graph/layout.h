@@ -1,4 +1,5 @@
-// Gives each temporary a place that it shares only with those that are never alive at the same time.
+// Gives each temporary a place that it shares only with those that are never alive at the same time, or that it
+// overwrites.
 #pragma once
 
 #include "engine/graph/program.h"

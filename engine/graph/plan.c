@@ -1,5 +1,6 @@
 // Planning a program: its kernels and its memory.
 #include "base/integers.h"
+#include "engine/graph/in_place.h"
 #include "engine/graph/layout.h"
 
 // Buffers start aligned, but for a shard's part of the batch, which starts at any sample.
@@ -53,5 +54,6 @@ sb_status sb_program_plan(sb_program *program, const sb_backend *backend, const 
     SB_TRY(sb_arena_status(&program->arena));
     for (int64_t i = 0; i < program->op_count; i++)
         SB_TRY(plan_op(program, &program->ops[i], backend, pinned));
+    sb_offer_in_place(program);
     return sb_lay_out(program->temporaries, program->temporary_count, &program->temporary_bytes);
 }

@@ -67,6 +67,7 @@ typedef struct {
 typedef struct {
     int64_t bytes, offset;
     int64_t first_op, last_op; // it is alive from the one through the other
+    int64_t overwrites;        // a buffer whose place it takes, if that one's last op is its first; or 0
 } sb_temporary;
 
 typedef struct sb_original sb_original;

@@ -64,7 +64,15 @@ static void touch(draft *self, const sb_temporary_set *set) {
 }
 
 static void add_original(draft *self, int64_t op) {
-    touch(self, &self->flow->touched[op]);
+    const sb_temporary_set *touched = &self->flow->touched[op];
+    touch(self, touched);
+    for (const int64_t *number = touched->items; number < touched->items + touched->count; number++) {
+        const sb_temporary *original = &self->flow->program->temporaries[*number];
+        if (original->first_op == op) {
+            self->temporaries[*number].overwrites = original->overwrites;
+            redirect(self, &self->temporaries[*number].overwrites);
+        }
+    }
     if (self->ops)
         copy_op(self, self->flow->program->ops[op]);
     self->op_count++;
@@ -162,13 +170,22 @@ static sb_status find_least(sb_original *original, sb_rehearsal *rehearsal) {
     return SB_OK;
 }
 
+// A rehearsal counts a temporary and the one that overwrites it both.
+static int64_t most_overwritten(const sb_program *program) {
+    int64_t most = 0;
+    for (int64_t i = 0; i < program->temporary_count; i++)
+        most = sb_max(most, program->temporaries[i].overwrites ? program->temporaries[i].bytes : 0);
+    return most;
+}
+
 // With the highest budget whose layout fits.
 static sb_status rehearse_for(sb_original *original, int64_t room, sb_rehearsal *rehearsal) {
     SB_TRY(find_least(original, rehearsal));
     if (room < original->least_bytes)
         return SB_FAIL(SB_NO_MEMORY, "a program needs %lld bytes more than were planned",
                        (long long)(original->least_bytes - room));
-    for (int64_t budget = room, bytes; budget > original->least_budget; budget -= step_at(budget)) {
+    int64_t highest = room + most_overwritten(&original->program);
+    for (int64_t budget = highest, bytes; budget > original->least_budget; budget -= step_at(budget)) {
         SB_TRY(bytes_for(&original->flow, budget, rehearsal, &bytes));
         if (bytes <= room)
             return SB_OK;

@@ -93,6 +93,18 @@ TEST(a_large_temporary_is_not_pushed_past_the_gap_that_a_small_one_left) {
     assert_int_equal(bytes, 192);
 }
 
+TEST(a_temporary_takes_the_place_of_one_that_it_overwrites_unless_that_lives_on) {
+    const int64_t first = SB_REGION_COUNT;
+    sb_temporary all[] = {{64, .first_op = 0, 1}, {64, .first_op = 1, 2, first}, {64, .first_op = 2, 3, first + 1}};
+    int64_t bytes;
+    OK(sb_lay_out(all, SB_COUNT(all), &bytes));
+    assert_int_equal(bytes, 64);
+    all[0].last_op = 2;
+    OK(sb_lay_out(all, SB_COUNT(all), &bytes));
+    assert_int_equal(bytes, 128);
+    assert_int_equal(all[1].offset, all[2].offset);
+}
+
 // The CPU's kernels, on a device that says how much it has free, may give less, and keeps count.
 static struct { int64_t claimed, capacity, taken; } device;
 
@@ -284,10 +296,10 @@ TEST(the_report_gives_what_was_taken_and_little_is_recomputed_for_a_little_less)
 // Copies a weight, makes two values that need room, and reads the copy again.
 static int64_t least_with_copy(void **state, bool overwrites_weight) {
     sb_program program = {0};
-    sb_value weight = sb_in_region(SB_REGION_WEIGHTS, 0, SB_F32, SB_SHAPE(256), NULL), values[3];
+    sb_value weight = sb_in_region(SB_REGION_WEIGHTS, 0, SB_F32, SB_SHAPE(16, 16), NULL), values[3];
     for (int i = 0; i < SB_COUNT(values); i++) {
         sb_begin_op(&program, SB_PHASE_FORWARD, "copy", "here", "");
-        values[i] = sb_map(&program, SB_FORMULA_copy, SB_LIST(i < 2 ? weight : values[1]), NULL);
+        values[i] = sb_map(&program, SB_FORMULA_copy, SB_LIST(i < 2 ? weight : sb_transposed(values[1])), NULL);
     }
     sb_begin_op(&program, SB_PHASE_BACKWARD, "copy", "here", "");
     weight.buffer = overwrites_weight ? SB_REGION_WEIGHTS : SB_REGION_GRADIENTS;
@@ -305,6 +317,33 @@ TEST(what_was_made_from_state_that_the_program_changes_is_never_dropped) {
     assert_int_equal(least_with_copy(state, true), 3 * 1024);
 }
 
+typedef enum { SPENT, READ_LATER, READ_TRANSPOSED, RECORDED_WITH_THE_RESULT } fate;
+
+static bool is_overwritten(void **state, fate input) {
+    sb_program program = {0};
+    sb_value weight = sb_in_region(SB_REGION_WEIGHTS, 0, SB_F32, SB_SHAPE(16, 16), NULL);
+    sb_begin_op(&program, SB_PHASE_FORWARD, "copy", "here", "");
+    sb_value first = sb_map(&program, SB_FORMULA_copy, SB_LIST(weight), NULL);
+    sb_value read = input == READ_TRANSPOSED ? sb_transposed(first) : first;
+    sb_value second = sb_map(&program, SB_FORMULA_copy, SB_LIST(read), NULL);
+    if (input == RECORDED_WITH_THE_RESULT)
+        sb_name_output(&program, first, "first", 0);
+    sb_begin_op(&program, SB_PHASE_BACKWARD, "copy", "here", "");
+    weight.buffer = SB_REGION_GRADIENTS;
+    sb_map_into(&program, SB_FORMULA_copy, SB_LIST(input == READ_LATER ? first : second), NULL, SB_LIST(weight));
+    OK(sb_program_plan(&program, *state, NULL));
+    bool shared = program.temporaries[0].offset == program.temporaries[1].offset;
+    sb_program_release(&program);
+    return shared;
+}
+
+TEST(a_map_overwrites_only_an_input_that_is_spent_and_lies_as_its_result_does) {
+    assert_true(is_overwritten(state, SPENT));
+    assert_false(is_overwritten(state, READ_LATER));
+    assert_false(is_overwritten(state, READ_TRANSPOSED));
+    assert_false(is_overwritten(state, RECORDED_WITH_THE_RESULT));
+}
+
 #define ON_DEVICE(test) cmocka_unit_test_setup_teardown(test, open_device, close_device)
 
 int main(void) {
@@ -314,10 +353,12 @@ int main(void) {
         cmocka_unit_test(the_hosts_headroom_is_the_least_that_the_machine_and_its_cgroups_leave),
         cmocka_unit_test(temporaries_that_are_alive_together_never_overlap),
         cmocka_unit_test(a_large_temporary_is_not_pushed_past_the_gap_that_a_small_one_left),
+        cmocka_unit_test(a_temporary_takes_the_place_of_one_that_it_overwrites_unless_that_lives_on),
         ON_DEVICE(any_graph_gives_the_same_bits_within_any_limit_from_the_least_that_it_names),
         ON_DEVICE(a_small_device_is_fitted_whether_or_not_it_admits_to_being_small),
         ON_DEVICE(the_report_gives_what_was_taken_and_little_is_recomputed_for_a_little_less),
         ON_DEVICE(what_was_made_from_state_that_the_program_changes_is_never_dropped),
+        ON_DEVICE(a_map_overwrites_only_an_input_that_is_spent_and_lies_as_its_result_does),
     };
     return cmocka_run_group_tests(tests, make_scratch, remove_scratch);
 }
