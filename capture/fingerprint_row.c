@@ -9,7 +9,7 @@
 enum { DOUBLES = SB_LANES / 2, SUM_VECTORS = SB_ROW_LANES / DOUBLES };
 
 // The processor's own prefetching stops at the end of a page, and does not follow long strides.
-enum { WORDS_PER_CACHE_LINE = 16, BYTES_AHEAD = 2048, STRIDES_AHEAD = 24 };
+enum { WORDS_PER_CACHE_LINE = 16, BYTES_AHEAD = 8192, STRIDES_AHEAD = 24 };
 
 // The address may lie outside the tensor, so it is reckoned as an integer.
 static inline void prefetch(const void *address, int64_t distance) {

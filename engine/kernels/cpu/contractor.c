@@ -23,6 +23,21 @@ static padding padding_of(const sb_launch *launch, void *memory) {
     return pad;
 }
 
+static void copy_row(float *to, const sb_tensor *image, int64_t sample, int64_t row) {
+    const int64_t *stride = image->stride, columns = image->shape.size[2], channels = image->shape.size[3];
+    const float *from = (const float *)image->data + sample * stride[0] + row * stride[1];
+    if (stride[2] == channels && (channels == 1 || stride[3] == 1)) {
+        memcpy(to, from, (size_t)(columns * channels) * sizeof(float));
+    } else if (stride[3] == 1) {
+        for (int64_t column = 0; column < columns; column++)
+            memcpy(to + column * channels, from + column * stride[2], (size_t)channels * sizeof(float));
+    } else { // a plane for each channel, as a batch has them
+        for (int64_t channel = 0; channel < channels; channel++)
+            for (int64_t column = 0; column < columns; column++)
+                to[column * channels + channel] = from[column * stride[2] + channel * stride[3]];
+    }
+}
+
 static void pad_rows(void *context, int64_t task, int thread) {
     (void)thread;
     const padding *pad = context;
@@ -30,19 +45,15 @@ static void pad_rows(void *context, int64_t task, int thread) {
     const int64_t *inner = source->shape.size, *outer = pad->padded.shape.size;
     int64_t lines = outer[0] * outer[1], width = outer[2] * outer[3], copied = inner[2] * inner[3];
     int64_t left = pad->margins.before[1] * outer[3], end = sb_part_start(lines, pad->tasks, task + 1);
-    bool dense = sb_is_dense(source);
     for (int64_t line = sb_part_start(lines, pad->tasks, task); line < end; line++) {
         float *to = (float *)pad->padded.data + line * width;
-        int64_t row = line % outer[1] - pad->margins.before[0], first = (line / outer[1] * inner[1] + row) * copied;
+        int64_t row = line % outer[1] - pad->margins.before[0];
         if (row < 0 || row >= inner[1]) {
             memset(to, 0, (size_t)width * sizeof(float));
             continue;
         }
         memset(to, 0, (size_t)left * sizeof(float));
-        if (dense)
-            memcpy(to + left, (const float *)source->data + first, (size_t)copied * sizeof(float));
-        else
-            sb_read_elements(source, first, copied, to + left);
+        copy_row(to + left, source, line / outer[1], row);
         memset(to + left + copied, 0, (size_t)(width - left - copied) * sizeof(float));
     }
 }

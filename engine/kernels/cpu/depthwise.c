@@ -9,7 +9,7 @@
 #include "engine/kernels/contraction.h"
 #include "engine/kernels/cpu/cpu.h"
 
-enum { MOST_TAPS = 64, MOST_SPAN = 16, MOST_SLICE = 256, LINE_FLOATS = SB_ALIGNMENT / SB_ELEMENT_BYTES };
+enum { MOST_TAPS = 64, MOST_SPAN = 16, MOST_SLICE = 256 };
 
 typedef struct {
     const sb_cpu *cpu;
@@ -68,14 +68,14 @@ static plan make_plan(const sb_cpu *cpu, const sb_launch *launch) {
                  launch->primitive == SB_CONVOLUTION_INPUT_GRADIENT ? roles.image : roles.result,
                  .taps = geometry->size[0] * geometry->size[1],
                  .channels = geometry->groups,
-                 .pitch = sb_round_up(geometry->groups, LINE_FLOATS),
+                 .pitch = sb_round_up(geometry->groups, SB_LINE_FLOATS),
                  .span = span_of(geometry, 0)};
     int64_t pixels = count_pixels(&self),
             tasks = sb_pool_task_count(cpu->pool, pixels * self.channels, SB_ELEMENT_GRAIN);
     self.parts = is_filter_gradient(&self) ? sb_divide_up(pixels, sb_block_length(pixels))
                                            : sb_min(tasks, pixels / self.walked->shape.size[2]);
     int64_t slices = sb_max(sb_divide_up(self.channels, MOST_SLICE), tasks / self.parts);
-    self.slice = sb_round_up(sb_divide_up(self.channels, slices), LINE_FLOATS);
+    self.slice = sb_round_up(sb_divide_up(self.channels, slices), SB_LINE_FLOATS);
     self.slices = sb_divide_up(self.channels, self.slice);
     self.row_floats =
         (self.margins.before[1] + self.margins.source->shape.size[2] + self.margins.after[1]) * self.slice;
@@ -165,7 +165,7 @@ static void correlate_block(share *own, int64_t block) {
     own->run.filter += block * self->taps * self->pitch;
     for (int64_t tap = 0; tap < self->taps; tap++)
         memset(own->run.filter + tap * self->pitch, 0,
-               (size_t)sb_round_up(own->run.channels, LINE_FLOATS) * sizeof(float));
+               (size_t)sb_round_up(own->run.channels, SB_LINE_FLOATS) * sizeof(float));
     for (int64_t at = block * length, end = sb_min(at + length, pixels); at < end; at += own->run.count) {
         aim(own, at / width, at % width);
         own->run.count = sb_min(width - at % width, end - at);

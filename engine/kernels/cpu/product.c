@@ -13,26 +13,28 @@
 
 enum {
     MOST_DEPTH = 512,              // terms between visits to C
+    MOST_DEPTH_APART = 128,        // the same where A's terms lie apart, and each takes a line of the first-level cache
     MOST_COLUMNS = 1024,           // of a packed block of B
+    MOST_COLUMNS_IN_PLACE = 128,   // across which a strip of A is read as it lies, if its terms lie apart
     BAND_ROWS = 16 * SB_TILE_ROWS, // rows whose offsets are worked out, or that are packed, together
+    BAND_PITCH = BAND_ROWS + 16,   // an odd number of cache lines, so that a strip's terms spread over all sets
     PARTIAL_FLOATS = 1 << 20,      // for the sums of blocks that are computed side by side
     TASK_GRAIN = 1 << 18,          // multiply-adds
-    MOST_TILES_IN_PLACE = 2,       // across which a strip of A is read as it lies, if its terms lie apart
     TERMS_AHEAD = 16,              // how far packing prefetches
 };
 
 // Each thread's share of the workspace.
 typedef struct {
-    int64_t a_terms[MOST_DEPTH], b_terms[MOST_DEPTH], packed_terms[MOST_DEPTH], b_columns[MOST_COLUMNS];
+    int64_t a_terms[MOST_DEPTH], b_terms[MOST_DEPTH], packed_terms[MOST_DEPTH_APART], b_columns[MOST_COLUMNS];
     alignas(SB_ALIGNMENT) float addend[MOST_COLUMNS];
-    float packed_a[BAND_ROWS * MOST_DEPTH];
+    float packed_a[BAND_PITCH * MOST_DEPTH_APART];
     float packed_b[];
 } scratch;
 
 typedef struct {
     const sb_cpu *cpu;
     sb_contraction problem;
-    bool lanewise, packs_a;
+    bool lanewise, terms_apart, packs_a;
     int64_t depth_step, column_step, scratch_bytes;
     int64_t row_parts, column_parts;
 
@@ -66,8 +68,7 @@ static bool make_lanewise(sb_contraction *problem) {
 // channels it is turned round, so that the windows are A, and read in place. A long sum has partial results anyway.
 static void turn_if_flat(sb_contraction *problem, const sb_inner_product *inner) {
     if (problem->bias || problem->depth <= SB_LONGEST_CHAIN || !is_contiguous(&problem->a.rows) ||
-        problem->rows < inner->lanes || problem->rows > MOST_TILES_IN_PLACE * inner->tile_columns ||
-        problem->b.columns.rank == 1)
+        problem->rows < inner->lanes || problem->rows > MOST_COLUMNS_IN_PLACE || problem->b.columns.rank == 1)
         return;
     *problem = sb_transposed_problem(problem);
 }
@@ -120,17 +121,17 @@ static plan make_plan(const sb_cpu *cpu, const sb_contraction *original) {
     self.lanewise = make_lanewise(&self.problem);
     if (!self.lanewise)
         turn_if_flat(&self.problem, cpu->inner->product);
-    self.packs_a = !self.lanewise && problem->a.columns.stride[problem->a.columns.rank - 1] != 1 &&
-                   problem->columns > MOST_TILES_IN_PLACE * tile_columns;
+    self.terms_apart = !self.lanewise && problem->a.columns.stride[problem->a.columns.rank - 1] != 1;
+    self.packs_a = self.terms_apart && problem->columns > MOST_COLUMNS_IN_PLACE;
 
     self.block_length = sb_block_length(depth);
     self.blocks = sb_divide_up(depth, self.block_length);
-    self.direct = self.blocks == 1 && is_contiguous(&problem->c.columns) && problem->depth > 0;
+    self.direct = problem->depth == 0 || (self.blocks == 1 && is_contiguous(&problem->c.columns));
     self.slot_floats = self.direct ? 0 : problem->groups * problem->rows * problem->columns;
     self.wave_blocks = self.direct ? 1 : even_step(self.blocks, sb_max(PARTIAL_FLOATS / self.slot_floats, 1), 1);
 
     int64_t block_floats = b_block_bytes(cpu->cache_bytes) / SB_ELEMENT_BYTES;
-    self.depth_step = even_step(sb_min(depth, self.block_length), MOST_DEPTH, 8);
+    self.depth_step = even_step(sb_min(depth, self.block_length), self.terms_apart ? MOST_DEPTH_APART : MOST_DEPTH, 8);
     self.column_step = sb_min(MOST_COLUMNS, block_floats / self.depth_step / tile_columns * tile_columns);
     self.column_step = sb_min(self.column_step, sb_round_up(problem->columns, tile_columns));
     self.scratch_bytes =
@@ -145,27 +146,26 @@ static int64_t workspace_bytes(const void *cpu, const sb_contraction *problem) {
     return sb_pool_threads(self.cpu->pool) * self.scratch_bytes + slots * self.slot_floats * SB_ELEMENT_BYTES;
 }
 
-// Lays out each strip of the band term by term. `row_offsets` are filled up to whole strips.
-static void pack_a(const float *a, const int64_t *row_offsets, int64_t strips, int64_t depth, scratch *local) {
-    bool adjacent[BAND_ROWS / SB_TILE_ROWS];
-    for (int64_t strip = 0; strip < strips; strip++) {
-        adjacent[strip] = true;
-        for (int64_t row = strip * SB_TILE_ROWS + 1; row < (strip + 1) * SB_TILE_ROWS; row++)
-            adjacent[strip] &= row_offsets[row] == row_offsets[row - 1] + 1;
-    }
-    for (int64_t k = 0; k < depth; k++) {
-        const float *term = a + local->a_terms[k], *later = a + local->a_terms[sb_min(k + TERMS_AHEAD, depth - 1)];
-        for (int64_t strip = 0; strip < strips; strip++) {
-            const int64_t *rows = row_offsets + strip * SB_TILE_ROWS;
-            float *to = local->packed_a + (strip * depth + k) * SB_TILE_ROWS;
-            __builtin_prefetch(later + rows[0]);
-            if (adjacent[strip])
-                memcpy(to, term + rows[0], SB_TILE_ROWS * sizeof(float));
+// Copies the band term by term, in runs of neighbouring rows, and points it at the copy.
+static void pack_a(sb_band *band, int64_t row_offsets[BAND_ROWS], scratch *local) {
+    for (int64_t first = 0, end; first < band->rows; first = end) {
+        for (end = first + 1; end < band->rows && row_offsets[end] == row_offsets[end - 1] + 1;)
+            end++;
+        const float *from = band->a + row_offsets[first];
+        for (int64_t k = 0; k < band->depth; k++) {
+            float *to = local->packed_a + k * BAND_PITCH + first;
+            for (int64_t i = 0; i < end - first && k + TERMS_AHEAD < band->depth; i += SB_LINE_FLOATS)
+                __builtin_prefetch(from + band->a_terms[k + TERMS_AHEAD] + i);
+            if (end - first == 1)
+                *to = from[band->a_terms[k]];
             else
-                for (int row = 0; row < SB_TILE_ROWS; row++)
-                    to[row] = term[rows[row]];
+                memcpy(to, from + band->a_terms[k], (size_t)(end - first) * sizeof(float));
         }
     }
+    for (int64_t row = 0; row < BAND_ROWS; row++)
+        row_offsets[row] = sb_min(row, band->rows - 1);
+    band->a = local->packed_a;
+    band->a_terms = local->packed_terms;
 }
 
 static void band_offsets(const sb_index *index, int64_t first, int64_t count, int64_t offsets[BAND_ROWS]) {
@@ -182,24 +182,19 @@ typedef struct {
     int64_t first_row, end_row;
 } share;
 
-static void multiply_rows(const plan *self, const share *part, int64_t column, sb_strip *strip, scratch *local) {
-    const float *a = part->a + (self->lanewise ? column : 0);
-    strip->a_offsets = self->packs_a ? local->packed_terms : local->a_terms;
+// `block` is a band but for its rows.
+static void multiply_rows(const plan *self, const share *part, const sb_band *block, scratch *local) {
     for (int64_t first = part->first_row; first < part->end_row; first += BAND_ROWS) {
-        int64_t a_rows[BAND_ROWS], c_rows[BAND_ROWS], count = sb_min(BAND_ROWS, part->end_row - first);
-        band_offsets(&self->problem.a.rows, first, count, a_rows);
-        band_offsets(&part->c_rows, first, count, c_rows);
+        int64_t a_rows[BAND_ROWS], c_rows[BAND_ROWS];
+        sb_band band = *block;
+        band.rows = sb_min(BAND_ROWS, part->end_row - first);
+        band.a_rows = a_rows;
+        band.c_rows = c_rows;
+        band_offsets(&self->problem.a.rows, first, band.rows, a_rows);
+        band_offsets(&part->c_rows, first, band.rows, c_rows);
         if (self->packs_a)
-            pack_a(a, a_rows, sb_divide_up(count, SB_TILE_ROWS), strip->depth, local);
-        for (int64_t top = 0; top < count; top += SB_TILE_ROWS) {
-            for (int row = 0; row < SB_TILE_ROWS; row++) {
-                strip->a[row] = self->packs_a ? local->packed_a + top * strip->depth + row : a + a_rows[top + row];
-                strip->c[row] = part->c + c_rows[top + row] + column;
-                strip->next_a[row] =
-                    !self->packs_a && top + SB_TILE_ROWS < count ? a + a_rows[top + SB_TILE_ROWS + row] : NULL;
-            }
-            self->cpu->inner->product->multiply(strip);
-        }
+            pack_a(&band, a_rows, local);
+        self->cpu->inner->product->multiply(&band);
     }
 }
 
@@ -227,27 +222,50 @@ static void multiply_task(void *context, int64_t task, int thread) {
         part.c_rows = (sb_index){1, {problem->rows}, {problem->columns}};
     }
     for (int64_t k = 0; self->packs_a && k < self->depth_step; k++)
-        local->packed_terms[k] = k * SB_TILE_ROWS;
+        local->packed_terms[k] = k * BAND_PITCH;
 
     int64_t column_step = even_step(end_column - first_column, self->column_step, inner->tile_columns);
     for (int64_t column = first_column; column < end_column; column += column_step) {
-        sb_strip strip = {
-            .b = local->packed_b, .columns = sb_min(column_step, end_column - column), .lanewise = self->lanewise};
-        sb_index_offsets(&problem->b.columns, column, strip.columns, local->b_columns);
-        for (int64_t j = 0; self->direct && j < sb_round_up(strip.columns, inner->lanes); j++)
-            local->addend[j] = j < strip.columns ? sb_contraction_addend(problem, group, column + j) : 0;
+        sb_band band = {.a = part.a + (self->lanewise ? column : 0),
+                        .a_terms = local->a_terms,
+                        .b = local->packed_b,
+                        .c = part.c + column,
+                        .columns = sb_min(column_step, end_column - column),
+                        .prefetches_a = !self->terms_apart,
+                        .lanewise = self->lanewise};
+        sb_index_offsets(&problem->b.columns, column, band.columns, local->b_columns);
+        for (int64_t j = 0; self->direct && j < sb_round_up(band.columns, inner->lanes); j++)
+            local->addend[j] = j < band.columns ? sb_contraction_addend(problem, group, column + j) : 0;
 
         for (int64_t term = first_term; term < end_term; term += self->depth_step) {
-            strip.depth = sb_min(self->depth_step, end_term - term);
-            strip.resumes = term > first_term;
-            strip.addend = self->direct && term + strip.depth == end_term ? local->addend : NULL;
-            sb_index_offsets(&problem->a.columns, term, strip.depth, local->a_terms);
-            sb_index_offsets(&problem->b.rows, term, strip.depth, local->b_terms);
-            inner->pack_b(&(sb_block){sb_matrix_group(&problem->b, group), local->b_terms, local->b_columns,
-                                      strip.depth, strip.columns},
+            band.depth = sb_min(self->depth_step, end_term - term);
+            band.resumes = term > first_term;
+            band.addend = self->direct && term + band.depth == end_term ? local->addend : NULL;
+            sb_index_offsets(&problem->a.columns, term, band.depth, local->a_terms);
+            sb_index_offsets(&problem->b.rows, term, band.depth, local->b_terms);
+            inner->pack_b(&(sb_block){sb_matrix_group(&problem->b, group), local->b_terms, local->b_columns, band.depth,
+                                      band.columns},
                           local->packed_b);
-            multiply_rows(self, &part, column, &strip, local);
+            multiply_rows(self, &part, &band, local);
         }
+    }
+}
+
+// Finishes a row of C, counted over all groups, from its sums. Without any, they are +0.
+static void write_line(const sb_contraction *problem, int64_t line, const float *sums) {
+    int64_t group = line / problem->rows, offset, stride = problem->c.columns.stride[0];
+    sb_index_offsets(&problem->c.rows, line % problem->rows, 1, &offset);
+    float *c = sb_matrix_group(&problem->c, group) + offset;
+    if (!problem->bias && is_contiguous(&problem->c.columns)) { // a loop that compilers vectorize
+        for (int64_t j = 0; j < problem->columns; j++)
+            c[j] = sums ? sums[j] + 0.0F : 0.0F;
+        return;
+    }
+    for (int64_t j = 0; j < problem->columns; j++) {
+        offset = j * stride;
+        if (problem->c.columns.rank > 1)
+            sb_index_offsets(&problem->c.columns, j, 1, &offset);
+        c[offset] = (sums ? sums[j] : 0.0F) + sb_contraction_addend(problem, group, j);
     }
 }
 
@@ -257,41 +275,30 @@ static void fold_task(void *context, int64_t task, int thread) {
     const plan *self = context;
     const sb_contraction *problem = &self->problem;
     int64_t lines = problem->groups * problem->rows, end = sb_part_start(lines, self->fold_tasks, task + 1);
-    int64_t later_slots = self->wave_size - (self->first_block == 0), stride = problem->c.columns.stride[0];
+    int64_t later_slots = self->wave_size - (self->first_block == 0);
     for (int64_t line = sb_part_start(lines, self->fold_tasks, task); line < end; line++) {
-        float *total = self->partials + line * problem->columns;
+        float *total = problem->depth > 0 ? self->partials + line * problem->columns : NULL;
         for (int64_t slot = 1; slot <= later_slots; slot++)
             self->cpu->inner->elementwise->combine(SB_SUM, total, total + slot * self->slot_floats, problem->columns, 1,
                                                    0);
-        if (self->first_block + self->wave_size < self->blocks)
-            continue;
-
-        int64_t group = line / problem->rows, offset;
-        sb_index_offsets(&problem->c.rows, line % problem->rows, 1, &offset);
-        float *c = sb_matrix_group(&problem->c, group) + offset;
-        for (int64_t j = 0; j < problem->columns; j++) {
-            offset = j * stride;
-            if (problem->c.columns.rank > 1)
-                sb_index_offsets(&problem->c.columns, j, 1, &offset);
-            c[offset] = total[j] + sb_contraction_addend(problem, group, j);
-        }
+        if (self->first_block + self->wave_size == self->blocks)
+            write_line(problem, line, total);
     }
 }
 
 static void contract(const void *cpu, const sb_contraction *problem, void *workspace) {
     plan self = make_plan(cpu, problem);
     sb_pool *pool = self.cpu->pool;
+    int64_t outputs = problem->groups * problem->rows * problem->columns;
     self.scratches = workspace;
     self.partials = (float *)(self.scratches + sb_pool_threads(pool) * self.scratch_bytes);
-    self.fold_tasks = sb_pool_task_count(pool, self.slot_floats * self.wave_blocks, SB_ELEMENT_GRAIN);
+    self.fold_tasks = sb_pool_task_count(pool, outputs * self.wave_blocks, SB_ELEMENT_GRAIN);
     for (; self.first_block < self.blocks; self.first_block += self.wave_blocks) {
         self.wave_size = sb_min(self.wave_blocks, self.blocks - self.first_block);
         if (problem->depth > 0)
             sb_pool_run(pool, self.problem.groups * self.wave_size * self.row_parts * self.column_parts, multiply_task,
                         &self);
-        else
-            memset(self.partials, 0, (size_t)self.slot_floats * sizeof(float));
-        if (!self.direct)
+        if (!self.direct || problem->depth == 0)
             sb_pool_run(pool, self.fold_tasks, fold_task, &self);
     }
 }

@@ -7,7 +7,7 @@
 #include "engine/kernels/contract.h"
 #include "engine/kernels/cpu/tiles.h"
 
-enum { MOST_WIDTH = 256, LINE_FLOATS = SB_ALIGNMENT / SB_ELEMENT_BYTES };
+enum { MOST_WIDTH = 256 };
 
 typedef float lanes[SB_MAX_OUTPUTS][SB_REDUCE_LANES * MOST_WIDTH]; // as [output][lane][element]
 
@@ -109,7 +109,7 @@ static level level_of(const sb_cpu *cpu, const sb_launch *launch) {
     // Whole rows are read fastest, but each thread needs a piece.
     int64_t cuts = sb_max(sb_divide_up(run_length, MOST_WIDTH),
                           sb_divide_up(sb_min(self.tasks, sb_pool_threads(cpu->pool)), runs));
-    self.width = along_terms ? 1 : sb_min(run_length, sb_round_up(sb_divide_up(run_length, cuts), LINE_FLOATS));
+    self.width = along_terms ? 1 : sb_min(run_length, sb_round_up(sb_divide_up(run_length, cuts), SB_LINE_FLOATS));
     self.across = sb_divide_up(run_length, self.width);
     self.pieces = runs * self.across;
     return self;

@@ -3,9 +3,13 @@
 #include <string.h>
 
 #include "base/integers.h"
+#include "engine/kernels/contraction.h"
 #include "engine/kernels/cpu/cpu.h"
 
-enum { SMALLEST_PLANE = 32 }; // fewer pixels would leave the vectors half empty
+enum {
+    SMALLEST_PLANE = 32, // fewer pixels would leave the vectors half empty
+    FEW_CHANNELS = 4,    // too few to transpose in registers
+};
 
 static bool lies_apart(const sb_tensor *tensor) {
     return tensor->shape.rank == 4 && tensor->shape.size[3] > 1 && tensor->stride[3] != 1;
@@ -60,15 +64,24 @@ static sb_kernel kernel_on_planes(const sb_cpu *cpu, const sb_launch *launch) {
     return kernel;
 }
 
+static const sb_tensor *operand(const sb_launch *launch, int i) {
+    return i < launch->input_count ? &launch->in[i] : &launch->out[i - launch->input_count];
+}
+
+// A photograph that gets margins is relaid by that copy.
+static bool needs_copy(const sb_launch *launch, int i) {
+    const sb_tensor *tensor = operand(launch, i);
+    sb_margins margins = sb_is_contraction(launch) ? sb_margins_of(launch) : (sb_margins){0};
+    return lies_apart(tensor) && !(margins.any && margins.source == tensor && tensor->shape.size[3] <= FEW_CHANNELS);
+}
+
 bool sb_needs_relaying(const sb_launch *launch) {
     bool is_convolution = sb_is_contraction(launch) && launch->primitive != SB_PRODUCT;
     if (!is_convolution && launch->primitive != SB_WINDOW && launch->primitive != SB_WINDOW_GRADIENT)
         return false;
     bool any = false;
-    for (int i = 0; i < launch->input_count; i++)
-        any |= lies_apart(&launch->in[i]);
-    for (int i = 0; i < launch->output_count; i++)
-        any |= lies_apart(&launch->out[i]);
+    for (int i = 0; i < launch->input_count + launch->output_count; i++)
+        any |= needs_copy(launch, i);
     return any;
 }
 
@@ -76,8 +89,8 @@ bool sb_needs_relaying(const sb_launch *launch) {
 static int64_t place_copies(sb_launch *launch, char *workspace) {
     int64_t bytes = 0;
     for (int i = 0; i < launch->input_count + launch->output_count; i++) {
-        sb_tensor *tensor = i < launch->input_count ? &launch->in[i] : &launch->out[i - launch->input_count];
-        if (!lies_apart(tensor))
+        sb_tensor *tensor = (sb_tensor *)operand(launch, i);
+        if (!needs_copy(launch, i))
             continue;
         *tensor = sb_dense(workspace ? workspace + bytes : NULL, tensor->dtype, tensor->shape);
         bytes += sb_round_up(sb_shape_count(&tensor->shape) * SB_ELEMENT_BYTES, SB_ALIGNMENT);
@@ -90,11 +103,11 @@ static sb_status run(const sb_backend *backend, const sb_launch *launch, sb_call
     sb_launch relaid = *launch;
     call.workspace = (char *)call.workspace + place_copies(&relaid, call.workspace);
     for (int i = 0; i < launch->input_count; i++)
-        if (lies_apart(&launch->in[i]))
+        if (needs_copy(launch, i))
             sb_cpu_copy(cpu, &relaid.in[i], &launch->in[i]);
     SB_TRY(sb_cpu_kernel(cpu, &relaid).run(backend, &relaid, call));
     for (int i = 0; i < launch->output_count; i++)
-        if (lies_apart(&launch->out[i]))
+        if (needs_copy(launch, launch->input_count + i))
             sb_cpu_copy(cpu, &launch->out[i], &relaid.out[i]);
     return SB_OK;
 }

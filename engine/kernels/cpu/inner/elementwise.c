@@ -4,7 +4,7 @@
 #include "engine/kernels/cpu/inner/inner.h"
 #include "engine/math/functions.h"
 
-enum { LINE_FLOATS = 16, FLOATS_AHEAD = 1024 };
+enum { FLOATS_AHEAD = 1024 };
 
 typedef void formula(const sb_floats *in, const sb_floats *constant, sb_floats *out);
 
@@ -53,7 +53,7 @@ SB_TEMPLATE void apply_rows(recipe how, const sb_tile *tile) {
         for (int64_t column = 0; column < whole; column += SB_LANES) {
             SB_UNROLL
             for (int i = 0; i < streams; i++)
-                if (SB_LANES > 1 && column % LINE_FLOATS == 0 && !(tile->repeated >> i & 1))
+                if (SB_LANES > 1 && column % SB_LINE_FLOATS == 0 && !(tile->repeated >> i & 1))
                     __builtin_prefetch(rows[i] + column + ahead[i], 0, 2);
             apply_vector(how, tile, rows, column, SB_LANES, constant);
         }

@@ -4,20 +4,22 @@
 
 #include "engine/kernels/launch.h"
 
-enum { SB_TILE_ROWS = 6 };
+enum { SB_TILE_ROWS = 6, SB_LINE_FLOATS = SB_ALIGNMENT / SB_ELEMENT_BYTES };
 
-// SB_TILE_ROWS rows of a product, over a stretch of the sum. With fewer rows, the last is repeated.
+// Some rows of a product, over a stretch of the sum. They are taken in strips of SB_TILE_ROWS, and the tables of rows
+// repeat their last to fill the last strip.
 typedef struct {
-    const float *a[SB_TILE_ROWS];
-    const int64_t *a_offsets;          // of each term, the same in every row
-    const float *b;                    // as pack_b leaves it
-    float *c[SB_TILE_ROWS];            // contiguous
-    const float *next_a[SB_TILE_ROWS]; // the strip after this one, to prefetch; next_a[0] is NULL if there is no need
-    int64_t depth, columns;
+    const float *a; // term k of row i is at a + a_rows[i] + a_terms[k]
+    const int64_t *a_rows, *a_terms;
+    const float *b; // as pack_b leaves it
+    float *c;       // row i is contiguous, from c + c_rows[i]
+    const int64_t *c_rows;
+    int64_t rows, depth, columns;
+    bool prefetches_a;   // its terms lie in runs
     bool resumes;        // the chains go on from what is in c, not from +0
     bool lanewise;       // each column has its own A, next to its neighbour's: a depthwise convolution
     const float *addend; // by column, padded to whole vectors, if the sums end here; else NULL
-} sb_strip;
+} sb_band;
 
 typedef struct {
     const float *data;
@@ -26,7 +28,7 @@ typedef struct {
 } sb_block;
 
 typedef struct {
-    void (*multiply)(const sb_strip *strip);
+    void (*multiply)(const sb_band *band);
     // Panels of `tile_columns`, the last cut to whole vectors and filled up with zeros; each row by row.
     void (*pack_b)(const sb_block *block, float *packed);
     int lanes, tile_columns;

@@ -3,25 +3,26 @@
 #include "base/vector/vector.h"
 #include "engine/kernels/cpu/inner/inner.h"
 
-enum { TILE_COLUMNS = SB_TILE_VECTORS * SB_LANES, LINE_FLOATS = 16 };
+enum { TILE_COLUMNS = SB_TILE_VECTORS * SB_LANES };
 
 // `last` is the number of lanes in use in the last of the `vectors`.
-SB_TEMPLATE void multiply_tile(const sb_strip *strip, int64_t column, int vectors, int64_t last, bool lanewise) {
+SB_TEMPLATE void multiply_tile(const sb_band *band, int64_t top, int64_t column, int vectors, int64_t last,
+                               bool lanewise) {
     const float *a[SB_TILE_ROWS];
     sb_floats sum[SB_TILE_ROWS][SB_TILE_VECTORS];
     SB_UNROLL
     for (int row = 0; row < SB_TILE_ROWS; row++) {
-        a[row] = strip->a[row] + (lanewise ? column : 0);
+        const float *c = band->c + band->c_rows[top + row] + column;
+        a[row] = band->a + band->a_rows[top + row] + (lanewise ? column : 0);
         SB_UNROLL
-        for (int64_t v = 0; v < vectors; v++) {
-            const float *c = strip->c[row] + column + v * SB_LANES;
-            sum[row][v] = strip->resumes ? sb_load_first(c, v + 1 < vectors ? SB_LANES : last) : sb_splat(0);
-        }
-        __builtin_prefetch(strip->c[row] + column + TILE_COLUMNS, 1);
+        for (int64_t v = 0; v < vectors; v++)
+            sum[row][v] =
+                band->resumes ? sb_load_first(c + v * SB_LANES, v + 1 < vectors ? SB_LANES : last) : sb_splat(0);
+        __builtin_prefetch(c + TILE_COLUMNS, 1);
     }
 
-    const float *b = strip->b + column * strip->depth;
-    const int64_t *offset = strip->a_offsets, *end = offset + strip->depth;
+    const float *b = band->b + column * band->depth;
+    const int64_t *offset = band->a_terms, *end = offset + band->depth;
     _Pragma("GCC unroll 2") for (; offset < end; offset++, b += (int64_t)vectors * SB_LANES) {
         sb_floats terms[SB_TILE_VECTORS];
         SB_UNROLL
@@ -39,10 +40,10 @@ SB_TEMPLATE void multiply_tile(const sb_strip *strip, int64_t column, int vector
         }
     }
 
-    const float *addend = strip->addend;
+    const float *addend = band->addend;
     SB_UNROLL
     for (int row = 0; row < SB_TILE_ROWS; row++) {
-        float *c = strip->c[row] + column;
+        float *c = band->c + band->c_rows[top + row] + column;
         SB_UNROLL
         for (int64_t v = 0; v < vectors; v++) {
             sb_floats value = addend ? sum[row][v] + sb_load(addend + column + v * SB_LANES) : sum[row][v];
@@ -53,40 +54,43 @@ SB_TEMPLATE void multiply_tile(const sb_strip *strip, int64_t column, int vector
 
 // Rows of A are too short, and too far apart, for the hardware to learn to fetch them. A little before each tile keeps
 // the requests from queueing.
-static inline void prefetch_a(const sb_strip *strip, int64_t first_term, int64_t terms) {
-    for (int64_t k = first_term; strip->next_a[0] && k < sb_min(first_term + terms, strip->depth); k += LINE_FLOATS) {
+static inline void prefetch_strip(const sb_band *band, int64_t top, int64_t first_term, int64_t terms) {
+    for (int64_t k = first_term; k < sb_min(first_term + terms, band->depth); k += SB_LINE_FLOATS) {
         SB_UNROLL
         for (int row = 0; row < SB_TILE_ROWS; row++)
-            __builtin_prefetch(strip->next_a[row] + strip->a_offsets[k], 0, 2);
+            __builtin_prefetch(band->a + band->a_rows[top + row] + band->a_terms[k], 0, 2);
     }
 }
 
-SB_TEMPLATE void multiply_tiles(const sb_strip *strip, bool lanewise) {
-    int64_t column = 0, share = sb_round_up(strip->depth * TILE_COLUMNS / strip->columns + 1, LINE_FLOATS);
-    for (int64_t term = 0; column + TILE_COLUMNS <= strip->columns; column += TILE_COLUMNS, term += share) {
-        prefetch_a(strip, term, share);
-        multiply_tile(strip, column, SB_TILE_VECTORS, SB_LANES, lanewise);
-    }
-
-    int64_t rest = strip->columns - column, needed = sb_divide_up(rest, SB_LANES),
-            last = rest - (needed - 1) * SB_LANES;
-    if (needed == 1)
-        multiply_tile(strip, column, 1, last, lanewise);
-    if (needed == 2)
-        multiply_tile(strip, column, 2, last, lanewise);
+SB_TEMPLATE void multiply_strips(const sb_band *band, bool lanewise) {
+    int64_t whole = band->columns / TILE_COLUMNS * TILE_COLUMNS, needed = sb_divide_up(band->columns - whole, SB_LANES);
+    int64_t last = band->columns - whole - (needed - 1) * SB_LANES;
+    int64_t share = sb_round_up(band->depth * TILE_COLUMNS / band->columns + 1, SB_LINE_FLOATS);
+    for (int64_t top = 0; top < band->rows; top += SB_TILE_ROWS) {
+        for (int64_t column = 0, term = 0; column < whole; column += TILE_COLUMNS, term += share) {
+            if (band->prefetches_a && top + SB_TILE_ROWS < band->rows)
+                prefetch_strip(band, top + SB_TILE_ROWS, term, share);
+            multiply_tile(band, top, column, SB_TILE_VECTORS, SB_LANES, lanewise);
+        }
+        if (needed == 1)
+            multiply_tile(band, top, whole, 1, last, lanewise);
+        if (needed == 2)
+            multiply_tile(band, top, whole, 2, last, lanewise);
 #if SB_TILE_VECTORS == 4
-    if (needed == 3)
-        multiply_tile(strip, column, 3, last, lanewise);
-    if (needed == 4)
-        multiply_tile(strip, column, 4, last, lanewise);
+        if (needed == 3)
+            multiply_tile(band, top, whole, 3, last, lanewise);
+        if (needed == 4)
+            multiply_tile(band, top, whole, 4, last, lanewise);
 #endif
+    }
 }
 
-static void multiply(const sb_strip *strip) {
-    if (strip->lanewise)
-        multiply_tiles(strip, true);
+static void multiply(const sb_band *shared) {
+    const sb_band band = *shared; // which the stores cannot be thought to change
+    if (band.lanewise)
+        multiply_strips(&band, true);
     else
-        multiply_tiles(strip, false);
+        multiply_strips(&band, false);
 }
 
 static bool is_run(const int64_t *offsets, int64_t count) {
@@ -146,7 +150,7 @@ static void pack_vectors(const sb_block *block, float *packed) {
             float *to = packed + panel * rows + (j - panel);
             for (int64_t i = band; i < band_end; i++)
                 sb_store(to + i * width, sb_load_first(from + block->row_offsets[i], count));
-            for (int64_t i = band + BAND; j % LINE_FLOATS == 0 && i < sb_min(band + 2 * BAND, rows); i++)
+            for (int64_t i = band + BAND; j % SB_LINE_FLOATS == 0 && i < sb_min(band + 2 * BAND, rows); i++)
                 __builtin_prefetch(from + block->row_offsets[i]);
         }
     }
