@@ -32,5 +32,5 @@ SB_INLINE sb_mask sb_is_nan(sb_floats value) {
 #ifdef __CUDACC__
 #define SB_UNROLL // nvcc unrolls short loops unasked
 #else
-#define SB_UNROLL _Pragma("GCC unroll 16")
+#define SB_UNROLL _Pragma("GCC unroll 32")
 #endif

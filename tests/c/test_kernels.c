@@ -27,7 +27,7 @@ TEST(convolutions_of_planes_equal_the_reference) {
 }
 
 TEST(depthwise_convolutions_equal_the_reference) {
-    equal_the_reference(state, make_depthwise, 90);
+    equal_the_reference(state, make_depthwise, 400);
 }
 
 TEST(maps_equal_the_reference) {

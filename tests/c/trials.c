@@ -139,6 +139,8 @@ void make_depthwise(trial *self, int index) {
     self->tidy = true;
     int64_t channels = self->launch.geometry.groups = index < 9 ? 19 : ONE_OF(2, 7, 16, 17, 40, 72, 257, 300);
     sb_shape image = index < 9 ? SB_SHAPE(3, 47, 43, channels) : random_image(channels), result;
+    if (index >= 9 && channels < 50) // rows of several tiles, whatever the stride
+        image.size[2] += random_between(0, 30);
     do // the first have enough pixels for the filter's gradient to be cut into blocks
         result = random_window(&self->launch.geometry, &image, false);
     while (index < 9 && sb_shape_count(&result) / channels <= SB_LONGEST_CHAIN);

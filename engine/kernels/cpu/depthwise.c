@@ -1,6 +1,7 @@
 // Depthwise convolutions and their gradients. They do little arithmetic for each byte, so each tensor is passed over
 // just once: a task takes a slice of the channels, and keeps the few rows under its windows in a ring, between margins
 // of zeros.
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/fpu.h"
@@ -16,10 +17,10 @@ typedef struct {
     const sb_launch *launch;
     sb_margins margins;
     const sb_tensor *filter;
-    const sb_tensor *walked;       // row by row: the output, or for the filter's gradient the output's gradient
-    int64_t taps, channels, pitch; // the channels in whole cache lines
-    int64_t slice, slices, parts;  // a part is a range of rows, or one of the contract's blocks
-    int64_t span, row_floats;      // of a ring, which has one more row, of zeros
+    const sb_tensor *walked;              // row by row: the output, or for the filter's gradient the output's gradient
+    int64_t taps, channels, pitch;        // a pitch is the floats from one pixel or tap to the next
+    int64_t slice, slices, parts;         // a part is a range of rows, or one of the contract's blocks
+    int64_t span, ring_pitch, row_floats; // of a ring, which has one more row, of zeros
     // Filters are laid out [tap][pitch]: the weights and then the bias, or each block's sums.
     float *rings, *filters;
     int64_t filter_floats;
@@ -54,8 +55,17 @@ static bool is_filter_gradient(const plan *self) {
     return self->launch->primitive == SB_CONVOLUTION_FILTER_GRADIENT;
 }
 
+static bool is_input_gradient(const plan *self) {
+    return self->launch->primitive == SB_CONVOLUTION_INPUT_GRADIENT;
+}
+
 static int64_t count_pixels(const plan *self) {
     return sb_shape_count(&self->walked->shape) / self->channels;
+}
+
+// An odd number of cache lines, so that a window's lines spread over all sets of the cache.
+static int64_t pitch_for(int64_t channels) {
+    return (sb_divide_up(channels, SB_LINE_FLOATS) | 1) * SB_LINE_FLOATS;
 }
 
 static plan make_plan(const sb_cpu *cpu, const sb_launch *launch) {
@@ -68,7 +78,7 @@ static plan make_plan(const sb_cpu *cpu, const sb_launch *launch) {
                  launch->primitive == SB_CONVOLUTION_INPUT_GRADIENT ? roles.image : roles.result,
                  .taps = geometry->size[0] * geometry->size[1],
                  .channels = geometry->groups,
-                 .pitch = sb_round_up(geometry->groups, SB_LINE_FLOATS),
+                 .pitch = pitch_for(geometry->groups),
                  .span = span_of(geometry, 0)};
     int64_t pixels = count_pixels(&self),
             tasks = sb_pool_task_count(cpu->pool, pixels * self.channels, SB_ELEMENT_GRAIN);
@@ -77,8 +87,9 @@ static plan make_plan(const sb_cpu *cpu, const sb_launch *launch) {
     int64_t slices = sb_max(sb_divide_up(self.channels, MOST_SLICE), tasks / self.parts);
     self.slice = sb_round_up(sb_divide_up(self.channels, slices), SB_LINE_FLOATS);
     self.slices = sb_divide_up(self.channels, self.slice);
+    self.ring_pitch = pitch_for(self.slice);
     self.row_floats =
-        (self.margins.before[1] + self.margins.source->shape.size[2] + self.margins.after[1]) * self.slice;
+        (self.margins.before[1] + self.margins.source->shape.size[2] + self.margins.after[1]) * self.ring_pitch;
     self.filter_floats = (is_filter_gradient(&self) ? self.parts * self.taps : self.taps + 1) * self.pitch;
     return self;
 }
@@ -93,64 +104,89 @@ static int64_t fetch_row(share *own, int64_t sample, int64_t row) {
     const sb_tensor *source = self->margins.source;
     int64_t rows = source->shape.size[1], columns = source->shape.size[2], channels = own->run.channels;
     int64_t place = row < 0 || row >= rows ? self->span : row % self->span;
-    int64_t start = place * self->row_floats + self->margins.before[1] * self->slice;
+    int64_t start = place * self->row_floats + self->margins.before[1] * self->ring_pitch;
     if (place == self->span || own->held[place] == 1 + sample * rows + row)
         return start;
     own->held[place] = 1 + sample * rows + row;
     const float *from =
         (const float *)source->data + sample * source->stride[0] + row * source->stride[1] + own->first_channel;
-    if (channels == self->slice && source->stride[2] == channels)
+    if (channels == self->ring_pitch && source->stride[2] == channels)
         memcpy(own->ring + start, from, (size_t)(columns * channels) * sizeof(float));
     else
         for (int64_t column = 0; column < columns; column++)
-            memcpy(own->ring + start + column * self->slice, from + column * source->stride[2],
+            memcpy(own->ring + start + column * self->ring_pitch, from + column * source->stride[2],
                    (size_t)channels * sizeof(float));
     return start;
 }
 
-// The position in the source that a tap takes for a position that is walked. False if the tap is no term there.
-static bool locate(const plan *self, int axis, int64_t position, int64_t tap, int64_t *source) {
+// The taps along an axis that are terms at a position that is walked, and the positions in the source that they take.
+typedef struct {
+    int64_t count, tap[MOST_TAPS], source[MOST_TAPS];
+} terms;
+
+static void find_terms(const plan *self, int axis, int64_t position, terms *found) {
     const sb_geometry *geometry = &self->launch->geometry;
-    int64_t stride = geometry->stride[axis], shift = tap * geometry->dilation[axis] - geometry->padding[axis];
-    bool backward = self->launch->primitive == SB_CONVOLUTION_INPUT_GRADIENT;
-    *source = backward ? (position - shift) / stride : position * stride + shift;
-    return !backward || (position - shift) % stride == 0;
+    int64_t stride = geometry->stride[axis];
+    found->count = 0;
+    for (int64_t tap = 0; tap < geometry->size[axis]; tap++) {
+        int64_t shift = tap * geometry->dilation[axis] - geometry->padding[axis];
+        if (is_input_gradient(self) && (position - shift) % stride != 0)
+            continue;
+        found->source[found->count] = is_input_gradient(self) ? (position - shift) / stride : position * stride + shift;
+        found->tap[found->count++] = tap;
+    }
 }
 
-// Sets the run to start at a pixel of a row, which is counted over all samples.
+// `stride` is how far the source moves from one pixel to the next, which has to be the way that it does between taps.
+static bool can_slide(const terms *columns, int64_t stride) {
+#define X(across, apart)                                                                                               \
+    if (columns->count == (across) && llabs(stride) == (apart))                                                        \
+        return columns->count > 1 && (columns->source[1] - columns->source[0]) * (apart) == stride;
+    SB_DEPTHWISE_ROWS(X)
+#undef X
+    return false;
+}
+
+// Sets the run to start at a pixel of a row, which is counted over all samples. An input's gradient goes leftwards, as
+// its taps do, and through the columns of one phase of the stride, which have the same taps.
 static void aim(share *own, int64_t line, int64_t column) {
     const plan *self = own->plan;
     const sb_tensor *walked = self->walked;
-    const int64_t *size = self->launch->geometry.size;
-    int64_t sample = line / walked->shape.size[1], row = line % walked->shape.size[1], y, x;
-    own->run.pixels = (float *)walked->data + sample * walked->stride[0] + row * walked->stride[1] +
-                      column * walked->stride[2] + own->first_channel;
-    own->run.taps = 0;
-    for (int64_t down = 0; down < size[0]; down++) {
-        if (!locate(self, 0, row, down, &y))
-            continue;
-        int64_t start = fetch_row(own, sample, y);
-        for (int64_t across = 0; across < size[1]; across++) {
-            if (!locate(self, 1, column, across, &x))
-                continue;
-            own->source_offsets[own->run.taps] = start + x * self->slice;
-            own->filter_offsets[own->run.taps++] = (down * size[1] + across) * self->pitch;
+    const sb_geometry *geometry = &self->launch->geometry;
+    int64_t sample = line / walked->shape.size[1], row = line % walked->shape.size[1];
+    int64_t stride = is_input_gradient(self) ? -1 : geometry->stride[1];
+    terms rows, columns;
+    find_terms(self, 0, row, &rows);
+    find_terms(self, 1, column, &columns);
+    bool slides = can_slide(&columns, stride);
+
+    sb_depthwise_run *run = &own->run;
+    run->pixels = (float *)walked->data + sample * walked->stride[0] + row * walked->stride[1] +
+                  column * walked->stride[2] + own->first_channel;
+    run->pixel_step = walked->stride[2] * (is_input_gradient(self) ? -geometry->stride[1] : 1);
+    run->across = slides ? columns.count : 1;
+    run->stride = slides ? llabs(stride) : 1;
+    run->source_step = stride / run->stride * self->ring_pitch;
+    run->filter_step = slides ? (columns.tap[1] - columns.tap[0]) * self->pitch : 0;
+    run->rows = 0;
+    for (int64_t down = 0; down < rows.count; down++) {
+        int64_t start = fetch_row(own, sample, rows.source[down]);
+        for (int64_t i = 0; i < columns.count; i += run->across) {
+            own->source_offsets[run->rows] = start + columns.source[i] * self->ring_pitch;
+            own->filter_offsets[run->rows++] = (rows.tap[down] * geometry->size[1] + columns.tap[i]) * self->pitch;
         }
     }
 }
 
-// In an input's gradient, the columns of one phase of the stride have the same taps.
 static void convolve_rows(share *own, int64_t part) {
     const plan *self = own->plan;
-    const int64_t *size = self->walked->shape.size, stride = self->launch->geometry.stride[1];
-    int64_t phases = self->launch->primitive == SB_CONVOLUTION ? 1 : stride;
-    own->run.source_step = stride / phases * self->slice;
-    own->run.pixel_step = phases * self->walked->stride[2];
+    const int64_t *size = self->walked->shape.size;
+    int64_t phases = is_input_gradient(self) ? self->launch->geometry.stride[1] : 1;
     own->run.addend = own->run.filter + self->taps * self->pitch;
     int64_t lines = size[0] * size[1], end = sb_part_start(lines, self->parts, part + 1);
     for (int64_t line = sb_part_start(lines, self->parts, part); line < end; line++) {
         for (int64_t phase = 0; phase < sb_min(phases, size[2]); phase++) {
-            aim(own, line, phase);
+            aim(own, line, is_input_gradient(self) ? size[2] - 1 - phase : 0);
             own->run.count = sb_divide_up(size[2] - phase, phases);
             self->cpu->inner->depthwise->convolve(&own->run);
         }
@@ -160,8 +196,6 @@ static void convolve_rows(share *own, int64_t part) {
 static void correlate_block(share *own, int64_t block) {
     const plan *self = own->plan;
     int64_t pixels = count_pixels(self), length = sb_block_length(pixels), width = self->walked->shape.size[2];
-    own->run.source_step = self->launch->geometry.stride[1] * self->slice;
-    own->run.pixel_step = self->walked->stride[2];
     own->run.filter += block * self->taps * self->pitch;
     for (int64_t tap = 0; tap < self->taps; tap++)
         memset(own->run.filter + tap * self->pitch, 0,
@@ -169,7 +203,6 @@ static void correlate_block(share *own, int64_t block) {
     for (int64_t at = block * length, end = sb_min(at + length, pixels); at < end; at += own->run.count) {
         aim(own, at / width, at % width);
         own->run.count = sb_min(width - at % width, end - at);
-        own->run.ahead = at + own->run.count < pixels ? self->walked->stride[1] : 0;
         self->cpu->inner->depthwise->correlate(&own->run);
     }
 }

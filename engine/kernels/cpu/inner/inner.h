@@ -64,17 +64,21 @@ typedef struct {
     void (*gradient)(const sb_launch *launch, int64_t sample, int64_t row);
 } sb_inner_window;
 
-// Some channels of a run of pixels in a depthwise convolution, each pixel with its window. All but `pixels` are padded
-// to whole vectors.
+// The rows of taps that have kernels, as X(across, stride). Any other is taken a tap at a time, by the first.
+#define SB_DEPTHWISE_ROWS(X) X(1, 1) X(2, 1) X(3, 1) X(5, 1) X(3, 2) X(5, 2)
+
+// Some channels of a run of pixels in a depthwise convolution, each pixel with its window. The sum goes through `rows`
+// of `across` taps. All but `pixels` are padded to whole vectors.
 typedef struct {
-    const float *source;           // tap t of pixel i is at source + i * source_step + source_offsets[t]
-    const int64_t *source_offsets; // of taps in the order of the sum
-    float *filter;                 // tap t is at filter + filter_offsets[t]
+    // For pixel i, tap t of row r is at source + source_offsets[r] + (i * stride + t) * source_step.
+    const float *source;
+    const int64_t *source_offsets;
+    float *filter; // that tap is at filter + filter_offsets[r] + t * filter_step
     const int64_t *filter_offsets;
     float *pixels;
-    int64_t source_step, pixel_step, taps, count, channels;
+    int64_t source_step, filter_step, pixel_step;
+    int64_t rows, across, stride, count, channels;
     const float *addend; // for `convolve`
-    int64_t ahead;       // for `correlate`: how far on the next run's pixels are, to prefetch them
 } sb_depthwise_run;
 
 typedef struct {
