@@ -1,5 +1,7 @@
 """Runs each workload beside its peer, in turns, and prints the ratios. Use it through scripts/bench."""
 
+from __future__ import annotations
+
 import argparse
 import json
 import os
@@ -9,6 +11,7 @@ import subprocess
 import tempfile
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import scenes
 
@@ -35,6 +38,7 @@ class Row:
     ratio: float
     ratio_quartiles: tuple[float, float]
     peer: str
+    share_of_peak: float | None = None  # ours, of the fused multiply-adds that the threads can do
 
 
 def compare(work: str, threads: int, unit: str, pairs: list[tuple[float, float]], peer: str) -> Row:
@@ -44,12 +48,17 @@ def compare(work: str, threads: int, unit: str, pairs: list[tuple[float, float]]
     return Row(work, threads, unit, ours, theirs, ratio, (low, high), peer)
 
 
-def measure_kernels(isa: str, threads: int, notes: list[str]) -> list[Row]:
-    output = subprocess.check_output([str(ROOT / "build/bench/bench_kernels"), isa, str(threads)], text=True)
+def run_kernels(isa: str, threads: int, work: str) -> list[dict[str, Any]]:
+    output = subprocess.check_output([str(ROOT / "build/bench/bench_kernels"), isa, str(threads), work], text=True)
+    return [json.loads(line) for line in output.splitlines()]
+
+
+def measure_kernels(isa: str, threads: int, peak: float | None, notes: list[str]) -> list[Row]:
     rows = []
-    for result in map(json.loads, output.splitlines()):
+    for result in run_kernels(isa, threads, "products"):
         if "product" in result:
             rows.append(compare(result["product"], threads, "GFLOP/s", result["pairs"], result["peer"]))
+            rows[-1].share_of_peak = peak and rows[-1].ours / peak
         elif threads == 1:
             notes.append(f"fingerprint of 4 MB, {result['fingerprint']}: {result['gb_per_second']} GB/s on one thread")
     return rows
@@ -68,7 +77,7 @@ def run_for_output(command: list[str], environment: dict[str, str]) -> tuple[str
     return output, usage.ru_maxrss * 1024 / 1e6
 
 
-def train_ours(model: str, isa: str, threads: int, *flags: str) -> tuple[float, float]:
+def train_ours(model: str, isa: str, threads: int, *flags: str, steps: int = 0) -> tuple[float, float]:
     """The rate on the last progress line, which covers loading, every step but the first, and recording."""
     if model in TYPE_STEPS:
         flags += ("--set", f"model.type={model}", "--set", TYPE_DATA, "--set", "train.batch_size=16")
@@ -76,33 +85,51 @@ def train_ours(model: str, isa: str, threads: int, *flags: str) -> tuple[float, 
     with tempfile.TemporaryDirectory(dir=ROOT / "build") as folder:
         if model == "retinanet-r101":
             flags += ("--set", scenes.write(Path(folder)))
-        command = [str(ROOT / "build/samebits"), "train", str(config), *flags]
-        command += ["-o", f"{folder}/run.db", "--isa", isa, "--threads", str(threads)]
-        output, megabytes = run_for_output([*command, "--steps", str(STEPS[model]), "--set", "train.eval_every=0"], {})
+        command = [str(ROOT / "build/samebits"), "train", str(config), "--isa", isa, "--threads", str(threads)]
+        command += ["--steps", str(steps or STEPS[model]), "--set", "train.eval_every=0"]
+        output, megabytes = run_for_output([*command, "--output", f"{folder}/run.db", *flags], {})
     return float(re.findall(r"([\d.]+) steps/s", output)[-1]), megabytes
 
 
-def train_torch(python: str, model: str, layout: str, threads: int) -> tuple[float, float, str]:
+class TorchRun(NamedTuple):
+    rate: float
+    megabytes: float
+    gflop: float  # of a step
+    version: str
+
+
+def train_torch(python: str, model: str, layout: str, threads: int) -> TorchRun:
     command = [python, str(ROOT / "bench/torch_step.py"), model, layout, str(threads), str(STEPS[model])]
     output, megabytes = run_for_output(command, KEEP_MEMORY)
-    seconds, version = output.split()[-2:]
-    return 1 / float(seconds), megabytes, version
+    gflop, seconds, version = output.split()[-3:]
+    return TorchRun(1 / float(seconds), megabytes, float(gflop), version)
 
 
-def measure_steps(options: argparse.Namespace, model: str, threads: int, notes: list[str]) -> list[Row]:
+def measure_steps(
+    options: argparse.Namespace, model: str, threads: int, peak: float | None, notes: list[str]
+) -> list[Row]:
     layouts = ["contiguous"] if model == "fashion-mlp" else ["contiguous", "channels_last"]
     against_torch, against_unrecorded = [], []
     for _ in range(options.rounds):
         unrecorded, _ = train_ours(model, options.isa, threads, "--no-record")
-        ours, our_megabytes = train_ours(model, options.isa, threads)
-        theirs, their_megabytes, version = max(train_torch(options.torch_python, model, x, threads) for x in layouts)
-        against_torch.append((ours, theirs))
+        ours, megabytes = train_ours(model, options.isa, threads)
+        peers = [train_torch(options.torch_python, model, layout, threads) for layout in layouts]
+        against_torch.append((ours, max(peer.rate for peer in peers)))
         against_unrecorded.append((ours, unrecorded))
-    notes.append(f"peak memory, {model}, {threads} threads: {our_megabytes:.0f} MB; PyTorch {their_megabytes:.0f} MB")
-    return [
-        compare(f"{model} step", threads, "steps/s", against_torch, f"PyTorch {version}"),
-        compare(f"{model} step", threads, "steps/s", against_unrecorded, "samebits --no-record"),
-    ]
+    least = min(peer.megabytes for peer in peers)
+    notes.append(f"peak memory, {model}, {threads} threads: {megabytes:.0f} MB; PyTorch {least:.0f} MB")
+    row = compare(f"{model} step", threads, "steps/s", against_torch, f"PyTorch {peers[0].version}")
+    row.share_of_peak = peak and row.ours * peers[0].gflop / peak
+    return [row, compare(f"{model} step", threads, "steps/s", against_unrecorded, "samebits --no-record")]
+
+
+def print_rows(isa: str, rows: list[Row]) -> None:
+    print(f"{'work, with ' + isa:36} threads    ours    peer {'':8} ratio (quartiles)  of peak  peer")
+    for row in rows:
+        rates = f"{row.ours:7.4g} {row.theirs:7.4g} {row.unit:8}"
+        ratio = "{:5.2f} ({:.2f} to {:.2f})".format(row.ratio, *row.ratio_quartiles)
+        share = f"{row.share_of_peak:.0%}" if row.share_of_peak else ""
+        print(f"{row.work:36} {row.threads:7} {rates}{ratio} {share:>7}  {row.peer}")
 
 
 def best_isa() -> str:
@@ -126,18 +153,17 @@ def main() -> None:
     rows: list[Row] = []
     notes: list[str] = []
     for threads in options.threads:
+        peak = next((result["peak"] for result in run_kernels(options.isa, threads, "peak")), None)
+        notes += [f"peak of fused multiply-adds, {threads} threads: {peak} GFLOP/s"] if peak else []
         if options.only != "steps":
-            rows += measure_kernels(options.isa, threads, notes)
+            rows += measure_kernels(options.isa, threads, peak, notes)
         for model in options.models if options.only != "products" else []:
-            rows += measure_steps(options, model, threads, notes)
+            rows += measure_steps(options, model, threads, peak, notes)
 
     if options.json:
         print(json.dumps({"isa": options.isa, "rows": [asdict(row) for row in rows], "notes": notes}, indent=2))
         return
-    print(f"{'work, with ' + options.isa:26} threads    ours    peer {'':8} ratio (quartiles)  peer")
-    for row in rows:
-        ratio = "{:5.2f} ({:.2f} to {:.2f})".format(row.ratio, *row.ratio_quartiles)
-        print(f"{row.work:26} {row.threads:7} {row.ours:7.4g} {row.theirs:7.4g} {row.unit:8}{ratio}  {row.peer}")
+    print_rows(options.isa, rows)
     print(*notes, sep="\n")
 
 

@@ -1,12 +1,13 @@
-"""The peer for a training step: the example models, or torchvision's, in PyTorch. Prints seconds a step.
+"""The peer for a training step: the example models, or torchvision's, in PyTorch.
 
-Usage: torch_step.py MODEL LAYOUT THREADS STEPS
+Usage: torch_step.py MODEL LAYOUT THREADS STEPS. It prints the GFLOP and the seconds of a step, and torch's version.
 
 It gets every advantage that plain PyTorch has: its batch is ready in memory, and nothing is recorded.
 """
 
 import sys
 import time
+from collections.abc import Callable
 
 import scenes
 import torch
@@ -58,7 +59,21 @@ def loss_of(name: str, model: nn.Module, images: torch.Tensor, labels: torch.Ten
     return sum(model(list(images), [target] * len(images)).values())
 
 
-def seconds_per_step(name: str, layout: torch.memory_format, steps: int) -> float:
+def count_gflop(model: nn.Module, forward: Callable[[], object]) -> float:
+    """Of the products and convolutions in a step: the forward pass, and the gradients that it calls for."""
+    counts = []
+
+    def count(layer: nn.Module, inputs: tuple[torch.Tensor, ...], output: torch.Tensor) -> None:
+        counts.append(2 * output.numel() * layer.weight[0].numel() * (2 + inputs[0].requires_grad))
+
+    hooks = [each.register_forward_hook(count) for each in model.modules() if isinstance(each, (nn.Conv2d, nn.Linear))]
+    forward()
+    for hook in hooks:
+        hook.remove()
+    return sum(counts) / 1e9
+
+
+def time_steps(name: str, layout: torch.memory_format, steps: int) -> tuple[float, float]:
     model, shape = make_model(name)
     model = model.to(memory_format=layout)
     optimizer = torch.optim.SGD(model.parameters(), lr=0.00025 if name == "retinanet-r101" else 0.01, momentum=0.9)
@@ -67,7 +82,7 @@ def seconds_per_step(name: str, layout: torch.memory_format, steps: int) -> floa
         (torch.randn(shape).to(memory_format=layout), torch.randint(10, shape[:1]))
         for _ in range(min(steps, 200) if name in EXAMPLES else 2)
     ]
-    start = 0.0
+    gflop, start = count_gflop(model, lambda: loss_of(name, model, *batches[0])), 0.0
     for step in range(-20 if name in EXAMPLES else -2, steps):
         if step == 0:
             start = time.perf_counter()
@@ -75,9 +90,9 @@ def seconds_per_step(name: str, layout: torch.memory_format, steps: int) -> floa
         optimizer.zero_grad()
         loss_of(name, model, images, labels).backward()
         optimizer.step()
-    return (time.perf_counter() - start) / steps
+    return gflop, (time.perf_counter() - start) / steps
 
 
 if __name__ == "__main__":
     torch.set_num_threads(int(sys.argv[3]))
-    print(seconds_per_step(sys.argv[1], LAYOUTS[sys.argv[2]], int(sys.argv[4])), torch.__version__)
+    print(*time_steps(sys.argv[1], LAYOUTS[sys.argv[2]], int(sys.argv[4])), torch.__version__)
