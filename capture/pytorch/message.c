@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/files.h"
+#include "base/integers.h"
 #include "base/numbers.h"
 
 #define FAIL_GARBLED(what) SB_FAIL(SB_INVALID, "the recorder sent %s; is it from another version of samebits?", what)
@@ -126,28 +127,42 @@ static sb_status take(cursor *data, void *items, int64_t count, size_t item_size
     return SB_OK;
 }
 
-// An op is [phase, op, place, source, inputs, arguments], followed by a name and a shape for each output.
-static sb_status read_ops(sb_arena *arena, const json_t *head, int shard, cursor *data, sb_trace *trace) {
-    enum { FIRST_OUTPUT = 6 };
-    size_t i;
-    json_t *row;
-    json_array_foreach(json_object_get(head, "ops"), i, row) {
-        sb_op_record op = {.stage = SB_STAGE_SHARD,
-                           .shard = shard,
-                           .op = text_at(row, 1),
-                           .place = text_at(row, 2),
-                           .source = text_at(row, 3),
-                           .inputs = text_at(row, 4),
-                           .arguments = text_at(row, 5),
-                           .sketched = json_is_true(json_object_get(head, "sketched"))};
-        SB_TRY(read_phase(text_at(row, 0), &op.phase));
-        SB_TRY(sb_trace_add_op(arena, trace, op));
-        for (size_t at = FIRST_OUTPUT; at < json_array_size(row); at += 2) {
-            sb_output_record output = {text_at(row, at), text_at(row, at + 1)};
-            SB_TRY(take(data, &output.fingerprint, 1, sizeof output.fingerprint));
-            SB_TRY(sb_trace_add_output(arena, trace, output));
-        }
+static sb_status take_word(cursor *words, const char **word) {
+    const uint8_t *end = memchr(words->next, 0, (size_t)words->left);
+    if (!end)
+        return FAIL_GARBLED("an op that is cut short");
+    *word = (const char *)words->next;
+    words->left -= end + 1 - words->next;
+    words->next = end + 1;
+    return SB_OK;
+}
+
+static sb_status read_op(sb_arena *arena, sb_op_record op, cursor *words, cursor *prints, sb_trace *trace) {
+    const char *phase, **fields[] = {&phase, &op.op, &op.place, &op.source, &op.inputs, &op.arguments};
+    for (int i = 0; i < SB_COUNT(fields); i++)
+        SB_TRY(take_word(words, fields[i]));
+    SB_TRY(read_phase(phase, &op.phase));
+    SB_TRY(sb_trace_add_op(arena, trace, op));
+    for (;;) {
+        sb_output_record output = {0};
+        SB_TRY(take_word(words, &output.name));
+        if (!*output.name)
+            return SB_OK;
+        SB_TRY(take_word(words, &output.shape));
+        SB_TRY(take(prints, &output.fingerprint, 1, sizeof output.fingerprint));
+        SB_TRY(sb_trace_add_output(arena, trace, output));
     }
+}
+
+static sb_status read_ops(sb_arena *arena, const json_t *head, int shard, cursor *data, sb_trace *trace) {
+    cursor words = {data->next, sb_field_integer(head, "op_bytes")};
+    if (words.left < 0 || words.left > data->left)
+        return FAIL_GARBLED("too little data");
+    *data = (cursor){data->next + words.left, data->left - words.left};
+    sb_op_record op = {
+        .stage = SB_STAGE_SHARD, .shard = shard, .sketched = json_is_true(json_object_get(head, "sketched"))};
+    while (words.left > 0)
+        SB_TRY(read_op(arena, op, &words, data, trace));
     return SB_OK;
 }
 

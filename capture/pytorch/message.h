@@ -5,10 +5,12 @@
 //   hello    pid and parent. It is answered with the number of steps so far and the number to stop at, in 64 bits.
 //   ask      nothing. It gets the same answer.
 //   facts    entries for the lists of the header, and kernels
-//   stretch  rank, ranks, step, metrics, and the ops up to an update, with the step's record as it then stands. The
-//   data holds
-//            the outputs' fingerprints, the samples' hashes and the results, in that order.
+//   stretch  rank, ranks, step, metrics, and the step's record as it stands after an update. The data holds op_bytes
+//            of the ops up to that, their outputs' fingerprints, the samples' hashes and the results, in that order.
 //   end      failure, weights_sha256
+//
+// Ops are too many for JSON. Each is a run of words that end in NUL: its phase, op, place, source, inputs and
+// arguments, a name and a shape for each output, and an empty word.
 #pragma once
 
 #include <jansson.h>

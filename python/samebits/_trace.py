@@ -9,8 +9,9 @@ from __future__ import annotations
 import itertools
 import struct
 from array import array
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from ._native import FINGERPRINT_BYTES, hash_bytes, hash_pieces
 
@@ -85,6 +86,24 @@ class Value:
         return int(_HASH.unpack_from(self.print)[0])
 
 
+class Packed(NamedTuple):
+    """A stretch's ops, as capture/pytorch/message.h lays them out."""
+
+    op_count: int = 0
+    words: bytes = b""
+    prints: bytes = b""
+
+
+class _Site:
+    """Its nth output has the same name in every step, so that the file can store an op list once."""
+
+    __slots__ = ("names", "stretch", "used")
+
+    def __init__(self) -> None:
+        self.names: list[str] = []
+        self.stretch = self.used = 0
+
+
 class Trace:
     def __init__(self) -> None:
         self.phase = SETUP
@@ -92,12 +111,10 @@ class Trace:
         self.keep = KEEP_SKETCHES
         self.tensor_count = 0
         self.overflowed = False
-        self._rows: list[tuple[str, ...]] = []
+        self._words: list[str] = []  # not a tuple for each op, which would keep Python's collector busy
         self._prints: list[bytearray] = []
-        self._side_ops = 0
-        # The nth output of a site has the same name in every step, so that the file can store an op list once.
-        self._names: dict[tuple[str, str, str], list[str]] = {}
-        self._used: dict[tuple[str, str, str], int] = {}
+        self._op_count = self._side_ops = 0
+        self._sites: defaultdict[tuple[str, str, str], _Site] = defaultdict(_Site)
         self._name_count = 0
 
     def add(
@@ -110,47 +127,59 @@ class Trace:
         outputs: Sequence[Value] = (),
         phase: str = "",
     ) -> None:
-        phase = phase or self.phase
+        phase, stretch = phase or self.phase, self.stretch
         self.tensor_count += len(outputs)
         if not self.keep:
             for value in outputs:
-                value.stretch = self.stretch
+                value.stretch = stretch
             return
-        if phase in _SIDE_PHASES:
+        is_side = phase in _SIDE_PHASES
+        if is_side:
             self._side_ops += 1
-        if len(self._rows) >= MOST_OPS or (self._side_ops > MOST_SIDE_OPS and phase in _SIDE_PHASES):
+        if self._op_count >= MOST_OPS or (is_side and self._side_ops > MOST_SIDE_OPS):
             self.overflowed = True
             return
+        names = []
         for value in inputs:
-            if value.stretch != self.stretch:
+            if value.stretch != stretch:
                 self.tensor_count += 1
-                self._append([phase, "carried", value.owner, "", "", ""], ("carried", value.owner, source), (value,))
-        row = [phase, op, place, source, " ".join([value.name for value in inputs]), arguments]
-        self._append(row, (op, place, source), outputs)
+                self._append((phase, "carried", value.owner, "", "", ""), ("carried", value.owner, source), (value,))
+            names.append(value.name)
+        self._append((phase, op, place, source, " ".join(names), arguments), (op, place, source), outputs)
 
-    def cut(self) -> tuple[list[tuple[str, ...]], bytes]:
-        """Ends the stretch, and gives its ops and their outputs' fingerprints."""
-        ops = self._rows, b"".join(self._prints)
-        self._rows, self._prints, self._used = [], [], {}
-        self.tensor_count = self._side_ops = 0
+    def cut(self) -> Packed:
+        """Ends the stretch."""
+        ops = Packed(self._op_count, _pack_words(self._words), b"".join(self._prints))
+        self._words, self._prints = [], []
+        self.tensor_count = self._op_count = self._side_ops = 0
         self.stretch += 1
         if self._name_count > 2 * MOST_OPS:
-            self._names, self._name_count = {}, 0
+            self._sites.clear()
+            self._name_count = 0
         return ops
 
-    def _append(self, row: list[str], site: tuple[str, str, str], outputs: Sequence[Value]) -> None:
-        if not outputs:
-            self._rows.append(tuple(row))
-            return
-        names = self._names.get(site) or self._names.setdefault(site, [])
-        used = self._used.get(site, 0)
-        for value in outputs:
-            if used == len(names):
-                names.append(f"t{self._name_count}")
-                self._name_count += 1
-            value.name, value.stretch = names[used], self.stretch
-            row += (value.name, value.shape)
-            self._prints.append(value.print)
-            used += 1
-        self._used[site] = used
-        self._rows.append(tuple(row))  # of strings alone, which Python's collector soon stops following
+    def _append(self, head: tuple[str, ...], where: tuple[str, str, str], outputs: Sequence[Value]) -> None:
+        words = self._words
+        words += head
+        if outputs:
+            site, stretch = self._sites[where], self.stretch
+            names, used = site.names, site.used if site.stretch == stretch else 0
+            for value in outputs:
+                if used == len(names):
+                    names.append(f"t{self._name_count}")
+                    self._name_count += 1
+                value.name = name = names[used]
+                value.stretch = stretch
+                words += (name, value.shape)
+                self._prints.append(value.print)
+                used += 1
+            site.stretch, site.used = stretch, used
+        words.append("")
+        self._op_count += 1
+
+
+def _pack_words(words: list[str]) -> bytes:
+    text = "\0".join((*words, ""))
+    if text.count("\0") > len(words):  # a program may put anything in a name
+        return _pack_words([word.partition("\0")[0] for word in words])
+    return text.encode(errors="replace")

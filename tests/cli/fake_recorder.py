@@ -20,7 +20,10 @@ class Sender:
     def answer(self):
         return struct.unpack("qq", self.socket.recv(16, socket.MSG_WAITALL))
 
-    def send(self, data=b"", **head):
+    def send(self, data=b"", ops=(), **head):
+        if ops:
+            words = "".join(f"{word}\0" for op in ops for word in (*op, "")).encode()
+            head, data = {"op_bytes": len(words), **head}, words + data
         text = json.dumps(head).encode()
         self.socket.sendall(struct.pack("II", len(text), len(data)) + text + data)
 

@@ -182,7 +182,11 @@ def test_steps_ends_the_file_with_its_own_weights():
     [
         "socket.sendall(struct.pack('II', 1, 0) + b'{')",
         "send(kind='stretch', step=9)",
-        "send(kind='stretch', step=2, ops=[['sideways']])",
+        "send(kind='stretch', step=2, ops=[['sideways', '', '', '', '', '']])",
+        "send(kind='stretch', step=2, ops=[['forward']])",
+        "send(kind='stretch', step=2, ops=[['forward', '', '', '', '', '']], op_bytes=13)",
+        "send(kind='stretch', step=2, ops=[['forward', '', '', '', '', '']], op_bytes=15)",
+        "send(kind='stretch', step=2, op_bytes=-1)",
         "send(kind='stretch', step=2, ops=[['forward', '', '', '', '', '', 't0', '']])",
         "send(kind='stretch', step=2, samples=-1)",
     ],

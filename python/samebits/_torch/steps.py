@@ -14,7 +14,7 @@ from collections.abc import Iterator, Sequence
 from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
 from .. import _native
-from .._trace import DATA, KEEP_SKETCHES, KEEP_STEP, MOST_SIDE_OPS, OPTIMIZER, pool
+from .._trace import DATA, KEEP_SKETCHES, KEEP_STEP, MOST_SIDE_OPS, OPTIMIZER, Packed, pool
 from .calls import Call
 from .samples import Samples
 from .step_record import StepRecord, bits_of
@@ -36,7 +36,7 @@ _VALUE_STRIDE = 16  # of the steps with no ops on record, those that keep the va
 
 class _Stretch(NamedTuple):
     head: dict[str, Any]
-    prints: bytes
+    ops: Packed
     samples: bytes
     results: bytes
 
@@ -250,12 +250,9 @@ class Steps:
                 self.step += 1
                 self._send(stretch)
                 continue
-            head = {
-                "ops": stretch.head["ops"] if op_count < MOST_SIDE_OPS else [],
-                "sketched": stretch.head["sketched"],
-            }
-            op_count += len(head["ops"])
-            self._send(stretch._replace(head=head, prints=stretch.prints * bool(head["ops"]), samples=b""), 0)
+            ops = stretch.ops if op_count < MOST_SIDE_OPS else Packed()
+            op_count += ops.op_count
+            self._send(_Stretch({"sketched": stretch.head["sketched"]}, ops, b"", stretch.results), 0)
 
     def _cut(self, record: StepRecord | None) -> _Stretch:
         watcher, trace = self._watcher, self._trace
@@ -279,8 +276,7 @@ class Steps:
                 record.settings["~loaded"] = self.loaded_at
             head["record"] = record.as_message(with_parts=keeps_all)
         size = trace.tensor_count + 3 * len(hashes)
-        head["ops"], prints = trace.cut()
-        stretch = _Stretch(head, prints, struct.pack(f"{len(hashes)}Q", *hashes), results)
+        stretch = _Stretch(head, trace.cut(), struct.pack(f"{len(hashes)}Q", *hashes), results)
 
         self.loaded_at = ""
         self._new_samples = []
@@ -300,9 +296,10 @@ class Steps:
     def _send(self, stretch: _Stretch, step: int | None = None) -> None:
         rank, ranks = self._watcher.identify()
         step = self.step if step is None else step
-        head = {"kind": "stretch", "rank": rank, "ranks": ranks, "step": step, **stretch.head}
+        _, words, prints = stretch.ops
+        head = {"kind": "stretch", "rank": rank, "ranks": ranks, "step": step, "op_bytes": len(words), **stretch.head}
         self._watcher.describe(is_first=step == 0 and "record" in head)
-        self._link.send(head, b"".join(stretch[1:]))
+        self._link.send(head, b"".join((words, prints, stretch.samples, stretch.results)))
 
     def _stop_if_asked(self) -> None:
         options = self._recording.options
