@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import sys
 from types import FrameType
@@ -9,7 +10,6 @@ from types import FrameType
 _PACKAGE = os.path.dirname(os.path.abspath(__file__)) + os.sep
 _STANDARD = os.path.dirname(os.__file__) + os.sep
 _IS_FUNCTION = 1  # inspect.CO_OPTIMIZED
-_names: dict[str, str] = {}
 
 
 def _name_of(path: str) -> str:
@@ -24,23 +24,21 @@ def _name_of(path: str) -> str:
     return os.path.basename(path)
 
 
-def find_frame() -> FrameType | None:
-    frame: FrameType | None = sys._getframe(2)
-    while frame is not None:
-        path = frame.f_code.co_filename
-        name = _names.get(path)
-        if name is None:
-            name = _names[path] = _name_of(path)
-        if name:
-            break
+_known_name = functools.cache(_name_of)
+
+
+def find_frame(ours: int = 1) -> FrameType | None:
+    """`ours`: so many of the callers are the recorder's, and need no look."""
+    frame: FrameType | None = sys._getframe(1 + ours)
+    while frame is not None and not _known_name(frame.f_code.co_filename):
         frame = frame.f_back
     return frame
 
 
-def line() -> str:
+def line(ours: int = 0) -> str:
     """As "train.py:27" or "detectron2/layers/wrappers.py:113"; empty if there is none."""
-    frame = find_frame()
-    return f"{_names[frame.f_code.co_filename]}:{frame.f_lineno}" if frame else ""
+    frame = find_frame(1 + ours)
+    return f"{_known_name(frame.f_code.co_filename)}:{frame.f_lineno}" if frame else ""
 
 
 def variables_of(frame: FrameType) -> dict[str, object]:

@@ -63,10 +63,10 @@ class Value:
         "stretch",
     )
 
-    def __init__(self, fingerprint: bytearray, shape: str) -> None:
+    def __init__(self, fingerprint: bytearray, shape: str, form: Any = None) -> None:
         self.print = fingerprint
         self.shape = shape
-        self.form: Any = None  # a tensor's
+        self.form = form  # a tensor's
         self.name = ""
         self.stretch = -1  # the one in which it has that name
         self.owner = ""  # the parameter that it is, or whose gradient or optimizer state
@@ -83,7 +83,8 @@ class Value:
     @property
     def hash(self) -> int:
         """For a tensor on a GPU, only once the printer has settled."""
-        return int(_HASH.unpack_from(self.print)[0])
+        hash_value: int = _HASH.unpack_from(self.print)[0]
+        return hash_value
 
 
 class Packed(NamedTuple):

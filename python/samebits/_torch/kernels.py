@@ -31,11 +31,11 @@ class Kernels:
     ) -> Function:
         """Gives the function that runs the op."""
         call: Function = plan.call
-        on_gpu = bool(inputs) and inputs[0].form is not None and inputs[0].form.kind == "cuda"
-        on_gpu = on_gpu and not self._is_exact
+        form = inputs[0].form if inputs else None
+        on_gpu = form is not None and form.kind == "cuda" and not self._is_exact
         if not (on_gpu or plan.family in ("conv", "attention")) or len(self._seen) >= _MOST_PROBLEMS:
             return call
-        shapes = " ".join(value.shape for value in inputs)
+        shapes = " ".join([value.shape for value in inputs])
         key = (phase, plan.name, site.place if plan.family else "", shapes)
         if key in self._seen:
             return call
@@ -48,7 +48,7 @@ class Kernels:
             from .._cupti import KernelNames
 
             self._names = KernelNames()
-        return lambda *args, **kwargs: self._names.watch((key, choice), functools.partial(call, *args, **kwargs))
+        return functools.partial(self._watch, (key, choice), call)
 
     def send(self) -> None:
         if self._names is not None:
@@ -56,6 +56,9 @@ class Kernels:
                 self._list(key, "; ".join(filter(None, (choice, *names))))
             for remark in self._names.remarks:
                 self._link.admit(remark)
+
+    def _watch(self, label: Any, call: Function, /, *args: Any, **kwargs: Any) -> Any:
+        return self._names.watch(label, functools.partial(call, *args, **kwargs))
 
     def _list(self, key: tuple[str, ...], kernel: str) -> None:
         phase, op, place, shapes = key

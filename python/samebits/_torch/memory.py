@@ -58,9 +58,7 @@ class Memory:
                 self._link.admit(f"some tensors could not be read, and are not compared: {error}")
             return Value.of_hash(0, "unreadable")
         form = found[1] if found else Form(tensor)
-        value = Value(fingerprint, form.text)
-        value.form = form
-        return value
+        return Value(fingerprint, form.text, form)
 
     def read(self, tensor: Any, partly: bool = False, saved: Value | None = None, name: str = "") -> Value:
         """`saved` stands for what an op kept for its backward pass unseen. `name` is a parameter's."""

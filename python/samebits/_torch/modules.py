@@ -134,8 +134,8 @@ class Modules:
     def introduce_weight(self, tensor: Any, name: str) -> Value:
         value = self._memory.read(tensor, name=name)
         if not (value.owner and value.is_weight):
-            named = Value(value.print, value.shape)
-            named.owner, named.is_weight, named.origin, named.form = name, True, MODEL, value.form
+            named = Value(value.print, value.shape, value.form)
+            named.owner, named.is_weight, named.origin = name, True, MODEL
             self._recording.trace.add("parameter", name, "", (value,), "", (named,))
             self._memory.rename(tensor, named)
             return named

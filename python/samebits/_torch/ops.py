@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 import torch
 
@@ -12,35 +12,36 @@ from .._streams import Stream
 from .._trace import BACKWARD, BLANK, EVALUATED, FORWARD, MODEL, OPTIMIZER, REDUCE, SETUP, Value, hash_text
 from . import dispatch, settings
 from .dumps import copy_of
-from .plans import GENERATOR, IGNORE, OVERWRITE, READ, STATISTIC, UPDATE, Plan
+from .plans import GENERATOR, NUMBERS, OVERWRITE, READ, STATISTIC, Plan, Signature
 from .trees import node_of, tensors_in
 
 if TYPE_CHECKING:
     from .watcher import Watcher
 
 _Tensor = torch.Tensor
-_NUMBERS = (int, float, bool, complex)
 _LONGEST_ARGUMENT = 64
 _TAG = "samebits"
+_OWN_FRAMES = 2  # `_locate` and `handle`; on a thread of autograd's, the kernel's is the last
 _current_node = getattr(torch._C, "_current_autograd_node", lambda: None)
 
 
-class Site(NamedTuple):
-    """What a forward op leaves on its autograd nodes, for their ops to inherit."""
+class Site:
+    """Where an op runs. A forward op leaves one on its autograd nodes, with its name and output, for their ops."""
 
-    op: str
-    place: str
-    source: str
-    output: Value | None
+    __slots__ = ("op", "output", "place", "source")
+
+    def __init__(self, op: str, place: str, source: str, output: Value | None = None) -> None:
+        self.op, self.place, self.source, self.output = op, place, source, output
 
 
 def tag_nodes(tensor: Any, site: Site) -> None:
     """Back from the tensor, as far as the nodes of earlier ops."""
     nodes = [node_of(tensor)]
-    while nodes:
-        node = nodes.pop()
-        if node is not None and not hasattr(node, "variable") and node.metadata.setdefault(_TAG, site) is site:
-            nodes += [earlier for earlier, _ in node.next_functions if earlier and _TAG not in earlier.metadata]
+    for node in nodes:
+        if node is not None and not hasattr(node, "variable") and _TAG not in (metadata := node.metadata):
+            metadata[_TAG] = site
+            for earlier, _ in node.next_functions:
+                nodes.append(earlier)
 
 
 def is_in_backward() -> bool:
@@ -55,7 +56,7 @@ def current_source() -> str:
 
 
 def _spell(value: Any) -> str:
-    if type(value) in _NUMBERS:
+    if type(value) in NUMBERS:
         return repr(value)
     if isinstance(value, torch.dtype):
         return str(value).rpartition(".")[2]
@@ -68,18 +69,17 @@ class _Entry:
 
     __slots__ = ("inputs", "is_exact", "operands", "words", "written")
 
-    def __init__(self) -> None:
-        self.inputs: list[Value] = []
+    def __init__(self, inputs: list[Value], words: list[str], written: list[Any]) -> None:
+        self.inputs, self.words, self.written = inputs, words, written
         self.is_exact = False
-        self.operands: list[tuple[str, Any]] = []  # as they were, in a step that is dumped
-        self.written: list[Any] = []
-        self.words: list[str] = []
+        self.operands: Sequence[tuple[str, Any]] = ()  # as they were, in a step that is dumped
 
 
 class Ops:
     def __init__(self, watcher: Watcher) -> None:
         self._watcher, self._recording, self._memory = watcher, watcher.recording, watcher.memory
         self._trace, self._streams = watcher.recording.trace, watcher.recording.streams
+        self._has_dumps = bool(watcher.recording.options.dumps)
         self._plans: dict[int, Plan] = {}
 
     def handle(self, op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -94,88 +94,91 @@ class Ops:
             return plan.call(*passed, **kwargs)
 
         # The guard's work, without its cost: the key is excluded already.
-        lock = self._recording.guard.lock
+        recording = self._recording
         try:
-            with lock:
-                site, phase = self._locate(plan)
-                entries = self._read(plan, site, phase, args, kwargs)
+            with recording.guard.lock:
+                site, phase = self._locate()
+                entries = self._read(plan, site, args, kwargs)
                 stream = self._stream_of(plan, args, kwargs) if plan.random else None
                 run = self._watcher.kernels.prepare(plan, site, phase, entries[0].inputs, args, kwargs)
         except BaseException as error:
-            if not self._recording.fail(error):
+            if not recording.fail(error):
                 raise
             return plan.call(*passed, **kwargs)
-        exact = self._recording.exact
+        exact = recording.exact
         passes = exact.passes if exact else 0
         result = run(*passed, **kwargs)
-        for entry in entries if exact and exact.passes == passes else ():
-            entry.is_exact = True
+        if exact and exact.passes == passes:
+            for entry in entries:
+                entry.is_exact = True
         try:
-            with lock:
-                if self._recording.active:
+            with recording.guard.lock:
+                if recording.active:
                     self._finish(plan, site, phase, entries, stream, result)
         except BaseException as error:
-            if not self._recording.fail(error):
+            if not recording.fail(error):
                 raise
         return result
 
-    def _locate(self, plan: Plan) -> tuple[Site, str]:
+    def _locate(self) -> tuple[Site, str]:
         stack = self._watcher.thread.modules
         node = _current_node()
         if node is None or stack:  # a module that runs during backward is being recomputed
             phase = self._trace.phase if node is None else BACKWARD
-            return Site("", stack[-1] if stack else "", _source.line(), None), phase
+            return Site("", stack[-1] if stack else "", _source.line(_OWN_FRAMES)), phase
         if hasattr(node, "variable"):
             weight = self._memory.peek(node.variable)
-            return Site("accumulate", weight.owner if weight else "", _source.line(), None), BACKWARD
-        return node.metadata.get(_TAG) or Site("", "", _source.line(), None), BACKWARD
+            return Site("accumulate", weight.owner if weight else "", _source.line(_OWN_FRAMES)), BACKWARD
+        return node.metadata.get(_TAG) or Site("", "", _source.line(_OWN_FRAMES)), BACKWARD
 
-    def _read(self, plan: Plan, site: Site, phase: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[_Entry]:
+    def _read(self, plan: Plan, site: Site, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[_Entry]:
         self._memory.place = site.place
         if plan.collective:
             return [self._read_collective(plan, args)]
-        given = list(zip(plan.arguments, args))
         if kwargs:
-            given += [((name, plan.roles[name]), value) for name, value in kwargs.items()]
-            if kwargs.get("beta") == 0 and plan.family == "product":  # the first operand is then never read
-                given[0] = (("self", IGNORE if given[0][0][1] == READ else OVERWRITE), None)
-        count = len(args[0]) if plan.per_tensor and isinstance(args[0], (list, tuple)) else 0
-        if not count:
-            entry = self._read_entry(plan, site, given)
-            entry.words += [word for index, name, word in plan.defaults if index >= len(args) and name not in kwargs]
-            return [entry]
+            signature, args = plan.signature(len(args), *kwargs), (*args, *kwargs.values())
+            if plan.family == "product" and kwargs.get("beta") == 0:  # the first operand is then never read
+                args = (None, *args[1:])
+        else:
+            signature = plan.signature(len(args))
+        if plan.per_tensor and isinstance(args[0], (list, tuple)) and (count := len(args[0])):
+            return self._read_each(plan, site, signature, args, count)
+        return [self._read_entry(plan, site, signature, args)]
+
+    def _read_each(self, plan: Plan, site: Site, signature: Signature, args: Sequence[Any], count: int) -> list[_Entry]:
+        signature = signature._replace(defaults=())
         return [
-            self._read_entry(plan, site, [(key, _nth(value, index, count)) for key, value in given])
+            self._read_entry(plan, site, signature, [_nth(value, index, count) for value in args])
             for index in range(count)
         ]
 
-    def _read_entry(self, plan: Plan, site: Site, given: list[tuple[tuple[str, int], Any]]) -> _Entry:
-        entry = _Entry()
-        is_dumped = self._recording.options.dumps and self._watcher.dumps.is_due()
-        for (name, role), value in given:
-            if value is None or role in (IGNORE, GENERATOR):
+    def _read_entry(self, plan: Plan, site: Site, signature: Signature, values: Sequence[Any]) -> _Entry:
+        names, roles, defaults = signature
+        inputs, words, written = [], [], []
+        for name, role, value in zip(names, roles, values):
+            if value is None or role >= GENERATOR:
                 continue
-            tensors: Iterable[Any] = (value,)
-            if not isinstance(value, _Tensor):
-                tensors = [item for item in value if isinstance(item, _Tensor)] if type(value) is list else ()
-                if not tensors:
-                    entry.words.append(f"{name}={_spell(value)}")
-            for tensor in tensors:
-                if role != OVERWRITE:
-                    entry.inputs.append(self._memory.read(tensor, plan.gathers, site.output))
-                    if is_dumped:
-                        entry.operands.append((name, tensor if role == READ else copy_of(tensor)))
-                if role in (UPDATE, OVERWRITE) or (role == STATISTIC and _updates_statistics(given)):
-                    entry.written.append(tensor)
+            if isinstance(value, _Tensor):
+                tensors: Sequence[Any] = (value,)
+            elif type(value) is not list or not (tensors := _tensors_among(value)):
+                words.append(f"{name}={_spell(value)}")
+                continue
+            if role != OVERWRITE:
+                for tensor in tensors:
+                    inputs.append(self._memory.read(tensor, plan.gathers, site.output))
+            if role != READ and (role != STATISTIC or _updates_statistics(names, values)):
+                written += tensors
+        words += defaults
+        entry = _Entry(inputs, words, written)
+        if self._has_dumps and self._watcher.dumps.is_due():
+            entry.operands = _operands(signature, values)
         return entry
 
     def _read_collective(self, plan: Plan, args: tuple[Any, ...]) -> _Entry:
         """Its first argument receives. An all-reduce and a broadcast send from there too."""
-        entry = _Entry()
-        entry.written = [] if "send" in plan.name or "barrier" in plan.name else list(tensors_in(args[:1]))
+        written = [] if "send" in plan.name or "barrier" in plan.name else list(tensors_in(args[:1]))
         sent = args[:1] if any(word in plan.name for word in ("allreduce", "all_reduce", "broadcast")) else args[1:2]
-        entry.inputs = [self._memory.read(tensor) for tensor in tensors_in(sent)]
-        return entry
+        return _Entry([self._memory.read(tensor) for tensor in tensors_in(sent)], [], written)
 
     def _stream_of(self, plan: Plan, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Stream | None:
         generators = self._watcher.generators
@@ -197,15 +200,17 @@ class Ops:
         if plan.collective:
             self._finish_collective(plan, site, entries[0])
             return
-        results = (result,) if plan.result_count == 1 else result
-        made = [results[index] for index in plan.new_results]
+        if plan.result_count == 1:
+            made = [result] if plan.new_results else []
+        else:
+            made = [result[index] for index in plan.new_results]
         if plan.reads_scalar:
             self._watcher.calls.note_export(entries[0].inputs, "item", result)
         elif plan.unwritten:
             for tensor in tensors_in(made):
                 self._memory.allocate(tensor, site.source)
         elif len(entries) == 1:
-            self._add(plan, site, phase, entries[0], stream, _tensors_of(made))
+            self._add(plan, site, phase, entries[0], stream, made and _tensors_of(made))
         else:
             for index, entry in enumerate(entries):
                 tensors = _tensors_of([_nth(each, index, len(entries)) for each in made])
@@ -246,7 +251,7 @@ class Ops:
             for tensor in tensors:
                 if tensor.requires_grad:
                     tag_nodes(tensor, Site(plan.name, place, site.source, outputs[0]))
-        if self._recording.options.dumps:
+        if self._has_dumps:
             self._watcher.dumps.note(plan.name, place, phase, tensors, entry.operands)
 
         words = entry.words
@@ -301,5 +306,20 @@ def _tensors_of(results: list[Any]) -> list[Any]:
     return tensors
 
 
-def _updates_statistics(given: list[tuple[tuple[str, int], Any]]) -> bool:
-    return all(value for (name, _), value in given if name in ("training", "use_input_stats"))
+def _tensors_among(items: list[Any]) -> list[Any]:
+    return [item for item in items if isinstance(item, _Tensor)]
+
+
+def _operands(signature: Signature, values: Sequence[Any]) -> list[tuple[str, Any]]:
+    """What the op reads, by name. What it is about to change is copied."""
+    return [
+        (name, tensor if role == READ else copy_of(tensor))
+        for name, role, value in zip(signature.names, signature.roles, values)
+        if role != OVERWRITE and role < GENERATOR
+        for tensor in _tensors_among(value if type(value) is list else [value])
+    ]
+
+
+def _updates_statistics(names: Sequence[str], values: Sequence[Any]) -> bool:
+    given = dict(zip(names, values))
+    return bool(given.get("training", True) and given.get("use_input_stats", True))

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import functools
 import re
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
 from .._dense import unobserved
 from .._trace import hash_text
 
-# What becomes of an argument.
+# What becomes of an argument. Those from GENERATOR on are not read.
 READ, UPDATE, OVERWRITE, STATISTIC, GENERATOR, IGNORE = range(6)
+NUMBERS = frozenset((int, float, bool, complex))
 
 _SCALAR_READS = frozenset(("item", "_local_scalar_dense", "is_nonzero", "equal", "allclose"))
 _MOVE_NO_VALUES = frozenset(
@@ -72,6 +74,14 @@ def is_of_interest(schema: Any) -> bool:
     return any("Tensor" in str(result.type) for result in schema.returns) or any(map(_writes, schema.arguments))
 
 
+class Signature(NamedTuple):
+    """The arguments that a call gives, in its order."""
+
+    names: tuple[str, ...]
+    roles: tuple[int, ...]
+    defaults: tuple[str, ...]  # words for those that it leaves out
+
+
 class Plan:
     def __init__(self, op: Any) -> None:
         schema = op._schema
@@ -91,14 +101,14 @@ class Plan:
         self.pointwise = "pointwise" in tags or (self.per_tensor and "norm" not in short)
         self.family = next((family for family, pattern in _FAMILIES if pattern.search(short)), "")
         self.racy_on_cpu, self.racy_on_gpu = bool(_RACY_ON_CPU.search(short)), bool(_RACY_ON_GPU.search(short))
-        self.arguments = [(argument.name, self._role(short, argument)) for argument in schema.arguments]
-        self.roles = dict(self.arguments)
+        self.roles = {argument.name: self._role(short, argument) for argument in schema.arguments}
         # The dispatcher leaves out arguments that have these.
-        self.defaults = [
-            (index, argument.name, f"~{argument.name}={argument.default_value}".replace(" ", ""))
-            for index, argument in enumerate(schema.arguments)
+        self._defaults = {
+            argument.name: f"~{argument.name}={argument.default_value}".replace(" ", "")
+            for argument in schema.arguments
             if self.roles[argument.name] == READ and type(argument.default_value) in (int, float, bool, str, list)
-        ]
+        }
+        self.signature = functools.cache(self._signature)
         self.random = "nondeterministic_seeded" in tags or GENERATOR in self.roles.values()
         self.new_results = [index for index, result in enumerate(schema.returns) if not result.alias_info]
         self.result_count = len(schema.returns)
@@ -109,12 +119,17 @@ class Plan:
 
     def restore_numbers(self, args: tuple[Any, ...]) -> tuple[Any, ...]:
         for index in self.needs_tensors:
-            if index < len(args) and type(args[index]) in (int, float, bool, complex):
+            if index < len(args) and type(args[index]) in NUMBERS:
                 args = (*args[:index], wrap_number(args[index]), *args[index + 1 :])
         return args
 
     def run(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         return self.call(*self.restore_numbers(args), **kwargs)
+
+    def _signature(self, positional: int, *keywords: str) -> Signature:
+        names = (*list(self.roles)[:positional], *keywords)
+        defaults = (word for name, word in self._defaults.items() if name not in names)
+        return Signature(names, tuple(self.roles[name] for name in names), tuple(defaults))
 
     @staticmethod
     def _role(op: str, argument: Any) -> int:

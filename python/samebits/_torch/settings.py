@@ -84,11 +84,16 @@ def describe_process() -> Iterator[tuple[str, str, str]]:
         yield "cudnn", str(torch.backends.cudnn.version()), "kernels cudnn"
 
 
+@functools.cache
+def _precision_switch(*path: str) -> Any:
+    return functools.reduce(lambda owner, name: getattr(owner, name, None), path, torch.backends)
+
+
 def reduced_precision(*path: str) -> str:
     """By the interface of 2.9, since reading the old one can raise once a program has used the new one."""
-    precision = functools.reduce(lambda owner, name: getattr(owner, name, None), path, torch.backends)
     with contextlib.suppress(AttributeError, AssertionError, RuntimeError):  # 2.0 asserts that it knows the name
-        return "" if precision.fp32_precision in ("ieee", "none") else str(precision.fp32_precision)
+        precision: str = _precision_switch(*path).fp32_precision
+        return "" if precision in ("ieee", "none") else precision
     old = {"cuda": torch.backends.cuda.matmul, "cudnn": torch.backends.cudnn}.get(path[0])
     return "tf32" if old and old.allow_tf32 else ""
 
@@ -132,7 +137,7 @@ def autocast_dtype() -> str:
 
 def describe_op(plan: Plan | None, values: list[Value], is_exact: bool = False) -> str:
     """Words of the form ~key=value. `values` are its inputs, then its outputs. No plan stands for a whole module."""
-    forms: list[Form] = [value.form for value in values if value.form]
+    forms: list[Form] = [value.form for value in values if value.form is not None]
     if not forms:
         return ""
     form = forms[-1] if forms[0].is_scalar else forms[0]
@@ -153,9 +158,10 @@ def describe_op(plan: Plan | None, values: list[Value], is_exact: bool = False) 
         text += " ~denormals=flushed"
     if _any_autocast():
         text += f" ~autocast={autocast_dtype()}"
-    layouts = [each.layout for each in forms[:3]]
-    if layouts.count("contiguous") < len(layouts):
-        text += f" ~layout={','.join(layouts)}"
+    for each in forms[:3]:
+        if each.layout != "contiguous":
+            text += f" ~layout={','.join([each.layout for each in forms[:3]])}"
+            break
     if plan and (plan.racy_on_cpu if on_cpu else plan.racy_on_gpu):
         text += f" ~deterministic={torch.are_deterministic_algorithms_enabled()}"
     elif plan and plan.racy_on_gpu and not torch.are_deterministic_algorithms_enabled():
