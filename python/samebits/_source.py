@@ -27,18 +27,24 @@ def _name_of(path: str) -> str:
 _known_name = functools.cache(_name_of)
 
 
-def find_frame(ours: int = 1) -> FrameType | None:
-    """`ours`: so many of the callers are the recorder's, and need no look."""
-    frame: FrameType | None = sys._getframe(1 + ours)
+def find_frame() -> FrameType | None:
+    frame: FrameType | None = sys._getframe(1)
     while frame is not None and not _known_name(frame.f_code.co_filename):
         frame = frame.f_back
     return frame
 
 
 def line(ours: int = 0) -> str:
-    """As "train.py:27" or "detectron2/layers/wrappers.py:113"; empty if there is none."""
-    frame = find_frame(1 + ours)
-    return f"{_known_name(frame.f_code.co_filename)}:{frame.f_lineno}" if frame else ""
+    """As "train.py:27" or "detectron2/layers/wrappers.py:113"; empty if there is none.
+
+    `ours`: so many of the callers are the recorder's, and need no look.
+    """
+    frame: FrameType | None = sys._getframe(1 + ours)
+    while frame is not None:
+        if name := _known_name(frame.f_code.co_filename):
+            return f"{name}:{frame.f_lineno}"
+        frame = frame.f_back
+    return ""
 
 
 def variables_of(frame: FrameType) -> dict[str, object]:

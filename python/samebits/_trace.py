@@ -9,8 +9,7 @@ from __future__ import annotations
 import itertools
 import struct
 from array import array
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from ._native import FINGERPRINT_BYTES, hash_bytes, hash_pieces
@@ -25,6 +24,9 @@ MODEL, EVALUATED, BLANK = 1, 2, 4
 MOST_OPS, MOST_SIDE_OPS = 120_000, 20_000
 _SIDE_PHASES = frozenset((SETUP, DATA, EVALUATION))
 _HASH = struct.Struct("Q")
+_NO_NAMES: Iterator[str] = iter(())
+
+_Site = tuple[str, str, str]  # an op, its place and its source
 
 
 def combine(hashes: Iterable[int]) -> int:
@@ -95,16 +97,6 @@ class Packed(NamedTuple):
     prints: bytes = b""
 
 
-class _Site:
-    """Its nth output has the same name in every step, so that the file can store an op list once."""
-
-    __slots__ = ("names", "stretch", "used")
-
-    def __init__(self) -> None:
-        self.names: list[str] = []
-        self.stretch = self.used = 0
-
-
 class Trace:
     def __init__(self) -> None:
         self.phase = SETUP
@@ -115,7 +107,9 @@ class Trace:
         self._words: list[str] = []  # not a tuple for each op, which would keep Python's collector busy
         self._prints: list[bytearray] = []
         self._op_count = self._side_ops = 0
-        self._sites: defaultdict[tuple[str, str, str], _Site] = defaultdict(_Site)
+        # A site's nth output has the same name in every step, so that the file can store an op list once.
+        self._names: dict[_Site, list[str]] = {}
+        self._unused_names: dict[_Site, Iterator[str]] = {}  # in this stretch
         self._name_count = 0
 
     def add(
@@ -134,19 +128,28 @@ class Trace:
             for value in outputs:
                 value.stretch = stretch
             return
-        is_side = phase in _SIDE_PHASES
-        if is_side:
+        if phase in _SIDE_PHASES:
             self._side_ops += 1
-        if self._op_count >= MOST_OPS or (is_side and self._side_ops > MOST_SIDE_OPS):
+            if self._side_ops > MOST_SIDE_OPS:
+                self.overflowed = True
+                return
+        if self._op_count >= MOST_OPS:
             self.overflowed = True
             return
         names = []
         for value in inputs:
             if value.stretch != stretch:
-                self.tensor_count += 1
-                self._append((phase, "carried", value.owner, "", "", ""), ("carried", value.owner, source), (value,))
+                self._carry(value, phase, source)
             names.append(value.name)
-        self._append((phase, op, place, source, " ".join(names), arguments), (op, place, source), outputs)
+        words, site = self._words, (op, place, source)
+        words += (phase, op, place, source, " ".join(names), arguments)
+        for value in outputs:
+            value.name = next(self._unused_names.get(site, _NO_NAMES), "") or self._new_name(site)
+            value.stretch = stretch
+            words += (value.name, value.shape)
+            self._prints.append(value.print)
+        words.append("")
+        self._op_count += 1
 
     def cut(self) -> Packed:
         """Ends the stretch."""
@@ -155,28 +158,27 @@ class Trace:
         self.tensor_count = self._op_count = self._side_ops = 0
         self.stretch += 1
         if self._name_count > 2 * MOST_OPS:
-            self._sites.clear()
+            self._names.clear()
             self._name_count = 0
+        if ops.op_count:
+            self._unused_names = dict(zip(self._names, map(iter, self._names.values())))
         return ops
 
-    def _append(self, head: tuple[str, ...], where: tuple[str, str, str], outputs: Sequence[Value]) -> None:
-        words = self._words
-        words += head
-        if outputs:
-            site, stretch = self._sites[where], self.stretch
-            names, used = site.names, site.used if site.stretch == stretch else 0
-            for value in outputs:
-                if used == len(names):
-                    names.append(f"t{self._name_count}")
-                    self._name_count += 1
-                value.name = name = names[used]
-                value.stretch = stretch
-                words += (name, value.shape)
-                self._prints.append(value.print)
-                used += 1
-            site.stretch, site.used = stretch, used
-        words.append("")
+    def _carry(self, value: Value, phase: str, source: str) -> None:
+        site = ("carried", value.owner, source)
+        value.name = next(self._unused_names.get(site, _NO_NAMES), "") or self._new_name(site)
+        value.stretch = self.stretch
+        self._words += (phase, "carried", value.owner, "", "", "", value.name, value.shape, "")
+        self._prints.append(value.print)
+        self.tensor_count += 1
         self._op_count += 1
+
+    def _new_name(self, site: _Site) -> str:
+        """The site's iterator does not yield it, since one that has run out stays so."""
+        name = f"t{self._name_count}"
+        self._name_count += 1
+        self._names.setdefault(site, []).append(name)
+        return name
 
 
 def _pack_words(words: list[str]) -> bytes:

@@ -56,15 +56,13 @@ def _put(views: dict[View, Value] | None, view: View, value: Value) -> dict[View
 class Block:
     """Most are written whole, and then need no dict: a step makes thousands, for Python's collector to walk."""
 
-    __slots__ = ("_parts", "_valid", "_value", "_view", "empty", "exposed", "outside", "weak")
+    __slots__ = ("_parts", "_valid", "empty", "exposed", "value", "view", "weak")
 
-    def __init__(self, storage: Any) -> None:
+    def __init__(self, storage: Any, view: View | None = None, value: Value | None = None) -> None:
         self.weak = storage._weak_ref()  # which also keeps the storage's address from being used again
-        self.outside = False  # it began with contents that no op made
         self.exposed = False  # NumPy or the like can write to it
         self.empty: tuple[str, View, bytearray | None] | None = None  # where it was made unwritten, and as what
-        self._view: View | None = None  # the write that covered it, while there has been no other
-        self._value: Value | None = None
+        self.view, self.value = view, value  # the write that covered it, while there has been no other
         self._parts: dict[View, Value] | None = None  # or else the writes that make it up
         self._valid: dict[View, Value] | None = None  # what other views are known to hold
 
@@ -72,31 +70,31 @@ class Block:
         return not torch.UntypedStorage._expired(self.weak)
 
     def get(self, view: View) -> Value | None:
-        if view is self._view:
-            return self._value
+        if view is self.view:
+            return self.value
         return self._valid.get(view) if self._valid else None
 
     def parts_in(self, view: View) -> list[tuple[View, Value]]:
-        if self._view and self._value:
-            return [(self._view, self._value)]
+        if self.view and self.value:
+            return [(self.view, self.value)]
         return [part for part in (self._parts or {}).items() if part[0].overlaps(view)]
 
     def remember(self, view: View, value: Value) -> None:
         """With no write: the same contents have been read, or named."""
-        if view is self._view:
-            self._value = value
+        if view is self.view:
+            self.value = value
             return
         self._valid = _put(self._valid, view, value)
         if self._parts and view in self._parts:
             self._parts[view] = value
 
     def write_all(self, view: View, value: Value) -> None:
-        self._view, self._value, self.outside = view, value, False
+        self.view, self.value = view, value
         self._parts = self._valid = self.empty = None
 
     def write_part(self, view: View, value: Value, is_there: bool = True) -> None:
-        if self._view and self._value:
-            self._parts, self._view, self._value = {self._view: self._value}, None, None
+        if self.view and self.value:
+            self._parts, self.view, self.value = {self.view: self.value}, None, None
         self._parts = _put(self._parts, view, value)
         self._valid = {other: held for other, held in (self._valid or {}).items() if not other.overlaps(view)}
         if is_there:

@@ -56,9 +56,9 @@ def _without_modes() -> Iterator[None]:
 
 def is_tracing() -> bool:
     """Whether ops are being turned into a graph, or run on fake tensors. Neither is part of the training."""
-    if _C._get_tracing_state() is not None:
+    if _C._is_tracing():
         return True
-    return bool(_count_modes()) and any(
+    return _count_modes() > 0 and any(
         type(_C._get_dispatch_stack_at(index)).__name__ in _TRACING_MODES for index in range(_count_modes())
     )
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Optional
 
 import torch
 
@@ -26,6 +26,8 @@ _SWEEP_EVERY = 256  # new storages; what a weak reference keeps of a dead one sp
 _MOST_CHECKED = 1 << 20  # elements; a data set is not fingerprinted anew for each batch that is drawn from it
 _MOST_VIEWS = 1 << 15  # shapes that change with every batch would fill memory
 _MOST_ROWS = 1 << 20
+
+Location = tuple[Any, View, Optional[Block]]  # a tensor's storage, its view of that, and what is known to lie there
 
 
 def row_hashes(rows: bytearray) -> tuple[int, ...]:
@@ -45,14 +47,13 @@ class Memory:
         self.blind = not keys.AVAILABLE  # some ops run unseen
         self.latest: list[Value] = []  # what those may have read
 
-    def take(self, tensor: Any, found: tuple[Any, View] | None = None) -> Value:
+    def take(self, tensor: Any, found: Location | None = None) -> Value:
         """Fingerprints it. `found` is from `locate`."""
         sketched = self._trace.keep == KEEP_SKETCHES
         try:
             if found and (view := found[1]).packed and view.end <= found[0].nbytes():
-                fingerprint = self.printer.take_as(tensor, view.packed, view.start, sketched)
-            else:
-                fingerprint = self.printer.take(tensor, sketched)
+                return Value(self.printer.take_as(tensor, view.packed, view.start, sketched), view.text, view)
+            fingerprint = self.printer.take(tensor, sketched)
         except Unreadable as error:
             if not tensor.is_meta and type(tensor).__name__ != "FakeTensor":
                 self._link.admit(f"some tensors could not be read, and are not compared: {error}")
@@ -65,15 +66,14 @@ class Memory:
         found = self.locate(tensor)
         if found is None:
             return self._read_loose(tensor, name)
-        storage, view = found
-        block = self._blocks.get(storage._cdata)
+        storage, view, block = found
         if block is None:
             is_torchs = getattr(storage, "resizable", bool)()
             if saved is not None and (is_torchs or not hasattr(storage, "resizable")):
                 return saved
             block = self._add(storage)
-            block.outside, block.exposed = True, not is_torchs
-        value = block.get(view)
+            block.exposed = not is_torchs
+        value = block.value if view is block.view else block.get(view)
         if value is None:
             value = self.take(tensor, found)
             self._add_new_view(tensor, value, block, view, name)
@@ -83,24 +83,24 @@ class Memory:
         value.is_read = True
         return value
 
-    def write(self, tensor: Any, value: Value, is_new: bool = False, found: tuple[Any, View] | None = None) -> None:
+    def write(self, tensor: Any, value: Value, is_new: bool = False, found: Location | None = None) -> None:
         """`is_new`: the op claims to have made it. If the storage is known, it is really a view of an input."""
         found = found or self.locate(tensor)
         if found is None:
             self.printer.settle()
             self._loose[value.hash] = value
             return
-        storage, view = found
-        block = self._blocks.get(storage._cdata)
+        storage, view, block = found
+        if is_new:
+            if block is None:
+                self._add(storage, view, value)
+            return
         if block is None:
             block = self._add(storage)
-            block.outside = not is_new
-        elif is_new:
-            return
-        elif (before := block.get(view)) is not None and before.is_weight:
+        elif (before := block.value if view is block.view else block.get(view)) and before.is_weight:
             value.owner, value.is_weight = before.owner, True
             value.origin |= MODEL
-        if is_new or view.size >= storage.nbytes():
+        if view.size >= storage.nbytes():
             block.write_all(view, value)
         else:
             block.write_part(view, value)
@@ -119,7 +119,7 @@ class Memory:
             self._loose[value.hash] = value
 
     def allocate(self, tensor: Any, source: str) -> None:
-        if (found := self.locate(tensor)) is not None and found[0]._cdata not in self._blocks:
+        if (found := self.locate(tensor)) is not None and found[2] is None:
             # To tell later whether an extension has filled it.
             small = tensor.device.type == "cpu" and tensor.numel() <= _MOST_CHECKED
             self._add(found[0]).empty = (source, found[1], self.take(tensor).print if small else None)
@@ -131,7 +131,7 @@ class Memory:
     def expect(self, tensor: Any, value: Value) -> None:
         """Something will write it later. `value` stands for that in the trace."""
         if (found := self.locate(tensor)) is not None:
-            (self._blocks.get(found[0]._cdata) or self._add(found[0])).expect(found[1], value)
+            (found[2] or self._add(found[0])).expect(found[1], value)
 
     def verify(self, tensors: Iterable[Any]) -> list[Value]:
         """As `read`, but trusting nothing."""
@@ -140,8 +140,7 @@ class Memory:
 
     def find(self, tensor: Any) -> tuple[Block, View] | None:
         found = self.locate(tensor)
-        block = self._blocks.get(found[0]._cdata) if found else None
-        return (block, found[1]) if found and block else None
+        return (found[2], found[1]) if found and found[2] else None
 
     def peek(self, tensor: Any) -> Value | None:
         """What it is known to hold, with no trace of the asking."""
@@ -163,13 +162,13 @@ class Memory:
             torch.UntypedStorage._free_weak_ref(self._blocks.pop(address).weak)
         self._next_sweep = len(self._blocks) * 9 // 8 + _SWEEP_EVERY
 
-    def locate(self, tensor: Any) -> tuple[Any, View] | None:
-        """Its storage and view. None for a sparse tensor and the like, and for any where writes are not seen."""
+    def locate(self, tensor: Any) -> Location | None:
+        """None for a sparse tensor and the like, and for any where writes are not seen."""
         if not keys.AVAILABLE:
             return None
         try:
             storage = tensor.untyped_storage()
-            key = (tensor.storage_offset(), tensor.shape, tensor.stride(), tensor.dtype, tensor.device)
+            key = (tensor.storage_offset(), tensor.shape, tensor.stride(), tensor.dtype, tensor.is_cpu or tensor.device)
             view = self._views.get(key)
         except (RuntimeError, TypeError):
             return None
@@ -179,12 +178,12 @@ class Memory:
             if len(self._views) >= _MOST_VIEWS:  # then what the blocks hold is found again as new views
                 self._views.clear()
             view = self._views[key] = View(tensor, self.printer.layout_on_cpu(tensor))
-        return storage, view
+        return storage, view, self._blocks.get(storage._cdata)
 
-    def _add(self, storage: Any) -> Block:
+    def _add(self, storage: Any, view: View | None = None, value: Value | None = None) -> Block:
         if len(self._blocks) >= self._next_sweep:
             self.sweep()
-        block = self._blocks[storage._cdata] = Block(storage)
+        block = self._blocks[storage._cdata] = Block(storage, view, value)
         return block
 
     def _confirm(self, tensor: Any, held: Value, found: Value) -> Value:

@@ -12,7 +12,7 @@ from .._streams import Stream
 from .._trace import BACKWARD, BLANK, EVALUATED, FORWARD, MODEL, OPTIMIZER, REDUCE, SETUP, Value, hash_text
 from . import dispatch, settings
 from .dumps import copy_of
-from .plans import GENERATOR, NUMBERS, OVERWRITE, READ, STATISTIC, Plan, Signature
+from .plans import NUMBERS, OVERWRITE, READ, STATISTIC, Plan, Signature
 from .trees import node_of, tensors_in
 
 if TYPE_CHECKING:
@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 _Tensor = torch.Tensor
 _LONGEST_ARGUMENT = 64
 _TAG = "samebits"
+_OF_NO_BATCH = frozenset((BACKWARD, OPTIMIZER))  # what they make outlives the step
+_PLACED_PHASES = frozenset((FORWARD, BACKWARD, SETUP))
 _OWN_FRAMES = 2  # `_locate` and `handle`; on a thread of autograd's, the kernel's is the last
 _current_node = getattr(torch._C, "_current_autograd_node", lambda: None)
 
@@ -56,8 +58,6 @@ def current_source() -> str:
 
 
 def _spell(value: Any) -> str:
-    if type(value) in NUMBERS:
-        return repr(value)
     if isinstance(value, torch.dtype):
         return str(value).rpartition(".")[2]
     text = repr(value).replace(" ", "") if isinstance(value, (list, tuple, str)) else type(value).__name__
@@ -69,8 +69,9 @@ class _Entry:
 
     __slots__ = ("inputs", "is_exact", "operands", "words", "written")
 
-    def __init__(self, inputs: list[Value], words: list[str], written: list[Any]) -> None:
-        self.inputs, self.words, self.written = inputs, words, written
+    def __init__(self, inputs: list[Value], words: str, written: list[Any]) -> None:
+        self.inputs, self.written = inputs, written
+        self.words = words  # each followed by a space
         self.is_exact = False
         self.operands: Sequence[tuple[str, Any]] = ()  # as they were, in a step that is dumped
 
@@ -79,6 +80,7 @@ class Ops:
     def __init__(self, watcher: Watcher) -> None:
         self._watcher, self._recording, self._memory = watcher, watcher.recording, watcher.memory
         self._trace, self._streams = watcher.recording.trace, watcher.recording.streams
+        self._lock, self._thread = watcher.recording.guard.lock, watcher.thread
         self._has_dumps = bool(watcher.recording.options.dumps)
         self._plans: dict[int, Plan] = {}
 
@@ -96,7 +98,7 @@ class Ops:
         # The guard's work, without its cost: the key is excluded already.
         recording = self._recording
         try:
-            with recording.guard.lock:
+            with self._lock:
                 site, phase = self._locate()
                 entries = self._read(plan, site, args, kwargs)
                 stream = self._stream_of(plan, args, kwargs) if plan.random else None
@@ -106,22 +108,27 @@ class Ops:
                 raise
             return plan.call(*passed, **kwargs)
         exact = recording.exact
-        passes = exact.passes if exact else 0
+        passes = exact and exact.passes
         result = run(*passed, **kwargs)
         if exact and exact.passes == passes:
             for entry in entries:
                 entry.is_exact = True
         try:
-            with recording.guard.lock:
-                if recording.active:
-                    self._finish(plan, site, phase, entries, stream, result)
+            with self._lock:
+                if not recording.active:
+                    pass
+                elif plan.is_ordinary:
+                    made = _tensors_of(_new_results(plan, result)) if plan.new_results else []
+                    self._add(plan, site, phase, entries[0], stream, made)
+                else:
+                    self._finish_unusual(plan, site, phase, entries, stream, result)
         except BaseException as error:
             if not recording.fail(error):
                 raise
         return result
 
     def _locate(self) -> tuple[Site, str]:
-        stack = self._watcher.thread.modules
+        stack = self._thread.modules
         node = _current_node()
         if node is None or stack:  # a module that runs during backward is being recomputed
             phase = self._trace.phase if node is None else BACKWARD
@@ -146,30 +153,31 @@ class Ops:
         return [self._read_entry(plan, site, signature, args)]
 
     def _read_each(self, plan: Plan, site: Site, signature: Signature, args: Sequence[Any], count: int) -> list[_Entry]:
-        signature = signature._replace(defaults=())
+        signature = signature._replace(defaults="")
         return [
             self._read_entry(plan, site, signature, [_nth(value, index, count) for value in args])
             for index in range(count)
         ]
 
     def _read_entry(self, plan: Plan, site: Site, signature: Signature, values: Sequence[Any]) -> _Entry:
-        names, roles, defaults = signature
-        inputs, words, written = [], [], []
-        for name, role, value in zip(names, roles, values):
-            if value is None or role >= GENERATOR:
-                continue
-            if isinstance(value, _Tensor):
-                tensors: Sequence[Any] = (value,)
-            elif type(value) is not list or not (tensors := _tensors_among(value)):
-                words.append(f"{name}={_spell(value)}")
-                continue
-            if role != OVERWRITE:
-                for tensor in tensors:
-                    inputs.append(self._memory.read(tensor, plan.gathers, site.output))
-            if role != READ and (role != STATISTIC or _updates_statistics(names, values)):
-                written += tensors
-        words += defaults
-        entry = _Entry(inputs, words, written)
+        inputs, words, written = [], "", []
+        for index, name, role in signature.used:
+            value = values[index]
+            if type(value) in NUMBERS:
+                words += f"{name}={value!r} "
+            elif isinstance(value, _Tensor):
+                if role != OVERWRITE:
+                    inputs.append(self._memory.read(value, plan.gathers, site.output))
+                if role != READ and (role != STATISTIC or _updates_statistics(signature, values)):
+                    written.append(value)
+            elif type(value) is list and (tensors := _tensors_among(value)):
+                if role != OVERWRITE:
+                    inputs += [self._memory.read(tensor, plan.gathers, site.output) for tensor in tensors]
+                if role != READ and (role != STATISTIC or _updates_statistics(signature, values)):
+                    written += tensors
+            elif value is not None:
+                words += f"{name}={_spell(value)} "
+        entry = _Entry(inputs, words + signature.defaults, written)
         if self._has_dumps and self._watcher.dumps.is_due():
             entry.operands = _operands(signature, values)
         return entry
@@ -178,7 +186,7 @@ class Ops:
         """Its first argument receives. An all-reduce and a broadcast send from there too."""
         written = [] if "send" in plan.name or "barrier" in plan.name else list(tensors_in(args[:1]))
         sent = args[:1] if any(word in plan.name for word in ("allreduce", "all_reduce", "broadcast")) else args[1:2]
-        return _Entry([self._memory.read(tensor) for tensor in tensors_in(sent)], [], written)
+        return _Entry([self._memory.read(tensor) for tensor in tensors_in(sent)], "", written)
 
     def _stream_of(self, plan: Plan, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Stream | None:
         generators = self._watcher.generators
@@ -194,23 +202,20 @@ class Ops:
             self._streams.check(stream)
         return stream
 
-    def _finish(
+    def _finish_unusual(
         self, plan: Plan, site: Site, phase: str, entries: list[_Entry], stream: Stream | None, result: Any
     ) -> None:
         if plan.collective:
             self._finish_collective(plan, site, entries[0])
             return
-        if plan.result_count == 1:
-            made = [result] if plan.new_results else []
-        else:
-            made = [result[index] for index in plan.new_results]
+        made = _new_results(plan, result)
         if plan.reads_scalar:
             self._watcher.calls.note_export(entries[0].inputs, "item", result)
         elif plan.unwritten:
             for tensor in tensors_in(made):
                 self._memory.allocate(tensor, site.source)
         elif len(entries) == 1:
-            self._add(plan, site, phase, entries[0], stream, made and _tensors_of(made))
+            self._add(plan, site, phase, entries[0], stream, _tensors_of(made))
         else:
             for index, entry in enumerate(entries):
                 tensors = _tensors_of([_nth(each, index, len(entries)) for each in made])
@@ -232,39 +237,36 @@ class Ops:
             tensors = [tensor for tensor in tensors if tensor.dtype != torch.uint8]
 
         origin, lineage, batch, owner = _inherit(plan, phase, inputs)
-        outputs = []
-        for index, tensor in enumerate(tensors):
+        outputs: list[Value] = []
+        for tensor in tensors:
             found = memory.locate(tensor)
             value = memory.take(tensor, found)
-            outputs.append(value)
             value.origin, value.lineage, value.batch = origin, lineage, batch
             if phase == OPTIMIZER:
                 value.owner = owner
-            memory.write(tensor, value, index < len(made), found)
+            memory.write(tensor, value, len(outputs) < len(made), found)
+            outputs.append(value)
         is_stepping = phase == OPTIMIZER and self._watcher.training.is_stepping()
-        if not place and phase not in (FORWARD, BACKWARD, SETUP):
+        if not place and phase not in _PLACED_PHASES:
             place = owner
             if not is_stepping:
                 self._watcher.outcomes.note_op(plan.name, inputs, tensors, outputs, site.source)
 
-        if outputs and not is_stepping and (phase != BACKWARD or not site.op):
+        if not is_stepping and (phase != BACKWARD or not site.op):
             for tensor in tensors:
                 if tensor.requires_grad:
                     tag_nodes(tensor, Site(plan.name, place, site.source, outputs[0]))
         if self._has_dumps:
             self._watcher.dumps.note(plan.name, place, phase, tensors, entry.operands)
 
-        words = entry.words
-        if site.op:
-            words.append(f"~of={site.op}")
-        elif is_stepping:
-            words.append("~of=optimizer")
+        words = ""
         if self._trace.keep:
-            words.append(settings.describe_op(plan, inputs + outputs, entry.is_exact))
+            cause = f"~of={site.op} " if site.op else "~of=optimizer " if is_stepping else ""
+            words = f"{entry.words}{cause}{settings.describe_op(plan, inputs + outputs, entry.is_exact)}"
         if stream and (state := stream.read()) != stream.state:
             before, after = self._streams.advance(stream, state, site.source)
             inputs, outputs = [*inputs, before], [*outputs, after]
-        self._trace.add(plan.name, place, site.source, inputs, " ".join(words), outputs, phase)
+        self._trace.add(plan.name, place, site.source, inputs, words, outputs, phase)
 
 
 def _inherit(plan: Plan, phase: str, inputs: list[Value]) -> tuple[int, int, Any, str]:
@@ -278,7 +280,7 @@ def _inherit(plan: Plan, phase: str, inputs: list[Value]) -> tuple[int, int, Any
         origin = BLANK * plan.fills
     elif origin & BLANK and (plan.random or not all(value.origin & BLANK for value in inputs)):
         origin &= ~BLANK
-    if phase in (BACKWARD, OPTIMIZER):  # what outlives the step is of no one batch
+    if phase in _OF_NO_BATCH:
         return origin & ~EVALUATED, 0, None, owner
     # A method other than `forward` may evaluate with no call of a module.
     if plan.family and origin & MODEL and not torch.is_grad_enabled() and _applies_weights(inputs):
@@ -296,6 +298,12 @@ def _nth(value: Any, index: int, count: int) -> Any:
     return value[index] if isinstance(value, (list, tuple)) and len(value) == count else value
 
 
+def _new_results(plan: Plan, result: Any) -> list[Any]:
+    if plan.result_count == 1:
+        return [result] if plan.new_results else []
+    return [result[index] for index in plan.new_results]
+
+
 def _tensors_of(results: list[Any]) -> list[Any]:
     tensors = []
     for result in results:
@@ -307,6 +315,8 @@ def _tensors_of(results: list[Any]) -> list[Any]:
 
 
 def _tensors_among(items: list[Any]) -> list[Any]:
+    if NUMBERS.issuperset(map(type, items)):  # most lists are sizes, and isinstance is slow to say no
+        return []
     return [item for item in items if isinstance(item, _Tensor)]
 
 
@@ -314,12 +324,12 @@ def _operands(signature: Signature, values: Sequence[Any]) -> list[tuple[str, An
     """What the op reads, by name. What it is about to change is copied."""
     return [
         (name, tensor if role == READ else copy_of(tensor))
-        for name, role, value in zip(signature.names, signature.roles, values)
-        if role != OVERWRITE and role < GENERATOR
-        for tensor in _tensors_among(value if type(value) is list else [value])
+        for index, name, role in signature.used
+        if role != OVERWRITE
+        for tensor in _tensors_among(values[index] if type(values[index]) is list else [values[index]])
     ]
 
 
-def _updates_statistics(names: Sequence[str], values: Sequence[Any]) -> bool:
-    given = dict(zip(names, values))
+def _updates_statistics(signature: Signature, values: Sequence[Any]) -> bool:
+    given = dict(zip(signature.names, values))
     return bool(given.get("training", True) and given.get("use_input_stats", True))

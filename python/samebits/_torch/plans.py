@@ -75,11 +75,11 @@ def is_of_interest(schema: Any) -> bool:
 
 
 class Signature(NamedTuple):
-    """The arguments that a call gives, in its order."""
+    """The arguments that a call gives: the positional ones, and then the others in its order."""
 
     names: tuple[str, ...]
-    roles: tuple[int, ...]
-    defaults: tuple[str, ...]  # words for those that it leaves out
+    used: tuple[tuple[int, str, int], ...]  # the index, name and role of each that is read or written
+    defaults: str  # words for those that it leaves out, each followed by a space
 
 
 class Plan:
@@ -100,11 +100,12 @@ class Plan:
         self.per_tensor = short.startswith(("_foreach_", "_fused_adam", "_fused_sgd", "_fused_adagrad", "_amp_foreach"))
         self.pointwise = "pointwise" in tags or (self.per_tensor and "norm" not in short)
         self.family = next((family for family, pattern in _FAMILIES if pattern.search(short)), "")
+        self.is_ordinary = not (self.collective or self.reads_scalar or self.unwritten or self.per_tensor)
         self.racy_on_cpu, self.racy_on_gpu = bool(_RACY_ON_CPU.search(short)), bool(_RACY_ON_GPU.search(short))
         self.roles = {argument.name: self._role(short, argument) for argument in schema.arguments}
         # The dispatcher leaves out arguments that have these.
         self._defaults = {
-            argument.name: f"~{argument.name}={argument.default_value}".replace(" ", "")
+            argument.name: f"~{argument.name}={argument.default_value}".replace(" ", "") + " "
             for argument in schema.arguments
             if self.roles[argument.name] == READ and type(argument.default_value) in (int, float, bool, str, list)
         }
@@ -129,7 +130,8 @@ class Plan:
     def _signature(self, positional: int, *keywords: str) -> Signature:
         names = (*list(self.roles)[:positional], *keywords)
         defaults = (word for name, word in self._defaults.items() if name not in names)
-        return Signature(names, tuple(self.roles[name] for name in names), tuple(defaults))
+        used = ((index, name, self.roles[name]) for index, name in enumerate(names) if self.roles[name] < GENERATOR)
+        return Signature(names, tuple(used), "".join(defaults))
 
     @staticmethod
     def _role(op: str, argument: Any) -> int:

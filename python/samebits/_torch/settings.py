@@ -7,12 +7,13 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import operator
 import os
 import platform
 import re
 import sys
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
@@ -39,6 +40,7 @@ _VIA = {
     "cuda": {"conv": "cudnn", "rnn": "cudnn,cublas", "attention": "cudnn,cublas", "product": "cublas", "norm": "cudnn"},
 }
 _any_autocast = getattr(_C, "_is_any_autocast_enabled", torch.is_autocast_enabled)
+_form_of = operator.attrgetter("form")
 
 
 def _version_in(pattern: str) -> str:
@@ -91,11 +93,12 @@ def _precision_switch(*path: str) -> Any:
 
 def reduced_precision(*path: str) -> str:
     """By the interface of 2.9, since reading the old one can raise once a program has used the new one."""
-    with contextlib.suppress(AttributeError, AssertionError, RuntimeError):  # 2.0 asserts that it knows the name
+    try:
         precision: str = _precision_switch(*path).fp32_precision
-        return "" if precision in ("ieee", "none") else precision
-    old = {"cuda": torch.backends.cuda.matmul, "cudnn": torch.backends.cudnn}.get(path[0])
-    return "tf32" if old and old.allow_tf32 else ""
+    except (AttributeError, AssertionError, RuntimeError):  # 2.0 asserts that it knows the name
+        old = {"cuda": torch.backends.cuda.matmul, "cudnn": torch.backends.cudnn}.get(path[0])
+        return "tf32" if old and old.allow_tf32 else ""
+    return "" if precision in ("ieee", "none") else precision
 
 
 @functools.cache
@@ -135,38 +138,63 @@ def autocast_dtype() -> str:
     return str(dtype).rpartition(".")[2]
 
 
+class _Problem(NamedTuple):
+    """What an op's description takes from its tensors, and so from no switch."""
+
+    form: Form  # of the tensor that decides where it runs
+    via: str
+    is_threaded: bool
+    library: str  # its family, if a library computes it
+    layout: str
+
+
+@functools.lru_cache(maxsize=8192)
+def _problem_of(plan: Plan | None, last: Form, *first: Form) -> _Problem:
+    form = last if first[0].is_scalar else first[0]
+    family = plan.family if plan else "conv"
+    libraries = _VIA.get(form.kind, {}).get(family)
+    is_threaded = form.kind == "cpu" and not (plan and plan.pointwise and last.count < _PARALLEL_FROM)
+    layouts = [each.layout for each in first]
+    return _Problem(
+        form,
+        f"~via={form.kind}{',threads' * is_threaded}{',' + libraries if libraries else ''}",
+        is_threaded,
+        family if libraries else "",
+        "" if set(layouts) == {"contiguous"} else f" ~layout={','.join(layouts)}",
+    )
+
+
+def _describe_races(plan: Plan, on_cpu: bool) -> str:
+    is_deterministic = torch.are_deterministic_algorithms_enabled()
+    if plan.racy_on_cpu if on_cpu else plan.racy_on_gpu:
+        return f" ~deterministic={is_deterministic}"
+    if not plan.racy_on_gpu or is_deterministic or (plan.family == "conv" and torch.backends.cudnn.deterministic):
+        return ""
+    return " ~races_on=gpu"
+
+
 def describe_op(plan: Plan | None, values: list[Value], is_exact: bool = False) -> str:
     """Words of the form ~key=value. `values` are its inputs, then its outputs. No plan stands for a whole module."""
-    forms: list[Form] = [value.form for value in values if value.form is not None]
+    forms = [*filter(None, map(_form_of, values))]
     if not forms:
         return ""
-    form = forms[-1] if forms[0].is_scalar else forms[0]
+    form, text, is_threaded, library, layout = _problem_of(plan, forms[-1], *forms[:3])
     on_cpu = form.kind == "cpu"
     if is_exact:
         return "~via=exact" if on_cpu else f"~via=exact ~device={form.kind}"
-    family = plan.family if plan else "conv"
-    via = family and _VIA.get(form.kind, {}).get(family)
-    if on_cpu and not (plan and plan.pointwise and forms[-1].count < _PARALLEL_FROM):
-        text = f"~via=cpu,threads{',' + via if via else ''} ~threads={torch.get_num_threads()}"
-    else:
-        text = f"~via={form.kind}{',' + via if via else ''}"
-    if via:
-        text += _describe_library(family, form)
+    if is_threaded:
+        text += f" ~threads={torch.get_num_threads()}"
+    if library:
+        text += _describe_library(library, form)
     if not on_cpu:
         text += f" ~device={form.kind}"
     elif _SMALLEST_NORMAL / 2 == 0:
         text += " ~denormals=flushed"
     if _any_autocast():
         text += f" ~autocast={autocast_dtype()}"
-    for each in forms[:3]:
-        if each.layout != "contiguous":
-            text += f" ~layout={','.join([each.layout for each in forms[:3]])}"
-            break
-    if plan and (plan.racy_on_cpu if on_cpu else plan.racy_on_gpu):
-        text += f" ~deterministic={torch.are_deterministic_algorithms_enabled()}"
-    elif plan and plan.racy_on_gpu and not torch.are_deterministic_algorithms_enabled():
-        text += " ~races_on=gpu" * (not (family == "conv" and torch.backends.cudnn.deterministic))
-    return text
+    if plan and (plan.racy_on_cpu or plan.racy_on_gpu):
+        return text + layout + _describe_races(plan, on_cpu)
+    return text + layout
 
 
 def chosen_kernel(plan: Plan, args: tuple[Any, ...], kwargs: dict[str, Any]) -> str:
