@@ -1,7 +1,8 @@
-"""Changes one thing about a training at a time, and prints what that does to its speed. Use it through scripts/bench."""
+"""Changes one thing about a training at a time, and prints the effect on its speed. Use it through scripts/bench."""
 
 import argparse
 import json
+import math
 import struct
 import tempfile
 from array import array
@@ -35,7 +36,7 @@ def comparisons(isa: str, folder: Path) -> dict[str, tuple[Rate, Rate, str]]:
 
     def side_by_side() -> float:
         with ThreadPoolExecutor(2) as pool:
-            return sum(pool.map(lambda _: one_thread(), range(2)))
+            return math.fsum(pool.map(lambda _: one_thread(), range(2)))
 
     def with_denormals(model: str) -> tuple[Rate, Rate, str]:
         usual, tiny = folder / f"{model}.safetensors", folder / f"{model}-tiny.safetensors"

@@ -61,7 +61,7 @@ def loss_of(name: str, model: nn.Module, images: torch.Tensor, labels: torch.Ten
 
 def count_gflop(model: nn.Module, forward: Callable[[], object]) -> float:
     """Of the products and convolutions in a step: the forward pass, and the gradients that it calls for."""
-    counts = []
+    counts: list[int] = []
 
     def count(layer: nn.Module, inputs: tuple[torch.Tensor, ...], output: torch.Tensor) -> None:
         counts.append(2 * output.numel() * layer.weight[0].numel() * (2 + inputs[0].requires_grad))
