@@ -14,20 +14,20 @@
 enum {
     MOST_DEPTH = 512,              // terms between visits to C
     MOST_DEPTH_APART = 128,        // the same where A's terms lie apart, and each takes a line of the first-level cache
+    MOST_DEPTH_PACKED = 256,       // and where A is packed, which is done again for each block of B
     MOST_COLUMNS = 1024,           // of a packed block of B
     MOST_COLUMNS_IN_PLACE = 128,   // across which a strip of A is read as it lies, if its terms lie apart
     BAND_ROWS = 16 * SB_TILE_ROWS, // rows whose offsets are worked out, or that are packed, together
-    BAND_PITCH = BAND_ROWS + 16,   // an odd number of cache lines, so that a strip's terms spread over all sets
     PARTIAL_FLOATS = 1 << 20,      // for the sums of blocks that are computed side by side
     TASK_GRAIN = 1 << 18,          // multiply-adds
-    TERMS_AHEAD = 16,              // how far packing prefetches
+    TERMS_AHEAD = 8,               // how far packing prefetches
 };
 
 // Each thread's share of the workspace.
 typedef struct {
-    int64_t a_terms[MOST_DEPTH], b_terms[MOST_DEPTH], packed_terms[MOST_DEPTH_APART], b_columns[MOST_COLUMNS];
+    int64_t a_terms[MOST_DEPTH], b_terms[MOST_DEPTH], packed_terms[MOST_DEPTH_PACKED], b_columns[MOST_COLUMNS];
     alignas(SB_ALIGNMENT) float addend[MOST_COLUMNS];
-    float packed_a[BAND_PITCH * MOST_DEPTH_APART];
+    float packed_a[BAND_ROWS * (MOST_DEPTH_PACKED + SB_LINE_FLOATS)];
     float packed_b[];
 } scratch;
 
@@ -131,7 +131,8 @@ static plan make_plan(const sb_cpu *cpu, const sb_contraction *original) {
     self.wave_blocks = self.direct ? 1 : even_step(self.blocks, sb_max(PARTIAL_FLOATS / self.slot_floats, 1), 1);
 
     int64_t block_floats = b_block_bytes(cpu->cache_bytes) / SB_ELEMENT_BYTES;
-    self.depth_step = even_step(sb_min(depth, self.block_length), self.terms_apart ? MOST_DEPTH_APART : MOST_DEPTH, 8);
+    int64_t most_depth = self.packs_a ? MOST_DEPTH_PACKED : self.terms_apart ? MOST_DEPTH_APART : MOST_DEPTH;
+    self.depth_step = even_step(sb_min(depth, self.block_length), most_depth, 8);
     self.column_step = sb_min(MOST_COLUMNS, block_floats / self.depth_step / tile_columns * tile_columns);
     self.column_step = sb_min(self.column_step, sb_round_up(problem->columns, tile_columns));
     self.scratch_bytes =
@@ -146,24 +147,38 @@ static int64_t workspace_bytes(const void *cpu, const sb_contraction *problem) {
     return sb_pool_threads(self.cpu->pool) * self.scratch_bytes + slots * self.slot_floats * SB_ELEMENT_BYTES;
 }
 
-// Copies the band term by term, in runs of neighbouring rows, and points it at the copy.
+static bool is_run(const int64_t offsets[SB_TILE_ROWS]) {
+    for (int row = 1; row < SB_TILE_ROWS; row++)
+        if (offsets[row] != offsets[0] + row)
+            return false;
+    return true;
+}
+
+// Copies the band so that each strip's terms follow each other, and points it at the copy. A few terms at a time
+// across all strips, so that the source is read in long runs.
 static void pack_a(sb_band *band, int64_t row_offsets[BAND_ROWS], scratch *local) {
-    for (int64_t first = 0, end; first < band->rows; first = end) {
-        for (end = first + 1; end < band->rows && row_offsets[end] == row_offsets[end - 1] + 1;)
-            end++;
-        const float *from = band->a + row_offsets[first];
-        for (int64_t k = 0; k < band->depth; k++) {
-            float *to = local->packed_a + k * BAND_PITCH + first;
-            for (int64_t i = 0; i < end - first && k + TERMS_AHEAD < band->depth; i += SB_LINE_FLOATS)
-                __builtin_prefetch(from + band->a_terms[k + TERMS_AHEAD] + i);
-            if (end - first == 1)
-                *to = from[band->a_terms[k]];
-            else
-                memcpy(to, from + band->a_terms[k], (size_t)(end - first) * sizeof(float));
+    const int64_t *terms = band->a_terms, strips = sb_divide_up(band->rows, SB_TILE_ROWS);
+    const int64_t pitch = band->depth * SB_TILE_ROWS + SB_LINE_FLOATS; // so that strips fall into different cache sets
+    for (int64_t first = 0, end; first < band->depth; first = end) {
+        end = sb_min(first + TERMS_AHEAD, band->depth);
+        for (int64_t strip = 0; strip < strips; strip++) {
+            const int64_t *rows = row_offsets + strip * SB_TILE_ROWS;
+            const float *from = band->a + rows[0];
+            float *to = local->packed_a + strip * pitch;
+            for (int64_t k = end; strip % 2 == 0 && k < sb_min(end + TERMS_AHEAD, band->depth); k++)
+                __builtin_prefetch(from + terms[k]);
+            if (is_run(rows)) {
+                for (int64_t k = first; k < end; k++)
+                    memcpy(to + k * SB_TILE_ROWS, from + terms[k], SB_TILE_ROWS * sizeof(float));
+                continue;
+            }
+            for (int64_t k = first; k < end; k++)
+                for (int row = 0; row < SB_TILE_ROWS; row++)
+                    to[k * SB_TILE_ROWS + row] = band->a[rows[row] + terms[k]];
         }
     }
-    for (int64_t row = 0; row < BAND_ROWS; row++)
-        row_offsets[row] = sb_min(row, band->rows - 1);
+    for (int64_t row = 0; row < strips * SB_TILE_ROWS; row++)
+        row_offsets[row] = row / SB_TILE_ROWS * pitch + row % SB_TILE_ROWS;
     band->a = local->packed_a;
     band->a_terms = local->packed_terms;
 }
@@ -222,7 +237,7 @@ static void multiply_task(void *context, int64_t task, int thread) {
         part.c_rows = (sb_index){1, {problem->rows}, {problem->columns}};
     }
     for (int64_t k = 0; self->packs_a && k < self->depth_step; k++)
-        local->packed_terms[k] = k * BAND_PITCH;
+        local->packed_terms[k] = k * SB_TILE_ROWS;
 
     int64_t column_step = even_step(end_column - first_column, self->column_step, inner->tile_columns);
     for (int64_t column = first_column; column < end_column; column += column_step) {

@@ -6,12 +6,12 @@
 enum { TILE_COLUMNS = SB_TILE_VECTORS * SB_LANES };
 
 // `last` is the number of lanes in use in the last of the `vectors`.
-SB_TEMPLATE void multiply_tile(const sb_band *band, int64_t top, int64_t column, int vectors, int64_t last,
+SB_TEMPLATE void multiply_tile(const sb_band *band, int64_t top, int rows, int64_t column, int vectors, int64_t last,
                                bool lanewise) {
     const float *a[SB_TILE_ROWS];
     sb_floats sum[SB_TILE_ROWS][SB_TILE_VECTORS];
     SB_UNROLL
-    for (int row = 0; row < SB_TILE_ROWS; row++) {
+    for (int row = 0; row < rows; row++) {
         const float *c = band->c + band->c_rows[top + row] + column;
         a[row] = band->a + band->a_rows[top + row] + (lanewise ? column : 0);
         SB_UNROLL
@@ -29,7 +29,7 @@ SB_TEMPLATE void multiply_tile(const sb_band *band, int64_t top, int64_t column,
         for (int64_t v = 0; v < vectors; v++)
             terms[v] = sb_load(b + v * SB_LANES);
         SB_UNROLL
-        for (int row = 0; row < SB_TILE_ROWS; row++) {
+        for (int row = 0; row < rows; row++) {
             const float *from = a[row] + *offset;
             SB_UNROLL
             for (int64_t v = 0; v < vectors; v++) {
@@ -42,7 +42,7 @@ SB_TEMPLATE void multiply_tile(const sb_band *band, int64_t top, int64_t column,
 
     const float *addend = band->addend;
     SB_UNROLL
-    for (int row = 0; row < SB_TILE_ROWS; row++) {
+    for (int row = 0; row < rows; row++) {
         float *c = band->c + band->c_rows[top + row] + column;
         SB_UNROLL
         for (int64_t v = 0; v < vectors; v++) {
@@ -70,17 +70,23 @@ SB_TEMPLATE void multiply_strips(const sb_band *band, bool lanewise) {
         for (int64_t column = 0, term = 0; column < whole; column += TILE_COLUMNS, term += share) {
             if (band->prefetches_a && top + SB_TILE_ROWS < band->rows)
                 prefetch_strip(band, top + SB_TILE_ROWS, term, share);
-            multiply_tile(band, top, column, SB_TILE_VECTORS, SB_LANES, lanewise);
+            // Powers of two leave two or four rows over.
+            if (lanewise || band->rows - top > 4)
+                multiply_tile(band, top, SB_TILE_ROWS, column, SB_TILE_VECTORS, SB_LANES, lanewise);
+            else if (band->rows - top > 2)
+                multiply_tile(band, top, 4, column, SB_TILE_VECTORS, SB_LANES, false);
+            else
+                multiply_tile(band, top, 2, column, SB_TILE_VECTORS, SB_LANES, false);
         }
         if (needed == 1)
-            multiply_tile(band, top, whole, 1, last, lanewise);
+            multiply_tile(band, top, SB_TILE_ROWS, whole, 1, last, lanewise);
         if (needed == 2)
-            multiply_tile(band, top, whole, 2, last, lanewise);
+            multiply_tile(band, top, SB_TILE_ROWS, whole, 2, last, lanewise);
 #if SB_TILE_VECTORS == 4
         if (needed == 3)
-            multiply_tile(band, top, whole, 3, last, lanewise);
+            multiply_tile(band, top, SB_TILE_ROWS, whole, 3, last, lanewise);
         if (needed == 4)
-            multiply_tile(band, top, whole, 4, last, lanewise);
+            multiply_tile(band, top, SB_TILE_ROWS, whole, 4, last, lanewise);
 #endif
     }
 }
