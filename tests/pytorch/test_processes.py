@@ -5,9 +5,11 @@ import json
 import multiprocessing
 import os
 import shlex
+import signal
 import socket
 import struct
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -94,6 +96,18 @@ def test_a_child_that_does_not_train_adds_nothing(tmp_path):
         train(model, batches(3), epochs=1)
 
     assert recorded(tmp_path / "a.db", work).steps == 3
+
+
+def test_a_child_goes_on_though_another_thread_was_being_recorded_at_the_fork(tmp_path):
+    with samebits.record(tmp_path / "a.db"), ThreadPoolExecutor(1) as other:
+        seeded_training()
+        lock = samebits._recording.current.guard.lock
+        other.submit(lock.acquire).result()
+        if (child := os.fork()) == 0:
+            signal.alarm(20)
+            os._exit(int(torch.ones(2).sum() != 2))
+        other.submit(lock.release).result()
+        assert os.waitpid(child, 0)[1] == 0
 
 
 @op_level

@@ -80,7 +80,7 @@ class Ops:
     def __init__(self, watcher: Watcher) -> None:
         self._watcher, self._recording, self._memory = watcher, watcher.recording, watcher.memory
         self._trace, self._streams = watcher.recording.trace, watcher.recording.streams
-        self._lock, self._thread = watcher.recording.guard.lock, watcher.thread
+        self._thread = watcher.thread
         self._has_dumps = bool(watcher.recording.options.dumps)
         self._plans: dict[int, Plan] = {}
 
@@ -97,8 +97,9 @@ class Ops:
 
         # The guard's work, without its cost: the key is excluded already.
         recording = self._recording
+        lock = recording.guard.lock  # a fork replaces it
         try:
-            with self._lock:
+            with lock:
                 site, phase = self._locate()
                 entries = self._read(plan, site, args, kwargs)
                 stream = self._stream_of(plan, args, kwargs) if plan.random else None
@@ -114,7 +115,7 @@ class Ops:
             for entry in entries:
                 entry.is_exact = True
         try:
-            with self._lock:
+            with lock:
                 if not recording.active:
                     pass
                 elif plan.is_ordinary:
