@@ -2,8 +2,8 @@
 
 #include "base/vector/vector.h"
 
-// More chains than the latency of an fma times the units that do them, and few enough for AVX2's registers.
-enum { CHAINS = 12, ROUNDS = 20000 };
+// More chains than the latency of an fma times the units that do them: as many as a product's tile keeps in registers.
+enum { CHAINS = 6 * SB_TILE_VECTORS, ROUNDS = 20000 };
 
 double SB_OF_VARIANT(bench_peak)(void) {
     volatile float unknown = 0.5F; // so that the compiler can neither work the sums out nor drop them
@@ -14,7 +14,7 @@ double SB_OF_VARIANT(bench_peak)(void) {
     for (int round = 0; round < ROUNDS; round++) {
         SB_UNROLL
         for (int i = 0; i < CHAINS; i++)
-            sums[i] = sb_fma(sums[i], factor, factor);
+            sums[i] = sb_fma(factor, factor, sums[i]);
     }
     volatile sb_floats result;
     SB_UNROLL

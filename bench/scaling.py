@@ -46,13 +46,14 @@ def comparisons(isa: str, folder: Path) -> dict[str, tuple[Rate, Rate, str]]:
         return partial(held, f"model.weights={tiny}"), partial(held, f"model.weights={usual}"), "normal ones"
 
     one_thread, cnn = partial(rate, "resnet18", threads=1), partial(rate, "fashion-cnn")
-    steps, shapes = STEPS["fashion-cnn"], "data={{format: shapes, samples: {}}}".format
+    steps = STEPS["fashion-cnn"]
+    shapes = "data={{format: shapes, samples: {}}}".format  # both sizes are few enough to be held in memory
     return {
         "resnet18, two threads": (partial(rate, "resnet18"), one_thread, "one thread"),
         "resnet18, two runs of one": (side_by_side, one_thread, "one thread"),
         "cnn, ten times the steps": (partial(cnn, steps=10 * steps), cnn, f"{steps} steps"),
         "cnn, ten times the batch": (lambda: 10 * cnn("train.batch_size=640", steps=steps // 4), cnn, "64, by sample"),
-        "cnn, ten times the data": (partial(cnn, shapes(600_000)), partial(cnn, shapes(60_000)), "60,000 samples"),
+        "cnn, ten times the data": (partial(cnn, shapes(80_000)), partial(cnn, shapes(8_000)), "8,000 samples"),
         "cnn, denormal gradients": with_denormals("fashion-cnn"),
         "mlp, denormal gradients": with_denormals("fashion-mlp"),
     }

@@ -125,8 +125,9 @@ sb_value sb_reduce(sb_program *program, sb_combine combine, sb_formula formula, 
 // Draws from [0, 1). With `by_sample`, the first axis is samples, and a draw goes by its place in the whole batch.
 sb_value sb_draw(sb_program *program, sb_stream stream, sb_shape shape, bool by_sample);
 
-// Checks the launches, chooses their kernels, and gives each temporary a place that it shares with those dead by then.
-// `pinned`, which may be NULL, is a run whose kernels are wished for; it must outlive the program.
+// Checks the launches, chooses their kernels, and gives each temporary a place that it shares with those dead by then,
+// or with the spent input of its map. `pinned`, which may be NULL, is a run whose kernels are wished for; it must
+// outlive the program.
 sb_status sb_program_plan(sb_program *program, const sb_backend *backend, const sb_run *pinned) SB_MUST_USE;
 
 int64_t sb_count_outputs(const sb_program *program);

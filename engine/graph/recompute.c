@@ -156,26 +156,27 @@ static sb_status find_lowest_budget(const sb_dataflow *flow, sb_rehearsal *rehea
     return SB_OK;
 }
 
-static sb_status find_least(sb_original *original, sb_rehearsal *rehearsal) {
-    if (original->least_bytes >= 0)
-        return SB_OK;
-    int64_t least = original->program.temporary_bytes, lowest = least;
-    SB_TRY(find_lowest_budget(&original->flow, rehearsal, &lowest));
-    for (int64_t budget = lowest, bytes; budget < least; budget += step_at(budget)) {
-        SB_TRY(bytes_for(&original->flow, budget, rehearsal, &bytes));
-        original->least_budget = bytes < least ? budget : original->least_budget;
-        least = sb_min(least, bytes);
-    }
-    original->least_bytes = least;
-    return SB_OK;
-}
-
 // A rehearsal counts a temporary and the one that overwrites it both.
 static int64_t most_overwritten(const sb_program *program) {
     int64_t most = 0;
     for (int64_t i = 0; i < program->temporary_count; i++)
         most = sb_max(most, program->temporaries[i].overwrites ? program->temporaries[i].bytes : 0);
     return most;
+}
+
+static sb_status find_least(sb_original *original, sb_rehearsal *rehearsal) {
+    if (original->least_bytes >= 0)
+        return SB_OK;
+    int64_t least = original->program.temporary_bytes, lowest = least;
+    SB_TRY(find_lowest_budget(&original->flow, rehearsal, &lowest));
+    int64_t overcount = most_overwritten(&original->program);
+    for (int64_t budget = lowest, bytes; budget < least + overcount; budget += step_at(budget)) {
+        SB_TRY(bytes_for(&original->flow, budget, rehearsal, &bytes));
+        original->least_budget = bytes < least ? budget : original->least_budget;
+        least = sb_min(least, bytes);
+    }
+    original->least_bytes = least;
+    return SB_OK;
 }
 
 // With the highest budget whose layout fits.

@@ -9,7 +9,7 @@
 
 enum {
     MOST_LINKS = 12,
-    PIECE_ROWS = 4,                      // of the fingerprint's; the pieces of a few operands fit the first-level cache
+    PIECE_ROWS = 4,                      // of the fingerprint's; the pieces of all the operands stay in cache
     LEAST_ELEMENTS = 32768,              // smaller tensors are still in cache for the next link anyway
     MOST_THREADS = SB_MOST_SEGMENTS / 2, // since a fingerprint's segment is one task
 };

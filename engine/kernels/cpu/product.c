@@ -27,7 +27,7 @@ enum {
 typedef struct {
     int64_t a_terms[MOST_DEPTH], b_terms[MOST_DEPTH], packed_terms[MOST_DEPTH_PACKED], b_columns[MOST_COLUMNS];
     alignas(SB_ALIGNMENT) float addend[MOST_COLUMNS];
-    float packed_a[BAND_ROWS * (MOST_DEPTH_PACKED + SB_LINE_FLOATS)];
+    float packed_a[BAND_ROWS * MOST_DEPTH_PACKED + BAND_ROWS / SB_TILE_ROWS * SB_LINE_FLOATS];
     float packed_b[];
 } scratch;
 
