@@ -97,7 +97,7 @@ static sb_status try_orders(sb_arena *arena, sb_temporary *temporaries, int64_t 
     if (!entries || !placed)
         return SB_NO_MEMORY;
     *bytes = INT64_MAX;
-    int64_t last = LARGEST + sb_min(MOST_RETRIES, PAIRS_FOR_RETRIES / count / count);
+    int64_t last = LARGEST + sb_min(MOST_RETRIES, PAIRS_FOR_RETRIES / sb_max(count * count, 1));
     for (int64_t try = EARLIEST; try <= last && *bytes - peak > peak / CLOSE_ENOUGH; try++) {
         if (try <= LARGEST)
             sort(temporaries, count, (order)try, entries);
