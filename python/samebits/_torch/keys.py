@@ -13,6 +13,7 @@ import torch
 
 _C = torch._C
 AVAILABLE = int(torch.__version__.partition(".")[0]) >= 2
+_has_fallback = getattr(_C, "_dispatch_has_backend_fallback", lambda _key: False)
 
 
 def full_name(schema: Any) -> str:
@@ -51,13 +52,13 @@ class SpareKey:
         return bool(_C._dispatch_tls_is_dispatch_key_excluded(self.key))
 
     def register_new_ops(self, kernel_for: Callable[[Any], Callable[..., Any] | None]) -> None:
-        """Each schema gets a kernel of its own. Ops with none, and those that are not known yet, skip the key.
+        """Each schema gets a kernel of its own. Ops with none skip the key, and as a rule so do unknown ones.
 
         One catch-all kernel would do, but PyTorch fails an assertion in it as soon as there is a __torch_dispatch__.
         """
         if not AVAILABLE:
             return
-        if not self._libraries:
+        if not self._libraries and not _has_fallback(self.key):
             self._library("_").fallback_fallthrough(self._name)
         names = set(_C._dispatch_get_all_op_names()) - self._considered
         self._considered.update(names)
@@ -66,6 +67,9 @@ class SpareKey:
             if name in names and (kernel := kernel_for(schema)):
                 names.remove(name)
                 self._library(name.partition("::")[0]).impl(name, self.key, kernel)
+        # From 2.16 PyTorch has a fallback of its own on Fake, which each of the others has to be led past.
+        for name in () if "_" in self._libraries else names:
+            self._library(name.partition("::")[0]).impl(name, self.key, torch.library.fallthrough_kernel)
 
     def knows(self, name: str) -> bool:
         return name in self._considered
