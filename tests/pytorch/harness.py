@@ -53,6 +53,7 @@ DATA = ("batch", "sample", "loader", "dataset", "input", "__getitem__")
 ANY = None
 
 op_level = pytest.mark.skipif(torch.__version__.startswith("1."), reason="ops are recorded from torch 2.0")
+needs_torchscript = pytest.mark.skipif(not hasattr(torch.jit, "script"), reason="this torch has no TorchScript")
 
 
 def needs_torch(major, minor):

@@ -40,6 +40,8 @@ def describe(item):
         facts += [item.stride(), item.is_conj(), item.is_neg(), item._is_view()]
     dense = item.detach() if item.layout == torch.strided else item.detach().to_dense()
     dense = dense.resolve_conj().resolve_neg().contiguous()
+    if dense._is_zerotensor():  # it has no memory to read
+        return f"{facts} zeros"
     content = ctypes.string_at(dense.data_ptr(), dense.numel() * dense.element_size()) if dense.numel() else b""
     return f"{facts} {hashlib.md5(content).hexdigest()}"
 

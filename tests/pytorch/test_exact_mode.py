@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import samebits as api
 import torch
-from harness import ENVIRONMENT, SAMEBITS, TIMEOUT, needs_torch, op_level, samebits
+from harness import ENVIRONMENT, SAMEBITS, TIMEOUT, needs_torch, needs_torchscript, op_level, samebits
 from prelude import IMAGE, convnet, digest, mlp, train
 from recorded import RunFile, finish, record, start, write_script
 
@@ -127,13 +127,20 @@ def test_reduced_precision_is_computed_in_float32_with_a_notice(exact, tmp_path)
 def test_compilers_and_gradient_scaling_are_set_aside(exact, tmp_path):
     with exact():
         expected = trained()
-        assert trained(torch.compile) == trained(torch.jit.script) == expected
+        assert trained(torch.compile) == expected
         assert all(key.startswith("_orig_mod.") for key in torch.compile(mlp()).state_dict())
         assert torch.amp.GradScaler("cpu").scale(torch.ones(1)).item() == 1
     remarks = RunFile(tmp_path / "run.db").remarks
     assert all(word in remarks for word in ("torch.compile", "GradScaler"))
 
 
+@needs_torchscript
+def test_a_scripted_model_trains_as_the_model_does(exact):
+    with exact():
+        assert trained(torch.jit.script) == trained()
+
+
+@needs_torchscript
 def test_traced_and_frozen_models_compute_what_the_model_does(exact):
     model, x = convnet().eval(), torch.randn(2, *IMAGE)
     with exact():

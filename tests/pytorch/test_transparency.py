@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 import samebits
 import torch
-from harness import ENVIRONMENT, HERE, needs_torch, op_level
+from harness import ENVIRONMENT, HERE, needs_torch, needs_torchscript, op_level
 from prelude import batches, convnet, descend, digest, images, loss_on, mlp, seed_everything, sgd, train
 from recorded import LONG, RunFile, long
 from torch import nn
@@ -22,7 +22,6 @@ from torch.nn import functional as F
 from torch.utils.checkpoint import checkpoint
 
 pytestmark = pytest.mark.filterwarnings("ignore")
-needs_torchscript = pytest.mark.skipif(not hasattr(torch.jit, "script"), reason="this torch has no TorchScript")
 CASES = []
 
 

@@ -68,7 +68,10 @@ def _adaptive_axes(rank: int, x: Tensor, counts: Sizes) -> list[Axis]:
 
 
 def _adaptive(rank: int, x: Tensor, counts: Sizes) -> Any:
-    return resample(x, _adaptive_axes(rank, x, counts)) if all(counts) else NotImplemented
+    if not all(counts):
+        return NotImplemented
+    result = resample(x, _adaptive_axes(rank, x, counts))
+    return result.contiguous() if rank == 3 else result  # PyTorch keeps channels last only in two dimensions
 
 
 def _adaptive_backward(rank: int, gradient: Tensor, x: Tensor) -> Any:
