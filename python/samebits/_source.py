@@ -12,6 +12,7 @@ _STANDARD = os.path.dirname(os.__file__) + os.sep
 _IS_FUNCTION = 1  # inspect.CO_OPTIMIZED
 
 
+@functools.cache
 def _name_of(path: str) -> str:
     """Short, and the same on every machine. Empty for code that is not of interest."""
     for folder in ("/site-packages/", "/dist-packages/"):
@@ -24,27 +25,18 @@ def _name_of(path: str) -> str:
     return os.path.basename(path)
 
 
-_known_name = functools.cache(_name_of)
-
-
-def find_frame() -> FrameType | None:
-    frame: FrameType | None = sys._getframe(1)
-    while frame is not None and not _known_name(frame.f_code.co_filename):
+def find_frame(ours: int = 0) -> FrameType | None:
+    """`ours`: so many of the callers are the recorder's, and need no look."""
+    frame: FrameType | None = sys._getframe(1 + ours)
+    while frame is not None and not _name_of(frame.f_code.co_filename):
         frame = frame.f_back
     return frame
 
 
 def line(ours: int = 0) -> str:
-    """As "train.py:27" or "detectron2/layers/wrappers.py:113"; empty if there is none.
-
-    `ours`: so many of the callers are the recorder's, and need no look.
-    """
-    frame: FrameType | None = sys._getframe(1 + ours)
-    while frame is not None:
-        if name := _known_name(frame.f_code.co_filename):
-            return f"{name}:{frame.f_lineno}"
-        frame = frame.f_back
-    return ""
+    """As "train.py:27" or "detectron2/layers/wrappers.py:113"; empty if there is none."""
+    frame = find_frame(ours + 1)
+    return f"{_name_of(frame.f_code.co_filename)}:{frame.f_lineno}" if frame else ""
 
 
 def variables_of(frame: FrameType) -> dict[str, object]:
