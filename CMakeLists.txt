@@ -15,6 +15,7 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 
 include(cmake/numerics.cmake)
 include(cmake/variants.cmake)
+include(cmake/embed.cmake)
 include(cmake/libraries.cmake)
 include(cmake/cuda.cmake)
 add_compile_definitions(_GNU_SOURCE SB_VERSION="${PROJECT_VERSION}")

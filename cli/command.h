@@ -40,7 +40,7 @@ typedef struct {
 } cli_command;
 
 extern const cli_command cli_train, cli_record, cli_import, cli_show, cli_diff, cli_check, cli_vary, cli_noise,
-    cli_replay, cli_doctor;
+    cli_replay, cli_example, cli_doctor;
 
 // Parses the words after the command's name, and runs it or prints its help.
 int cli_run(const cli_command *command, int count, char **words);

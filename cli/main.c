@@ -5,8 +5,9 @@
 #include "capture/environment.h"
 #include "cli/command.h"
 
-static const cli_command *const commands[] = {&cli_record, &cli_train, &cli_import, &cli_show,   &cli_diff,
-                                              &cli_check,  &cli_vary,  &cli_noise,  &cli_replay, &cli_doctor};
+static const cli_command *const commands[] = {&cli_record, &cli_train,   &cli_import, &cli_show,
+                                              &cli_diff,   &cli_check,   &cli_vary,   &cli_noise,
+                                              &cli_replay, &cli_example, &cli_doctor};
 
 static void print_usage(FILE *stream) {
     fputs("Usage: samebits COMMAND [ARGUMENT]...\n"

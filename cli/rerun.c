@@ -94,7 +94,7 @@ static sb_status run_config(const attempt *self) {
     sb_config config;
     sb_run *reference;
     if (job->config) {
-        SB_TRY(sb_config_load(job->config, overrides.items, overrides.count, &config));
+        SB_TRY(cli_load_config(job->arguments, job->config, &config));
     } else {
         SB_TRY(sb_run_open(job->reference, &reference));
         SB_TRY(sb_config_from_run(reference, overrides.items, overrides.count, &config));

@@ -6,7 +6,7 @@
 
 typedef struct {
     cli_arguments *arguments;
-    const char *config;    // a path; NULL with a command
+    const char *config;    // a path or an example's name; NULL with a command
     const char *reference; // the run file whose config is taken if neither is given
     const char *folder;
     const char *mode; // of a command, unless --exact says otherwise; NULL for native

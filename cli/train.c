@@ -66,11 +66,10 @@ static void describe_result(const cli_recording *recording, const sb_train_resul
 static sb_status train(cli_arguments *arguments, sb_ranks *ranks, sb_config *config, sb_text *out) {
     cli_recording recording;
     sb_train_result result;
-    cli_values overrides = cli_all_values(arguments, "--set");
     SB_TRY(cli_join_ranks(arguments, ranks));
     SB_TRY(sb_leads(ranks) ? read_options(arguments, &recording) : read_options_of_other_rank(arguments, &recording));
     recording.ranks = ranks->seat.size > 1 ? ranks : NULL;
-    SB_TRY(sb_config_load(arguments->operands.items[0], overrides.items, overrides.count, config));
+    SB_TRY(cli_load_config(arguments, arguments->operands.items[0], config));
     sb_status status = cli_run_engine(arguments, &recording, config, &result);
     if (status != SB_OK && result.state == SB_RUN_FAILED && *ranks->failure && recording.path)
         return SB_FAIL(status, "%s. --resume goes on, on any ranks", sb_last_error());
@@ -98,11 +97,11 @@ static int run(cli_arguments *arguments) {
 
 const cli_command cli_train = {
     .name = "train",
-    .summary = "Train the model of a YAML config, and record the run",
+    .summary = "Train the model of a YAML config or a built-in example, and record the run",
     .operands = "CONFIG",
     .least_operands = 1,
     .most_operands = 1,
     .options = options,
-    .example = "samebits train examples/fashion-cnn.yaml -o a.db --set train.optimizer.lr=0.02",
+    .example = "samebits train shapes -o a.db --set train.optimizer.lr=0.02",
     .run = run,
 };

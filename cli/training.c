@@ -3,7 +3,9 @@
 #include <signal.h>
 
 #include "base/clock.h"
+#include "base/files.h"
 #include "base/numbers.h"
+#include "cli/examples.h"
 #include "cli/progress.h"
 #include "engine/kernels/gpu/driver.h"
 #include "engine/kernels/known_answers.h"
@@ -58,6 +60,19 @@ static bool on_progress(void *context, const sb_progress *progress) {
 static void on_notice(void *context, const char *notice) {
     cli_progress_clear(&((listener *)context)->progress);
     cli_notice("", notice);
+}
+
+sb_status cli_load_config(cli_arguments *arguments, const char *name, sb_config *config) {
+    cli_values changes = cli_all_values(arguments, "--set");
+    // A folder hides no example: it may well hold that example's data or runs.
+    const char *text = !sb_path_exists(name) || sb_is_folder(name) ? cli_example_text(name) : NULL;
+    if (text)
+        return sb_config_parse(text, sb_arena_format(&arguments->arena, "example %s", name), changes.items,
+                               changes.count, config);
+    sb_status status = sb_config_load(name, changes.items, changes.count, config);
+    if (status == SB_OK || sb_path_exists(name))
+        return status;
+    return SB_FAIL(status, "%s. Nor is it an example; %s", sb_last_error(), cli_suggest_example(name).text);
 }
 
 static sb_status read_word(const cli_arguments *arguments, const char *option, const char *const *words, int *choice) {

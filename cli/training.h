@@ -15,6 +15,10 @@
     {"--memory-limit", "SIZE", "as 500M or 5.5G: recompute activations to stay within it, with the same bits"}
 // clang-format on
 
+// From the file `name`, or if there is none the example of that name, with the changes of --set. On failure too, the
+// config must be released.
+sb_status cli_load_config(cli_arguments *arguments, const char *name, sb_config *config) SB_MUST_USE;
+
 // By --device, --threads and --isa, for the mode and the pinned run in `how`.
 sb_status cli_open_backend(const cli_arguments *arguments, const sb_train_options *how, sb_backend **backend)
     SB_MUST_USE;

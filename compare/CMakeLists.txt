@@ -2,17 +2,10 @@ file(GLOB sources CONFIGURE_DEPENDS *.c html/*.c logs/*.c many/*.c pytorch/*.c)
 add_library(sb_compare STATIC ${sources})
 target_link_libraries(sb_compare PUBLIC sb_capture)
 
-# The report's style and script, as lists of bytes for html/document.c. They are made here and not by the build, so
-# that clang-tidy finds them too.
+# The report's style and script, for html/document.c.
 function(embed name)
-    set(hex "")
-    foreach(file ${ARGN})
-        set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS html/page/${file})
-        file(READ html/page/${file} content HEX)
-        string(APPEND hex "${content}")
-    endforeach()
-    string(REGEX REPLACE "(..)" "0x\\1," bytes "${hex}")
-    string(REPLACE "0x0a," "0x0a,\n" bytes "${bytes}")
+    list(TRANSFORM ARGN PREPEND html/page/)
+    samebits_read_bytes(bytes ${ARGN})
     file(CONFIGURE OUTPUT embedded/${name}.inc CONTENT "${bytes}")
 endfunction()
 embed(report_style style.css)

@@ -1,4 +1,5 @@
-# A small CNN on Fashion-MNIST, from Debian's and Ubuntu's package dataset-fashion-mnist.
+# A small CNN on Fashion-MNIST.
+# The data is Debian's and Ubuntu's package dataset-fashion-mnist.
 seed: 5
 data:
   format: idx

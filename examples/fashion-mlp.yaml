@@ -1,4 +1,5 @@
-# A 784-512-512-10 perceptron on Fashion-MNIST, from Debian's and Ubuntu's package dataset-fashion-mnist.
+# A 784-512-512-10 perceptron on Fashion-MNIST.
+# The data is Debian's and Ubuntu's package dataset-fashion-mnist.
 seed: 5
 data:
   format: idx

@@ -1,6 +1,7 @@
-# Fine-tunes the last blocks and the classifier of MobileNetV3-Small, on one of five folds. Without model.weights the
-# frozen features are random; docs/models.md says where to get a file.
-#   samebits train examples/mobilenet-finetune.yaml --set data.path=FOLDER --set model.weights=FILE --set data.fold=1
+# MobileNetV3-Small, fine-tuned on a folder of photos.
+# It trains the last blocks and the classifier, on one of five folds. Without model.weights the frozen features are
+# random; docs/models.md says where to get a file.
+#   samebits train mobilenet-finetune --set data.path=FOLDER --set model.weights=FILE --set data.fold=1
 seed: 5
 data:
   format: folder

@@ -1,5 +1,6 @@
-# ResNet-18 from scratch at 224 pixels, by the usual recipe for ImageNet at a smaller batch.
-#   samebits train examples/resnet18.yaml --set data.path=FOLDER
+# ResNet-18 from scratch, on a folder of photos.
+# The usual recipe for ImageNet at 224 pixels, with a smaller batch.
+#   samebits train resnet18 --set data.path=FOLDER
 seed: 5
 data:
   format: folder

@@ -1,5 +1,6 @@
-# RetinaNet on ResNet-101 with a feature pyramid, as Detectron2's users fine-tune it on a small set of their own.
-#   samebits train examples/retinanet-r101.yaml --set data.path=FOLDER
+# RetinaNet on ResNet-101, for boxes in COCO files.
+# It has a feature pyramid, and is set as Detectron2's users fine-tune it on a small set of their own.
+#   samebits train retinanet-r101 --set data.path=FOLDER
 # FOLDER has COCO JSON files and their images, such as coco/train.json, coco/val.json and JPEGImages/.
 # With --set model.weights=FILE the trunk starts from a classifier's weights, and its batch norm and first stages freeze.
 seed: 5

@@ -146,6 +146,14 @@ sb_status sb_config_load(const char *path, const char *const *overrides, int ove
     return read_config(root, overrides, override_count, config);
 }
 
+sb_status sb_config_parse(const char *text, const char *source, const char *const *overrides, int override_count,
+                          sb_config *config) {
+    *config = (sb_config){0};
+    sb_yaml *root;
+    SB_TRY(sb_yaml_parse(&config->arena, text, source, &root));
+    return read_config(root, overrides, override_count, config);
+}
+
 sb_status sb_config_from_run(const sb_run *run, const char *const *overrides, int override_count, sb_config *config) {
     *config = (sb_config){0};
     sb_yaml *root;

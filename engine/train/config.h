@@ -26,6 +26,9 @@ typedef struct {
 // Each override is "KEY=VALUE", with the value in YAML. On failure too, the config must be released.
 sb_status sb_config_load(const char *path, const char *const *overrides, int override_count, sb_config *config)
     SB_MUST_USE;
+// The same from text, which errors call `source`. Its relative paths start from the working folder.
+sb_status sb_config_parse(const char *text, const char *source, const char *const *overrides, int override_count,
+                          sb_config *config) SB_MUST_USE;
 // The config that an engine run was trained with. Every key is spelled out in it, so an override moves no default with
 // it. If the data is not on this machine, loading it says which override to give. The run may be closed afterwards.
 sb_status sb_config_from_run(const sb_run *run, const char *const *overrides, int override_count, sb_config *config)
