@@ -3,6 +3,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "cli/terminal.h"
+
 void cli_notice(const char *label, const char *text) {
     sb_text line = {0};
     sb_text_append_printable(&line, text);
@@ -19,7 +21,7 @@ int cli_trouble(void) {
 }
 
 int cli_finish(sb_status status, sb_text *result, int exit_status) {
-    if (status == SB_OK && (fputs(sb_text_string(result), stdout) == EOF || fflush(stdout) != 0))
+    if (status == SB_OK && (!cli_put_result(sb_text_string(result), stdout) || fflush(stdout) != 0))
         status = SB_FAIL_ERRNO("cannot write the result");
     sb_text_release(result);
     return status == SB_OK ? exit_status : cli_trouble();

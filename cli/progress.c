@@ -1,26 +1,30 @@
 #include "cli/progress.h"
 
 #include <stdio.h>
-#include <stdlib.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/integers.h"
 #include "base/text.h"
+#include "cli/terminal.h"
 
 static const double bar_seconds = 0.2, line_seconds = 5;
 enum { WIDEST_BAR = 40, NARROWEST_BAR = 5 };
 
 cli_progress cli_progress_start(void) {
-    const char *terminal = getenv("TERM");
-    return (cli_progress){.on_terminal = isatty(STDERR_FILENO) && !(terminal && sb_equal(terminal, "dumb"))};
+    return (cli_progress){.on_terminal = cli_is_terminal(stderr)};
+}
+
+static int count_columns(void) {
+    struct winsize window = {0};
+    return ioctl(STDERR_FILENO, TIOCGWINSZ, &window) == 0 && window.ws_col > 0 ? window.ws_col : 80;
 }
 
 void cli_progress_clear(cli_progress *self) {
-    if (self->bar_is_drawn)
-        fputs("\r\033[K", stderr);
-    self->bar_is_drawn = false;
+    if (self->drawn > 0) // the whole line, since the terminal may have echoed a ^C
+        fprintf(stderr, "\r%*s\r", count_columns() - 1, "");
+    self->drawn = 0;
 }
 
 static void describe(const cli_progress *self, const sb_progress *progress, double now, char *text, size_t room) {
@@ -40,8 +44,7 @@ static void describe(const cli_progress *self, const sb_progress *progress, doub
 }
 
 static void draw_bar(cli_progress *self, const sb_progress *progress, const char *text) {
-    struct winsize window = {0};
-    int columns = ioctl(STDERR_FILENO, TIOCGWINSZ, &window) == 0 && window.ws_col > 0 ? window.ws_col : 80;
+    int columns = count_columns();
     // Sized for the longest likely text, so that it does not jitter. A line that wrapped could not be redrawn.
     int width = (int)sb_min(WIDEST_BAR, columns - 4 - sb_max((int64_t)strlen(text), 68));
     char bar[WIDEST_BAR + 4] = "";
@@ -49,8 +52,9 @@ static void draw_bar(cli_progress *self, const sb_progress *progress, const char
         snprintf(bar, sizeof bar, "[%*s] ", width, "");
         memset(bar + 1, '=', (size_t)(width * (progress->step + 1) / progress->steps));
     }
-    fprintf(stderr, "\r%s%.*s\033[K", bar, columns - 1, text);
-    self->bar_is_drawn = true;
+    // Spaces cover what is left of a longer line.
+    int room = columns - 1 - (int)strlen(bar), covered = (int)sb_min(room, self->drawn - (int)strlen(bar));
+    self->drawn = fprintf(stderr, "\r%s%-*.*s", bar, (int)sb_max(covered, 0), room, text) - 1;
 }
 
 static void print_evaluation(const sb_progress *progress) {

@@ -4,7 +4,8 @@
 #include "engine/train/train.h"
 
 typedef struct {
-    bool on_terminal, bar_is_drawn;
+    bool on_terminal;
+    int drawn; // the columns that the bar takes; 0 while there is none
     double started, next_report;
     int64_t steps_timed;
     double waited;   // for data, in those steps
