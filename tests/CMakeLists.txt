@@ -17,6 +17,7 @@ set(SAMEBITS_C_TESTS ${names} PARENT_SCOPE)
 target_link_libraries(test_math PRIVATE lib::mpfr)
 target_link_libraries(test_functions PRIVATE lib::mpfr)
 add_test(NAME test_images_without_simd COMMAND ${CMAKE_COMMAND} -E env JSIMD_FORCENONE=1 $<TARGET_FILE:test_images>)
+add_subdirectory(fuzz)
 
 if(SAMEBITS_DEVICE_SOURCES AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
     add_subdirectory(standin)
