@@ -3,7 +3,23 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/integers.h"
+#include "cli/help.h"
 #include "cli/terminal.h"
+
+const cli_command *const cli_commands[] = {&cli_record, &cli_train, &cli_import, &cli_show,    &cli_diff,   &cli_check,
+                                           &cli_vary,   &cli_noise, &cli_replay, &cli_example, &cli_doctor, NULL};
+
+sb_status cli_find_command(const char *name, const cli_command **command) {
+    const char *names[SB_COUNT(cli_commands)] = {0};
+    for (int i = 0; cli_commands[i]; i++)
+        names[i] = cli_commands[i]->name;
+    int index = sb_word_index(name, names);
+    if (index < 0)
+        return SB_FAIL(SB_INVALID, "'%s' is not a command; %s", name, sb_suggest(name, names).text);
+    *command = cli_commands[index];
+    return SB_OK;
+}
 
 void cli_notice(const char *label, const char *text) {
     sb_text line = {0};
@@ -65,28 +81,9 @@ static bool takes_only_command(const cli_command *command) {
     return command->takes_command && command->most_operands == 0;
 }
 
-// Its value, if it has one, follows an equals sign.
-static bool has_optional_value(const cli_option *option) {
-    return option->value && *option->value == '[';
-}
-
 static int print_help(const cli_command *command) {
     sb_text help = {0};
-    const char *parts[2] = {command->operands, count_options(command) ? "[OPTION]..." : ""};
-    bool options_first = command->takes_command;
-    sb_text_format(&help, "Usage: samebits %s", command->name);
-    for (int i = 0; i < 2; i++)
-        sb_text_format(&help, "%s%s", *parts[i ^ options_first] ? " " : "", parts[i ^ options_first]);
-    sb_text_format(&help, "\n%s.\n", command->summary);
-    for (int i = 0; i < count_options(command); i++) {
-        const cli_option *option = &command->options[i];
-        char spelling[64];
-        snprintf(spelling, sizeof spelling, "%s%s%s%s%s", option->short_name ? option->short_name : "",
-                 option->short_name ? ", " : "", option->name, has_optional_value(option) ? "" : " ",
-                 option->value ? option->value : "");
-        sb_text_format(&help, "%s  %-24s%s\n", i == 0 ? "\n" : "", spelling, option->help);
-    }
-    sb_text_format(&help, "\nExample: %s\n", command->example);
+    cli_describe_command(command, &help);
     return cli_finish(sb_text_status(&help), &help, EXIT_SUCCESS);
 }
 
@@ -112,7 +109,7 @@ static sb_status take_option(const cli_command *command, int count, char **words
     int index;
     SB_TRY(find_option(command, &arguments->arena, name, &index));
     const char *takes = command->options[index].value, *value = equals ? equals + 1 : "";
-    takes = has_optional_value(&command->options[index]) && !equals ? NULL : takes;
+    takes = cli_needs_value(&command->options[index]) || equals ? takes : NULL;
     if (!takes && equals)
         return SB_FAIL(SB_INVALID, "%s takes no value", name);
     if (takes && !equals && *at + 1 < count && !sb_starts_with(words[*at + 1], "--"))

@@ -13,7 +13,13 @@ typedef struct {
     const char *value; // what it takes, as the help shows it; NULL for a switch
     const char *help;
     const char *short_name;
+    const char *const *choices; // for a shell to offer; they end with NULL
 } cli_option;
+
+// A value in brackets, as "[=warn]", may be left out, and otherwise follows an equals sign.
+static inline bool cli_needs_value(const cli_option *option) {
+    return option->value && *option->value != '[';
+}
 
 typedef struct {
     const char **items;
@@ -41,7 +47,9 @@ typedef struct {
 
 extern const cli_command cli_train, cli_record, cli_import, cli_show, cli_diff, cli_check, cli_vary, cli_noise,
     cli_replay, cli_example, cli_doctor;
+extern const cli_command *const cli_commands[]; // ends with NULL
 
+sb_status cli_find_command(const char *name, const cli_command **command) SB_MUST_USE;
 // Parses the words after the command's name, and runs it or prints its help.
 int cli_run(const cli_command *command, int count, char **words);
 

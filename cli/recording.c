@@ -3,6 +3,9 @@
 #include "base/files.h"
 #include "base/numbers.h"
 
+const char *const cli_details[] = {"auto", "steps", "ops", NULL};
+const char *const cli_exact_values[] = {"warn", NULL};
+
 sb_status cli_read_count(const cli_arguments *arguments, const char *option, int64_t most, int64_t *count) {
     const char *text = cli_value(arguments, option, NULL);
     if (!text || (sb_parse_integer(text, count) && *count >= 1 && *count <= most))

@@ -8,12 +8,16 @@
 
 #define CLI_MOST_STEPS 1000000000000
 
+extern const char *const cli_details[], *const cli_exact_values[]; // they end with NULL
+
 // clang-format off
 #define CLI_DETAIL_OPTIONS \
-    {"--detail", "LEVEL", "auto (within a size budget), steps, ops, or ops:A:B for steps A to B-1"}, \
+    {"--detail", "LEVEL", "auto (within a size budget), steps, ops, or ops:A:B for steps A to B-1", \
+     .choices = cli_details}, \
     {"--dump", "STEP:OP", "save the tensors of a layer, op or weight at that step; may be repeated"}
 #define CLI_EXACT_OPTION \
-    {"--exact", "[=warn]", "compute with the exact kernels; stop at an op that has none, or with =warn list it"}
+    {"--exact", "[=warn]", "compute with the exact kernels; stop at an op that has none, or with =warn list it", \
+     .choices = cli_exact_values}
 // clang-format on
 
 typedef struct {

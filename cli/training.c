@@ -12,6 +12,8 @@
 
 enum { USUAL_RANK_TIMEOUT = 300, LONGEST_RANK_TIMEOUT = 1000000 };
 
+const char *const cli_devices[] = {"cpu", "cuda", NULL};
+
 typedef struct {
     cli_progress progress;
     bool is_rank;

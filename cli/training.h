@@ -4,14 +4,16 @@
 #include "cli/recording.h"
 #include "engine/train/train.h"
 
+extern const char *const cli_devices[]; // ends with NULL
+
 // clang-format off
 #define CLI_TRAINING_OPTIONS \
     {"--set", "KEY=VALUE", "change a config key; may be repeated"}, \
-    {"--mode", "MODE", "exact; or vendor or fast, for OpenBLAS, or cuBLAS and cuDNN"}, \
+    {"--mode", "MODE", "exact; or vendor or fast, for OpenBLAS, or cuBLAS and cuDNN", .choices = sb_mode_names}, \
     {"--kernels-from", "RUN.db", "choose the kernels that this run chose, and take its mode"}, \
-    {"--device", "DEVICE", "cpu (the default), cuda, or cuda:N"}, \
+    {"--device", "DEVICE", "cpu (the default), cuda, or cuda:N", .choices = cli_devices}, \
     {"--threads", "N", "compute threads on the CPU (every core)"}, \
-    {"--isa", "ISA", "scalar, avx2, avx512 or neon (the best that the CPU has)"}, \
+    {"--isa", "ISA", "scalar, avx2, avx512 or neon (the best that the CPU has)", .choices = sb_isa_names}, \
     {"--memory-limit", "SIZE", "as 500M or 5.5G: recompute activations to stay within it, with the same bits"}
 // clang-format on
 
