@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <dirent.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <ftw.h>
 #include <pwd.h>
@@ -263,4 +264,19 @@ bool sb_is_remote_folder(const char *folder) {
         if ((uint32_t)system.f_type == remote_types[i])
             return true;
     return false;
+}
+
+bool sb_takes_locks(int descriptor) {
+    struct flock first_byte = {.l_type = F_RDLCK, .l_whence = SEEK_SET, .l_len = 1};
+    if (fcntl(descriptor, F_SETLK, &first_byte) != 0)
+        return errno == EAGAIN; // someone holds one
+    first_byte.l_type = F_UNLCK;
+    return fcntl(descriptor, F_SETLK, &first_byte) == 0;
+}
+
+bool sb_wait_for_folder(const char *folder) {
+    enum { LOOKS = 240, PAUSE_MICROSECONDS = 250000 };
+    for (int look = 0; look < LOOKS && !sb_is_folder(folder); look++)
+        usleep(PAUSE_MICROSECONDS);
+    return sb_is_folder(folder);
 }

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "base/integers.h"
+#include "capture/checksum.h"
 #include "capture/snapshot.h"
 
 static void widen(sb_interval *interval, double value) {
@@ -64,6 +65,7 @@ static sb_status write_band(const sb_band *band, const char *path, sb_database *
                            SB_VALUES(SB_INTEGER(band->twins))));
     if (band->races)
         SB_TRY(sb_database_script(database, "INSERT INTO run VALUES ('races', '1')"));
+    SB_TRY(sb_checksum_seal(database));
     return sb_database_script(database, "COMMIT");
 }
 

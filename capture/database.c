@@ -1,28 +1,74 @@
 #include "capture/database.h"
 
+#include <pthread.h>
+#include <stdio.h>
+
 #include "base/text.h"
+
+enum { LONGEST_VALUE = 64 << 20, LONGEST_STATEMENT = 100000 };
+
+sb_status sb_database_gone(const sb_database *database) {
+    return SB_FAIL(SB_SYSTEM, "%s was removed or replaced while it was being written", database->name);
+}
 
 sb_status sb_database_failure(const sb_database *database) {
     int code = sqlite3_errcode(database->handle), number = sqlite3_system_errno(database->handle);
     const char *message = sqlite3_errmsg(database->handle), *verb = database->reading ? "read" : "write";
     if (code == SQLITE_NOMEM)
         return SB_FAIL_MEMORY();
-    if (database->reading && (code == SQLITE_CORRUPT || code == SQLITE_ERROR || code == SQLITE_NOTADB))
+    int detail = sqlite3_extended_errcode(database->handle);
+    if (detail == SQLITE_READONLY_DBMOVED || detail == SQLITE_IOERR_DELETE_NOENT)
+        return sb_database_gone(database);
+    if (database->reading &&
+        (code == SQLITE_CORRUPT || code == SQLITE_ERROR || code == SQLITE_NOTADB || code == SQLITE_TOOBIG))
         return SB_FAIL(SB_INVALID, "%s is damaged or cut short (%s); copy it again", database->name, message);
     if (number != 0 && (code == SQLITE_IOERR || code == SQLITE_CANTOPEN))
         return SB_FAIL(SB_SYSTEM, "cannot %s %s: %s (%s)", verb, database->name, strerror(number), message);
     return SB_FAIL(SB_SYSTEM, "cannot %s %s: %s", verb, database->name, message);
 }
 
+static sb_status connect(sb_database *database, const char *path, int flags, const char *file_system) {
+    if (sqlite3_open_v2(path, &database->handle, flags | SQLITE_OPEN_NOMUTEX, file_system) != SQLITE_OK)
+        return sb_database_failure(database);
+    // Any file may be a stranger's, and its views are programs. Only the base tables are used.
+    sqlite3_db_config(database->handle, SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0, NULL);
+    sqlite3_db_config(database->handle, SQLITE_DBCONFIG_ENABLE_VIEW, 0, NULL);
+    sqlite3_limit(database->handle, SQLITE_LIMIT_LENGTH, LONGEST_VALUE);
+    sqlite3_limit(database->handle, SQLITE_LIMIT_SQL_LENGTH, LONGEST_STATEMENT);
+    return SB_OK;
+}
+
 sb_status sb_database_open(sb_database *database, const char *path, const char *name, int flags) {
     *database = (sb_database){.name = name, .reading = flags & SQLITE_OPEN_READONLY};
     // Left bare, a file called ":memory:" or "file:x" would mean something else to SQLite.
     char *plain = sqlite3_mprintf("%s%s", path[0] == '/' ? "" : "./", path);
-    if (!plain)
-        return SB_FAIL_MEMORY();
-    int code = sqlite3_open_v2(plain, &database->handle, flags | SQLITE_OPEN_NOMUTEX, NULL);
+    sb_status status = plain ? connect(database, plain, flags, NULL) : SB_FAIL_MEMORY();
     sqlite3_free(plain);
-    return code == SQLITE_OK ? SB_OK : sb_database_failure(database);
+    return status;
+}
+
+static int keep_path(sqlite3_vfs *file_system, const char *path, int room, char *out) {
+    (void)file_system;
+    return snprintf(out, (size_t)room, "%s", path) < room ? SQLITE_OK : SQLITE_CANTOPEN;
+}
+
+static sqlite3_vfs literal;
+
+static void register_literal(void) {
+    const sqlite3_vfs *usual = sqlite3_vfs_find(NULL);
+    if (!usual)
+        return;
+    literal = *usual;
+    literal.zName = "samebits";
+    literal.xFullPathname = keep_path;
+    sqlite3_vfs_register(&literal, false);
+}
+
+sb_status sb_database_open_literally(sb_database *database, const char *path, const char *name) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    *database = (sb_database){.name = name};
+    pthread_once(&once, register_literal);
+    return literal.zName ? connect(database, path, SQLITE_OPEN_READWRITE, literal.zName) : SB_FAIL_MEMORY();
 }
 
 void sb_database_close(sb_database *database) {
@@ -58,6 +104,12 @@ static int bind(sqlite3_stmt *statement, int position, const sb_bound *value) {
     }
 }
 
+// A column for which there is no memory reads as empty, which the visitor may take for damage.
+static sb_status visit_row(sb_database *database, sqlite3_stmt *row, sb_row_visitor *visit, void *context) {
+    sb_status status = visit(context, row);
+    return sqlite3_errcode(database->handle) == SQLITE_NOMEM ? SB_FAIL_MEMORY() : status;
+}
+
 static sb_status visit_rows(sb_database *database, sqlite3_stmt *statement, const sb_bound *values,
                             sb_row_visitor *visit, void *context) {
     for (int i = 0; values && values[i].type; i++)
@@ -66,7 +118,7 @@ static sb_status visit_rows(sb_database *database, sqlite3_stmt *statement, cons
     int code;
     while ((code = sqlite3_step(statement)) == SQLITE_ROW)
         if (visit)
-            SB_TRY(visit(context, statement));
+            SB_TRY(visit_row(database, statement, visit, context));
     return code == SQLITE_DONE ? SB_OK : sb_database_failure(database);
 }
 
@@ -102,7 +154,7 @@ sb_status sb_database_walk(sb_database *database, const char *sql, int64_t step,
         SB_TRY(advance(database, query));
     }
     while (query->ahead == step && step < INT64_MAX) {
-        SB_TRY(visit(context, query->statement));
+        SB_TRY(visit_row(database, query->statement, visit, context));
         SB_TRY(advance(database, query));
     }
     query->is_walking = true;

@@ -37,9 +37,12 @@ typedef struct {
 #define SB_VALUES(...) ((const sb_bound[]){__VA_ARGS__, {0}})
 
 sb_status sb_database_open(sb_database *database, const char *path, const char *name, int flags) SB_MUST_USE;
+// For writing a file that is there, by an absolute path in which no link is resolved beforehand.
+sb_status sb_database_open_literally(sb_database *database, const char *path, const char *name) SB_MUST_USE;
 void sb_database_close(sb_database *database);
 // Sets the error text from SQLite's last failure.
 sb_status sb_database_failure(const sb_database *database);
+sb_status sb_database_gone(const sb_database *database); // sets it for a file that has lost its name
 
 // Several statements with no values.
 sb_status sb_database_script(sb_database *database, const char *sql) SB_MUST_USE;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/numbers.h"
+#include "capture/database.h"
 #include "capture/record.h"
 
 enum {
@@ -15,7 +16,21 @@ enum {
     SB_LEAST_PARTS = SB_PART_OUTPUTS, // of a step's hashes; the rest are stored only if one of them is not 0
 };
 
-extern const char sb_run_tables[], sb_run_views[];
+typedef struct {
+    const char *name, *definition;
+    const char *index; // or NULL
+} sb_table;
+
+extern const sb_table sb_run_tables[]; // they end with a zeroed one
+
+sb_status sb_create_tables(sb_database *database) SB_MUST_USE;
+// Refuses every table, index and trigger that is not ours: each can hold a program, or steer our queries. Views are
+// never read, and may be anyone's. A table that is missing fails the first query of it.
+sb_status sb_check_tables(sb_database *database) SB_MUST_USE;
+
+// Sets the error for a file whose content breaks the format's rules.
+#define SB_FAIL_DAMAGED(database, format, ...)                                                                         \
+    SB_FAIL(SB_INVALID, "%s is damaged: " format, (database)->name, __VA_ARGS__)
 
 void sb_pack_hash(uint8_t *bytes, uint64_t hash);
 void sb_pack_sketch(uint8_t *bytes, const sb_fingerprint *fingerprint);

@@ -2,18 +2,18 @@
 
 #include <sys/stat.h>
 
-#include "base/files.h"
-#include "capture/format.h"
+#include "capture/checksum.h"
+#include "capture/journal.h"
 #include "capture/reader.h"
 
-enum { HEADER_BYTES = 100, VERSION_AT = 60, APPLICATION_AT = 68, LONGEST_VALUE = 64 << 20, WAIT_MS = 10000 };
+enum { HEADER_BYTES = 100, JOURNAL_KIND_AT = 19, VERSION_AT = 60, APPLICATION_AT = 68, WAIT_MS = 10000 };
 
 static uint32_t load_big_endian(const unsigned char *bytes) {
     return (uint32_t)bytes[0] << 24 | (uint32_t)bytes[1] << 16 | (uint32_t)bytes[2] << 8 | bytes[3];
 }
 
 // Looks at the header before SQLite does, which gives better messages and leaves other programs' databases alone.
-static sb_status check_header(const char *path) {
+static sb_status check_header(const char *path, bool *takes_locks) {
     struct stat status;
     if (stat(path, &status) == 0 && !S_ISREG(status.st_mode))
         return SB_FAIL(SB_INVALID, "%s is not a run file: it is a %s", path,
@@ -23,7 +23,10 @@ static sb_status check_header(const char *path) {
         return SB_FAIL_ERRNO("cannot open %s", path);
     unsigned char header[HEADER_BYTES] = {0};
     size_t length = fread(header, 1, sizeof header, stream);
+    sb_status read = ferror(stream) ? SB_FAIL_ERRNO("cannot read %s", path) : SB_OK;
+    *takes_locks = sb_takes_locks(fileno(stream));
     fclose(stream);
+    SB_TRY(read);
     if (length == 0)
         return SB_FAIL(SB_INVALID, "%s is not a run file: it is empty", path);
     if (memcmp(header, "SQLite format 3", 16) != 0)
@@ -33,54 +36,40 @@ static sb_status check_header(const char *path) {
     if (load_big_endian(header + APPLICATION_AT) != SB_APPLICATION_ID)
         return SB_FAIL(SB_INVALID, "%s is not a run file: it is another program's SQLite database", path);
     uint32_t version = load_big_endian(header + VERSION_AT);
-    if (version != SB_FORMAT_VERSION)
+    if (version == 0)
+        return SB_FAIL(SB_INVALID, "%s is damaged: it states no format", path);
+    if (version > SB_FORMAT_VERSION)
         return SB_FAIL(SB_UNSUPPORTED, "%s has run file format %u, and this samebits reads format %d; upgrade samebits",
                        path, version, SB_FORMAT_VERSION);
+    if (header[JOURNAL_KIND_AT] == 2) // reading that would make two more files beside it
+        return SB_FAIL(SB_INVALID, "%s was switched to a write-ahead log; run 'PRAGMA journal_mode = DELETE' on it",
+                       path);
     return SB_OK;
 }
 
-// Either it is empty, or its journal says that it was before the commit that broke off.
 bool sb_run_is_blank(const char *path) {
-    enum { PAGE_COUNT_AT = 16 };
-    static const unsigned char magic[] = {0xD9, 0xD5, 0x05, 0xF9, 0x20, 0xA1, 0x63, 0xD7};
     struct stat status;
-    if (stat(path, &status) != 0 || !S_ISREG(status.st_mode))
-        return false;
-    char name[PATH_MAX + sizeof "-journal"];
-    snprintf(name, sizeof name, "%s-journal", path);
-    FILE *journal = status.st_size > 0 && sb_is_regular_file(name) ? fopen(name, "rbe") : NULL;
-    if (!journal)
-        return status.st_size == 0;
-    unsigned char header[PAGE_COUNT_AT + 4];
-    bool is_read = fread(header, sizeof header, 1, journal) == 1;
-    fclose(journal);
-    return is_read && memcmp(header, magic, sizeof magic) == 0 && load_big_endian(header + PAGE_COUNT_AT) == 0;
+    return stat(path, &status) == 0 && S_ISREG(status.st_mode) && (status.st_size == 0 || sb_journal_empties(path));
 }
 
 static sb_status begin_reading(sb_database *database, const char *path, const char *name, int flags) {
     SB_TRY(sb_database_open(database, path, name, flags));
     database->reading = true;
-    // Views and triggers are programs that the file's author wrote. Only the base tables are read.
     sqlite3_db_config(database->handle, SQLITE_DBCONFIG_DEFENSIVE, 1, NULL);
-    sqlite3_db_config(database->handle, SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0, NULL);
-    sqlite3_db_config(database->handle, SQLITE_DBCONFIG_ENABLE_VIEW, 0, NULL);
     sqlite3_db_config(database->handle, SQLITE_DBCONFIG_ENABLE_TRIGGER, 0, NULL);
-    sqlite3_limit(database->handle, SQLITE_LIMIT_LENGTH, LONGEST_VALUE);
     sqlite3_busy_timeout(database->handle, WAIT_MS);
-    return sb_database_script(database, "PRAGMA cell_size_check = ON; PRAGMA mmap_size = 0; PRAGMA query_only = ON;"
-                                        "BEGIN; SELECT count(*) FROM sqlite_master;");
+    SB_TRY(sb_database_script(database, "PRAGMA cell_size_check = ON; PRAGMA mmap_size = 0; PRAGMA query_only = ON;"
+                                        "BEGIN"));
+    return sb_check_tables(database);
 }
 
-// A run that died in the middle of a commit left a journal, and undoing the commit means writing.
-static sb_status recover_in_copy(sb_snapshot *snapshot, sb_arena *arena, const char *path) {
+// For a file that takes no lock, or whose run died in the middle of a commit: undoing that means writing.
+static sb_status read_in_copy(sb_snapshot *snapshot, sb_arena *arena, const char *path) {
     sb_database_close(&snapshot->database);
     SB_TRY(sb_make_scratch_folder(arena, &snapshot->scratch_folder));
     const char *copy = sb_arena_format(arena, "%s/run.db", snapshot->scratch_folder);
-    const char *journal = sb_arena_format(arena, "%s-journal", path);
-    const char *journal_copy = sb_arena_format(arena, "%s-journal", copy);
     SB_TRY(sb_arena_status(arena));
-    SB_TRY(sb_copy_file(journal, journal_copy));
-    SB_TRY(sb_copy_file(path, copy));
+    SB_TRY(sb_copy_with_journal(path, copy));
     return begin_reading(&snapshot->database, copy, path, SQLITE_OPEN_READWRITE);
 }
 
@@ -123,16 +112,23 @@ static sb_status let_go_if_unfinished(sb_snapshot *snapshot, sb_arena *arena, co
     return SB_OK;
 }
 
-sb_status sb_snapshot_open(sb_snapshot *snapshot, sb_arena *arena, const char *path) {
-    *snapshot = (sb_snapshot){0};
-    SB_TRY(check_header(path));
+static sb_status take_view(sb_snapshot *snapshot, sb_arena *arena, const char *path) {
+    bool takes_locks;
+    SB_TRY(check_header(path, &takes_locks));
+    if (!takes_locks)
+        return read_in_copy(snapshot, arena, path);
     sb_status status = begin_reading(&snapshot->database, path, path, SQLITE_OPEN_READONLY);
     if (status != SB_OK && sqlite3_extended_errcode(snapshot->database.handle) == SQLITE_READONLY_ROLLBACK)
-        status = recover_in_copy(snapshot, arena, path);
-    else if (status == SB_OK)
-        status = let_go_if_unfinished(snapshot, arena, path);
-    SB_TRY(status);
-    return sb_database_query(&snapshot->database, "PRAGMA quick_check(1)", NULL, expect_ok, &snapshot->database);
+        return read_in_copy(snapshot, arena, path);
+    return status == SB_OK ? let_go_if_unfinished(snapshot, arena, path) : status;
+}
+
+sb_status sb_snapshot_open(sb_snapshot *snapshot, sb_arena *arena, const char *path) {
+    *snapshot = (sb_snapshot){0};
+    SB_TRY(take_view(snapshot, arena, path));
+    // Not quick_check, which leaves the indexes out, as the checksum does.
+    SB_TRY(sb_database_query(&snapshot->database, "PRAGMA integrity_check(1)", NULL, expect_ok, &snapshot->database));
+    return sb_checksum_verify(&snapshot->database);
 }
 
 void sb_snapshot_close(sb_snapshot *snapshot) {

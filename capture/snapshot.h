@@ -2,7 +2,7 @@
 // consistent view of it. The file itself is never changed. Private to capture/.
 #pragma once
 
-#include "capture/database.h"
+#include "capture/format.h"
 
 typedef struct sb_snapshot {
     sb_database database;
@@ -12,7 +12,3 @@ typedef struct sb_snapshot {
 // On failure too, the snapshot must be closed. `path` and the arena must outlive it.
 sb_status sb_snapshot_open(sb_snapshot *snapshot, sb_arena *arena, const char *path) SB_MUST_USE;
 void sb_snapshot_close(sb_snapshot *snapshot);
-
-// Sets the error for a file whose content breaks the format's rules.
-#define SB_FAIL_DAMAGED(database, format, ...)                                                                         \
-    SB_FAIL(SB_INVALID, "%s is damaged: " format, (database)->name, __VA_ARGS__)

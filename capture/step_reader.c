@@ -82,10 +82,11 @@ static sb_status take_step(void *context, sqlite3_stmt *row) {
     sb_step_record *step = self->record;
     SB_TRY(decode_step(self->run, row, step));
     step->settings = sb_arena_copy(self->arena, sb_column_text(row, 7));
-    const uint8_t *packed = sqlite3_column_blob(row, 8);
-    if (!packed)
+    if (sqlite3_column_type(row, 8) == SQLITE_NULL)
         return sb_arena_status(self->arena);
-    if (sqlite3_column_bytes(row, 8) / SB_SAMPLE_BYTES != step->sample_count)
+    const uint8_t *packed = sqlite3_column_blob(row, 8);
+    int length = sqlite3_column_bytes(row, 8);
+    if (length % SB_SAMPLE_BYTES != 0 || length / SB_SAMPLE_BYTES != step->sample_count)
         return SB_FAIL_DAMAGED(&self->run->snapshot->database, "the samples of step %lld have the wrong length",
                                (long long)step->step);
     int32_t *samples = sb_arena_allocate(self->arena, step->sample_count, sizeof *samples);

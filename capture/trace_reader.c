@@ -36,6 +36,8 @@ static sb_status take_list(void *context, sqlite3_stmt *row) {
     unpacking *self = context;
     const uint8_t *keys = sqlite3_column_blob(row, 0);
     int64_t count = sqlite3_column_bytes(row, 0) / SB_KEY_BYTES;
+    if (sqlite3_column_bytes(row, 0) % SB_KEY_BYTES != 0)
+        return damaged(self);
     text_list *list = self->list;
     list->texts = sb_arena_allocate(self->arena, count, sizeof(char *));
     if (!list->texts)
@@ -93,10 +95,11 @@ static sb_status take_stretch(void *context, sqlite3_stmt *row) {
     int stage = sqlite3_column_int(row, 0);
     SB_TRY(read_list(self, sqlite3_column_int64(row, 3), &self->arguments));
     SB_TRY(read_list(self, sqlite3_column_int64(row, 4), &self->shapes));
+    bool has_sketches = sqlite3_column_type(row, 6) != SQLITE_NULL;
     self->hashes = sqlite3_column_blob(row, 5);
     self->sketches = sqlite3_column_blob(row, 6);
     if (stage < 0 || stage >= SB_STAGE_COUNT || sqlite3_column_bytes(row, 5) != self->shapes.count * SB_HASH_BYTES ||
-        (self->sketches && sqlite3_column_bytes(row, 6) != self->shapes.count * SB_SKETCH_BYTES))
+        (has_sketches && sqlite3_column_bytes(row, 6) != self->shapes.count * SB_SKETCH_BYTES))
         return damaged(self);
 
     self->stretch = (sb_op_record){.stage = stage, .shard = sqlite3_column_int(row, 1), .sketched = self->sketches};
@@ -130,14 +133,19 @@ static sb_status summarize_stretch(void *context, sqlite3_stmt *row) {
         return SB_OK;
     sb_trace_summary *summary = &run->summaries[step];
     summary->has_ops |= stage != SB_STAGE_SETUP;
-    summary->sketched |= stage != SB_STAGE_SETUP && sqlite3_column_int(row, 7);
+    bool has_sketches = sqlite3_column_type(row, 7) != SQLITE_NULL;
+    summary->sketched |= stage != SB_STAGE_SETUP && has_sketches;
     summary->shards += stage == SB_STAGE_SHARD && start == 0;
     uint64_t place = weigh(weigh((uint64_t)stage, (uint64_t)sqlite3_column_int64(row, 2) + 1), (uint64_t)start + 1);
     summary->structure += weigh((uint64_t)sqlite3_column_int64(row, 4), place);
     summary->structure += weigh((uint64_t)sqlite3_column_int64(row, 5), place + 1);
     const uint8_t *hashes = sqlite3_column_blob(row, 6);
+    int64_t length = sqlite3_column_bytes(row, 6);
+    if (length % SB_HASH_BYTES != 0 ||
+        (has_sketches && sqlite3_column_int64(row, 7) != length / SB_HASH_BYTES * SB_SKETCH_BYTES))
+        return damaged(&(unpacking){.database = &run->snapshot->database, .step = step});
     uint64_t values = summary->values;
-    for (int at = 0, length = sqlite3_column_bytes(row, 6); at + SB_HASH_BYTES <= length; at += SB_HASH_BYTES)
+    for (int64_t at = 0; at < length; at += SB_HASH_BYTES)
         values += weigh(sb_unpack_hash(hashes + at), place++);
     summary->values = values;
     return SB_OK;
@@ -149,7 +157,7 @@ static sb_status summarize_all(sb_run *run) {
         return SB_NO_MEMORY;
     sb_status status = sb_database_query(&run->snapshot->database,
                                          "SELECT step, stage, shard, start, program, arguments, hashes,"
-                                         " typeof(sketches) = 'blob' FROM traces",
+                                         " length(sketches) FROM traces",
                                          NULL, summarize_stretch, run);
     run->summaries = status == SB_OK ? run->summaries : NULL;
     return status;

@@ -113,15 +113,7 @@ static sb_status write_header(sb_writer *writer, const sb_run_header *header) {
                                          SB_TEXT(data->unordered), SB_TEXT(data->classes ? data->classes : ""))));
         SB_TRY(sb_write_sample_files(database, data));
     }
-    return sb_store_checkpoint(&writer->store, true);
-}
-
-static sb_status create_file(sb_store *store, const char *path, sb_writer_options options) {
-    SB_TRY(sb_store_open(store, path, options.replace, options.by_copy, options.small ? 1024 : 4096));
-    const char *script = sb_arena_format(&store->arena, "PRAGMA application_id = %d; PRAGMA user_version = %d; %s%s",
-                                         SB_APPLICATION_ID, SB_FORMAT_VERSION, sb_run_tables, sb_run_views);
-    SB_TRY(sb_arena_status(&store->arena));
-    return sb_database_script(&store->database, script);
+    return sb_store_commit(&writer->store, true);
 }
 
 // In the same transaction as the new header, so a kill leaves the file as it was or as it should be.
@@ -154,8 +146,9 @@ static sb_status open_writer(const char *path, sb_writer_options options, const 
         made->steps = made->stretch = restart->first_step;
         made->chain = restart->chain;
     }
-    sb_status status =
-        restart ? cut_file(&made->store, path, options, restart) : create_file(&made->store, path, options);
+    int page_size = options.small ? 1024 : 4096;
+    sb_status status = restart ? cut_file(&made->store, path, options, restart)
+                               : sb_store_create(&made->store, path, options.replace, options.by_copy, page_size);
     if (status == SB_OK)
         status = write_header(made, header);
     if (status == SB_OK)
@@ -215,7 +208,7 @@ static sb_status write_step(sb_writer *writer, const sb_step_record *step, const
     SB_TRY(sb_trace_write(&writer->traces, step->step, 0, trace));
     writer->steps++;
     writer->chain = step->chain;
-    return sb_store_checkpoint(&writer->store, false);
+    return sb_store_commit(&writer->store, false);
 }
 
 sb_status sb_writer_add_step(sb_writer *writer, const sb_step_record *step, const sb_trace *trace) {
@@ -311,7 +304,7 @@ bool sb_writer_has_enough(const sb_writer *writer) {
 
 sb_status sb_writer_flush(sb_writer *writer) {
     SB_TRY(check_usable(writer));
-    return noting_failure(writer, sb_store_checkpoint(&writer->store, true));
+    return noting_failure(writer, sb_store_commit(&writer->store, true));
 }
 
 sb_status sb_writer_sync(sb_writer *writer, bool patient) {
@@ -338,9 +331,13 @@ sb_status sb_writer_finish(sb_writer *writer, const sb_run_ending *ending) {
     time_text now = time_now();
     SB_TRY(set_fact(database, "ended", now.text));
     SB_TRY(sb_database_run(
-        database, "UPDATE stretches SET ended = ?, status = ? WHERE first_step = ?",
+        database, "REPLACE INTO stretches SELECT first_step, started, ?, ? FROM stretches WHERE first_step = ?",
         SB_VALUES(SB_TEXT(now.text), SB_TEXT(sb_run_state_names[ending->state]), SB_INTEGER(writer->stretch))));
     return sb_store_finish(&writer->store);
+}
+
+const char *sb_writer_kept_path(const sb_writer *writer) {
+    return writer->store.publisher.keeps_local ? writer->store.publisher.local_path : NULL;
 }
 
 void sb_writer_destroy(sb_writer *writer) {

@@ -18,7 +18,7 @@ struct sb_onlooker {
 typedef struct {
     bool replace;          // overwrite a file of that name
     bool small;            // few records will come: save space, not time
-    bool by_copy;          // write locally and publish whole copies, as is done unasked on a network or FUSE mount
+    bool by_copy;          // write locally and publish whole copies, as is done unasked on a mount that needs it
     sb_onlooker *onlooker; // may be NULL
 } sb_writer_options;
 
@@ -72,5 +72,7 @@ sb_status sb_writer_sync(sb_writer *writer, bool patient) SB_MUST_USE;
 
 // Refused after any failure to write, so that a file with a hole never says that it is complete.
 sb_status sb_writer_finish(sb_writer *writer, const sb_run_ending *ending) SB_MUST_USE;
+// Where the finished file lies if it could not be published under its name; or NULL.
+const char *sb_writer_kept_path(const sb_writer *writer);
 // Without sb_writer_finish, the file stays "unfinished".
 void sb_writer_destroy(sb_writer *writer);

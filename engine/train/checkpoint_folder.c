@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/files.h"
@@ -84,7 +85,9 @@ sb_status sb_add_checkpoint(sb_checkpoint_folder *folder, int64_t steps, sb_dige
                             const sb_best *best) {
     sb_checkpoint_file file = {.steps = steps};
     SB_TRY(make_path(folder, steps, &chain, &file.path));
-    SB_TRY(sb_make_folders(&folder->arena, folder->path));
+    // Not the folders above it: made anew, they would be in the way of a mount that comes back.
+    if (mkdir(folder->path, 0777) != 0 && !sb_is_folder(folder->path))
+        return SB_FAIL_ERRNO("cannot make the folder %s", folder->path);
     SB_TRY(sb_checkpoint_save(file.path, &(sb_checkpoint_label){folder->experiment, steps, chain}, trainer, best));
     SB_TRY(note_own(folder, file));
     while (folder->count > trainer->config->keep_checkpoints) {

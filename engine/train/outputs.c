@@ -87,10 +87,21 @@ sb_status sb_open_run_file(sb_training *self) {
     return SB_OK;
 }
 
+// Before what cannot be made up for later.
+static void wait_for_folder(sb_training *self) {
+    const char *folder = sb_parent_path(&self->config->arena, self->options->stem);
+    if (self->has_waited_in_vain || self->config->arena.failed || sb_is_folder(folder))
+        return;
+    SB_NOTIFY(self, "warning: the folder %s is gone; waiting a minute for it", folder);
+    self->has_waited_in_vain = !sb_wait_for_folder(folder);
+}
+
 void sb_take_checkpoint(sb_training *self, bool is_last) {
     const sb_train_result *result = self->result;
     if (!self->options->checkpoints || !self->witness.writer || self->checkpointed == result->steps)
         return;
+    if (is_last && self->options->stem)
+        wait_for_folder(self);
     // The file first: a checkpoint is of no use until its steps are on record.
     sb_status status = sb_writer_sync(self->witness.writer, is_last);
     if (status == SB_OK)
@@ -143,15 +154,33 @@ static sb_status save_detections(sb_training *self, const char *weights) {
     return SB_OK;
 }
 
+// Adds to the last error where they went instead.
+static sb_status rescue_weights(sb_training *self) {
+    sb_arena *arena = &self->config->arena;
+    const char *failure = sb_arena_copy(arena, sb_last_error()), *folder;
+    SB_TRY(sb_arena_status(arena));
+    if (sb_make_scratch_folder(arena, &folder) != SB_OK)
+        return SB_FAIL(SB_SYSTEM, "%s", failure);
+    const char *path = sb_arena_format(arena, "%s/weights.safetensors", folder);
+    if (!arena->failed && sb_save_weights(&self->trainer, path, &(sb_digest){0}) == SB_OK)
+        return SB_FAIL(SB_SYSTEM, "%s; the weights are kept in %s", failure, path);
+    sb_remove_scratch_folder(folder);
+    return SB_FAIL(SB_SYSTEM, "%s", failure);
+}
+
 sb_status sb_save_final_weights(sb_training *self, bool is_complete, sb_digest_text *hex) {
     const sb_train_options *options = self->options;
+    if (options->stem)
+        wait_for_folder(self);
     const char *path =
         options->stem ? sb_safetensors_path(&self->config->arena, options->stem, options->replace) : NULL;
     if (path && options->checkpoints && self->witness.writer)
         SB_TRY(claim_weights(self, &path));
     SB_TRY(sb_arena_status(&self->config->arena));
     sb_digest digest;
-    SB_TRY(sb_save_weights(&self->trainer, path, &digest));
+    sb_status status = sb_save_weights(&self->trainer, path, &digest);
+    if (status != SB_OK)
+        return status == SB_SYSTEM && path ? rescue_weights(self) : status;
     snprintf(self->result->weights_path, sizeof self->result->weights_path, "%s", path ? path : "");
     *hex = sb_digest_hex(&digest);
     return path && is_complete && self->result->evaluation.has[SB_MEAN_SCORE] ? save_detections(self, path) : SB_OK;

@@ -138,7 +138,11 @@ static sb_status run_to_end(sb_training *self) {
     sb_status closed = self->witness.writer ? sb_writer_finish(self->witness.writer, &ending) : SB_OK;
     if (closed == SB_OK)
         result->state = ending.state;
-    return status == SB_OK ? closed : SB_FAIL(status, "%s", failure); // the first failure is the one to tell
+    if (status == SB_OK)
+        return closed;
+    const char *kept = self->witness.writer ? sb_writer_kept_path(self->witness.writer) : NULL;
+    // The first failure is the one to tell.
+    return SB_FAIL(status, "%s%s%s", failure, kept ? "; the run is kept in " : "", kept ? kept : "");
 }
 
 static void notify_as_rank(void *context, const char *notice) {

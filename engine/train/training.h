@@ -39,7 +39,8 @@ typedef struct {
 
     sb_entries environment;
     sb_checkpoint_folder checkpoints;
-    int64_t checkpointed; // the steps of the last that was written, loaded or given up
+    int64_t checkpointed;    // the steps of the last that was written, loaded or given up
+    bool has_waited_in_vain; // for the folder of its files
     sb_past past;
 } sb_training;
 

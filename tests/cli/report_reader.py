@@ -6,6 +6,7 @@ from html.parser import HTMLParser
 from pathlib import Path
 from xml.etree import ElementTree
 
+from checksum import edit
 from support import query, samebits
 
 HOSTILE = (
@@ -134,7 +135,7 @@ def text_columns(path):
 
 
 def plant(path, table, column, where="1"):
-    query(path, f"UPDATE {table} SET {column} = {column} || CAST(? AS TEXT) WHERE {where}", HOSTILE)
+    edit(path, f"UPDATE {table} SET {column} = {column} || CAST(? AS TEXT) WHERE {where}", HOSTILE)
 
 
 # Spoiling these makes the file unreadable.

@@ -10,7 +10,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import ROOT, SAMEBITS, SMALL, as_flags, python, query, read_safetensors, refusal, samebits, show, train
+from checksum import edit
+from support import ROOT, SAMEBITS, SMALL, as_flags, python, read_safetensors, refusal, samebits, show, train
 
 # It trains until it is told to stop, and leaves the number of steps that it made.
 PLAYER = """
@@ -100,7 +101,7 @@ def test_a_small_reference_locates_step_and_phase():
 def test_a_metric_that_differs_ends_the_run():
     train("ref.db")
     (bits,) = struct.unpack("q", struct.pack("d", 0.75))
-    query("ref.db", "UPDATE metrics SET value = 0.75, bits = ? WHERE step = 5 AND name = 'test_loss'", bits)
+    edit("ref.db", "UPDATE metrics SET value = 0.75, bits = ? WHERE step = 5 AND name = 'test_loss'", bits)
     assert check(status=1)["findings"][0]["phase"] == "evaluation"
     assert show("ref.check.db")["steps"] == 6
 
@@ -185,14 +186,14 @@ def test_the_manuals_bisection_finds_the_commit_and_skips_a_broken_one():
 
 def test_an_unfinished_reference_serves_only_for_a_range():
     train("ref.db")
-    query("ref.db", "UPDATE run SET value = 'unfinished' WHERE key = 'status'")
+    edit("ref.db", "UPDATE run SET value = 'unfinished' WHERE key = 'status'")
     assert "--steps 12" in refusal("check", "ref.db")
     assert check("--steps", "12")["verdict"] == "identical"
 
 
 def test_no_command_is_taken_from_a_run_file():
     check("--update", *player())
-    query("ref.db", "INSERT INTO run VALUES ('command', 'touch planted')")
+    edit("ref.db", "INSERT INTO run VALUES ('command', 'touch planted')")
     assert "no command is ever taken" in refusal("check", "ref.db")
     assert "--threads is for the engine" in refusal("check", "ref.db", "--threads", "2", *player())
     assert not Path("planted").exists()

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from checksum import edit
 from support import (
     DEEP,
     ROOT,
@@ -321,7 +322,7 @@ class TestVendorModes:
         on_gpu("a.db", "--mode fast", env=machine(fastest=1))
         shutil.copy("a.db", "pins.db")
         sql = "UPDATE kernels SET kernel = ?, settings = ? WHERE output = ? AND samples = ?"
-        query("pins.db", sql, kernel, settings, output, samples)
+        edit("pins.db", sql, kernel, settings, output, samples)
         on_gpu("b.db", "--kernels-from pins.db")
 
     def test_the_kernel_named_is_the_one_that_made_the_tensor_in_that_step(self):
@@ -337,13 +338,13 @@ class TestVendorModes:
 
     def test_tf32_for_another_batch_size_is_not_blamed(self):
         self.pin_one("conv2.input_grad", 16, "cuDNN engine 1", "engine=1 knobs=split_k_slc:4 notes=none math=fp32")
-        query("b.db", "UPDATE kernels SET settings = 'math=tf32' WHERE samples = 8 OR output = 'conv2.weight.grad'")
+        edit("b.db", "UPDATE kernels SET settings = 'math=tf32' WHERE samples = 8 OR output = 'conv2.weight.grad'")
         assert root()[0]["cause"] == "kernel"
 
     def test_a_pin_reaches_only_its_own_op(self):
         on_gpu("a.db", "--mode vendor")
         shutil.copy("a.db", "pins.db")
-        query("pins.db", "UPDATE kernels SET kernel = 'exact cuda', settings = '' WHERE phase = 'evaluation'")
+        edit("pins.db", "UPDATE kernels SET kernel = 'exact cuda', settings = '' WHERE phase = 'evaluation'")
         on_gpu("b.db", "--kernels-from pins.db")
         assert all((kernel["kernel"] == "exact cuda") == (kernel["phase"] == "evaluation") for kernel in chosen("b.db"))
         assert (root()[0]["cause"], root()[0]["phase"]) == ("kernel", "evaluation")
@@ -422,7 +423,7 @@ class TestVendorModes:
     )
     def test_a_spoilt_pin_is_not_honoured(self, settings):
         on_gpu("a.db", "--mode vendor")
-        query("a.db", "UPDATE kernels SET settings = ? WHERE problem != ''", settings)
+        edit("a.db", "UPDATE kernels SET settings = ? WHERE problem != ''", settings)
         notices = on_gpu("b.db", "--kernels-from a.db").stderr
         assert "\n0 of 19" in notices
         assert "\x1b" not in notices

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from checksum import edit
 from launcher import needs_mpi, train_on
 from support import ROOT, SAMEBITS, diff, least_memory, query, read_safetensors, samebits, show, train
 from test_coco_data import annotations, on_coco, write_set, write_split
@@ -78,7 +79,7 @@ def test_a_reference_is_small_and_still_tells_the_kernel():
     detect("a.db", "--detail steps")
     assert Path("a.db").stat().st_size < 100_000  # and a step adds 100 bytes
     detect("b.db", "--mode vendor")
-    query("b.db", "UPDATE kernels SET settings = 'x math=tf32' WHERE output = 'backbone.fpn.extra_blocks.p7'")
+    edit("b.db", "UPDATE kernels SET settings = 'x math=tf32' WHERE output = 'backbone.fpn.extra_blocks.p7'")
     (finding,) = diff("diverged")["findings"]
     assert finding["cause"] == "precision"
     assert "kernel of backbone.fpn.extra_blocks.p7" in [each["key"] for each in finding["evidence"]]
@@ -90,7 +91,7 @@ def test_a_finding_cites_the_kernel_of_its_own_canvas():
     (finding, *_) = diff("diverged")["findings"]
     sql = "SELECT shape FROM tensors WHERE step = 0 AND shard = 0 AND name = ?"
     ((shape,),) = query("a.db", sql, finding["where"])
-    query("a.db", "UPDATE kernels SET kernel = 'another canvas' WHERE shape != ? AND problem != ''", shape)
+    edit("a.db", "UPDATE kernels SET kernel = 'another canvas' WHERE shape != ? AND problem != ''", shape)
     assert query("a.db", "SELECT 1 FROM kernels WHERE place = ? AND kernel = 'another canvas'", finding["where"])
     assert diff("diverged")["findings"][0]["evidence"] == finding["evidence"]
 

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import logs
 import pytest
+from checksum import edit
 from support import SAMEBITS, query, refusal, samebits, train
 
 RUNS = {
@@ -74,7 +75,7 @@ def settings(split):
 
 
 def spoil_metric(path, step):
-    query(path, "UPDATE metrics SET value = 0.0, bits = 0 WHERE step = ? AND name = 'test_loss'", step)
+    edit(path, "UPDATE metrics SET value = 0.0, bits = 0 WHERE step = ? AND name = 'test_loss'", step)
 
 
 def test_runs_that_differ_only_in_placement_are_identical():
@@ -195,7 +196,7 @@ def test_a_metric_that_one_run_lacks_still_parts_the_others(names):
 
 
 def test_an_undecided_run_that_parts_later_joins_the_group_it_agrees_with():
-    query("late", "DELETE FROM metrics")
+    edit("late", "DELETE FROM metrics")
     spoil_metric("late4", 3)
     verdict = group("diverged", "c late4 late")
     assert [(split["step"], split["undecided"]) for split in verdict["splits"]] == [(3, ["late"])]
@@ -203,7 +204,7 @@ def test_an_undecided_run_that_parts_later_joins_the_group_it_agrees_with():
 
 
 def test_other_final_weights_are_found_in_any_pair():
-    query("c", "UPDATE run SET value = 'other' WHERE key = 'weights_sha256'")
+    edit("c", "UPDATE run SET value = 'other' WHERE key = 'weights_sha256'")
     assert group("diverged", "a b c")["odd_one_out"] == "c"
 
 
@@ -234,10 +235,10 @@ def make_twins_of_vendor(count):
         shutil.copy("vendor", f"twin{twin}")
     for table in ("kernels", "environment"):
         rows = query("vendor", f"SELECT * FROM {table}")
-        query("a", f"DELETE FROM {table}")
+        edit("a", f"DELETE FROM {table}")
         for row in rows:
-            query("a", f"INSERT INTO {table} VALUES ({', '.join('?' * len(row))})", *row)
-    query("a", "UPDATE run SET value = 'vendor' WHERE key = 'mode'")
+            edit("a", f"INSERT INTO {table} VALUES ({', '.join('?' * len(row))})", *row)
+    edit("a", "UPDATE run SET value = 'vendor' WHERE key = 'mode'")
 
 
 def test_a_run_that_departs_from_its_twins_is_hardware():
@@ -252,7 +253,7 @@ def test_a_run_that_departs_from_its_twins_is_hardware():
 
 
 def test_a_majority_does_not_make_a_racy_kernel_hardware():
-    query("vendor", "UPDATE kernels SET settings = settings || ' nondeterministic' WHERE problem != ''")
+    edit("vendor", "UPDATE kernels SET settings = settings || ' nondeterministic' WHERE problem != ''")
     make_twins_of_vendor(1)
     assert group("diverged", "vendor twin0 a")["findings"][0]["cause"] == "race"
 

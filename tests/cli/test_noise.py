@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from checksum import edit
 from support import SMALL, as_flags, diff, python, query, refusal, samebits, show, train
 
 # Its loss is 1, but for what the arguments and the nudge add from some step on.
@@ -75,7 +76,7 @@ def test_every_accuracy_and_ap_has_a_band_of_at_least_one_sample(changes, name, 
     train("a.db", *changes)
     train("b.db", *changes, "--mode vendor")
     value = np.float64(show("b.db")["metrics"][name] + 1 / samples)
-    query("b.db", "UPDATE metrics SET value = ?, bits = ? WHERE name = ?", value, int(value.view(np.int64)), name)
+    edit("b.db", "UPDATE metrics SET value = ?, bits = ? WHERE name = ?", value, int(value.view(np.int64)), name)
     found = weighed()
     assert (found["result"], found["allowed"]) == ("inside", pytest.approx(2 / samples, rel=1e-3))
 
@@ -202,5 +203,5 @@ def test_refusals():
 @pytest.mark.parametrize("row", [(99, "loss", 0, 9), (0, "other", 0, 9), (0, "loss", 8, 9), (0, "loss", 0, 9e999)])
 def test_a_damaged_band_is_refused(row):
     noise("--steps 2", twins=1)
-    query("band.db", "INSERT OR REPLACE INTO band VALUES (?, ?, ?, ?)", *row)
+    edit("band.db", "INSERT OR REPLACE INTO band VALUES (?, ?, ?, ?)", *row)
     assert "is damaged" in refusal("diff", "band.db", "band.db", "--noise", "band.db")

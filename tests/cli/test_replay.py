@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import test_cuda as cuda
+from checksum import edit
 from float64_ops import OPS
 from support import ROOT, SMALL, query, random_dataset, read_safetensors, refusal, samebits, show, train, write_idx
 
@@ -290,5 +291,5 @@ def test_bad_options_are_refused_before_any_step(arguments, words):
 )
 def test_only_runs_of_the_engine_are_replayed(key, value, words):
     train("a.db", "--steps 1")
-    query("a.db", "UPDATE run SET value = ? WHERE key = ?", value, key)
+    edit("a.db", "UPDATE run SET value = ? WHERE key = ?", value, key)
     assert words in refusal("replay", "a.db", "--step", 0)

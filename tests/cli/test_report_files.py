@@ -8,8 +8,9 @@ import unicodedata
 from pathlib import Path
 
 import pytest
+from checksum import edit
 from report_reader import HOSTILE, STRUCTURAL, Page, import_losses, junit, plant, plant_everywhere, record, text_columns
-from support import SAMEBITS, query, refusal, samebits, train
+from support import SAMEBITS, refusal, samebits, train
 
 BOTH = ["--html", "r.html", "--junit", "r.xml"]
 
@@ -149,7 +150,7 @@ def outputs_on(hostile, other):
 
 
 def test_text_in_every_column_of_an_engine_run_stays_text():
-    query("b.db", "INSERT INTO remarks VALUES ('a remark', 'warning')")
+    edit("b.db", "INSERT INTO remarks VALUES ('a remark', 'warning')")
     hostile = os.fsdecode(HOSTILE.replace(b"/", b"")) + ".db"
     shutil.copy("b.db", hostile)
     plant_everywhere(hostile)
@@ -164,9 +165,9 @@ def test_text_in_every_column_of_an_engine_run_stays_text():
 def test_text_in_every_column_of_a_pytorch_run_stays_text():
     for name, value in {"c.db": 1, "d.db": 2}.items():
         record(name, [value], lambda step, value=value: [{"op": "aten::mul", "place": "N.a", "hash": value, "sum": 0}])
-    query("d.db", "INSERT INTO remarks VALUES ('a remark', 'coverage')")
-    query("d.db", "INSERT INTO seeds VALUES ('torch', '5', 'weights')")
-    query("d.db", "INSERT INTO config VALUES ('key', 'value', '', '')")
+    edit("d.db", "INSERT INTO remarks VALUES ('a remark', 'coverage')")
+    edit("d.db", "INSERT INTO seeds VALUES ('torch', '5', 'weights')")
+    edit("d.db", "INSERT INTO config VALUES ('key', 'value', '', '')")
     plant_everywhere("d.db")
     assert "?[2J" in outputs_on("d.db", "c.db")
     assert "DIVERGED" in Page().text("verdict")

@@ -9,6 +9,7 @@ import struct
 import logs
 import numpy as np
 import pytest
+from checksum import edit
 from report_reader import Page, import_losses, record, report
 from support import SMALL, diff, query, samebits, train
 
@@ -172,7 +173,7 @@ def test_missing_detail_is_said():
     assert page.find("size").find("figure") is not None
 
     train("b.db", "seed=6", "--detail ops:3:6", "--force")
-    query("b.db", "UPDATE traces SET sketches = NULL WHERE step = 3")
+    edit("b.db", "UPDATE traces SET sketches = NULL WHERE step = 3")
     cells = report(1).cells()["forward", "conv1"]
     assert list(cells) == [3, 4, 5]
     assert cells[3] == "?"

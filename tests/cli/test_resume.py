@@ -16,6 +16,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from checksum import edit
 from launcher import MPIRUN, SETTINGS, has_mpi
 from support import (
     SAMEBITS,
@@ -77,9 +78,9 @@ def refused(*changes):
 
 def as_if_killed(after):
     """Leaves a.db with all its steps and no end, and its checkpoints up to that many steps."""
-    query("a.db", "DELETE FROM run WHERE key IN ('weights_sha256', 'ended', 'run_digest', 'steps')")
-    query("a.db", "UPDATE run SET value = 'unfinished' WHERE key = 'status'")
-    query("a.db", "UPDATE stretches SET status = 'unfinished', ended = ''")
+    edit("a.db", "DELETE FROM run WHERE key IN ('weights_sha256', 'ended', 'run_digest', 'steps')")
+    edit("a.db", "UPDATE run SET value = 'unfinished' WHERE key = 'status'")
+    edit("a.db", "UPDATE stretches SET status = 'unfinished', ended = ''")
     for steps, path in checkpoints().items():
         if steps > after:
             path.unlink()
@@ -311,7 +312,7 @@ def test_a_step_that_comes_out_otherwise_the_second_time_is_told():
         inputs, weights, buffers = (hashes[at : at + 8][::-1] for at in (8, 32, 16))
         link = step.to_bytes(8, "little") + inputs + bits.to_bytes(8, "little") + weights + buffers
         chain = hashlib.sha256(chain + link).digest()
-        query("a.db", "UPDATE step_records SET loss_bits = ?, chain = ? WHERE step = ?", bits, chain[:8], step)
+        edit("a.db", "UPDATE step_records SET loss_bits = ?, chain = ? WHERE step = ?", bits, chain[:8], step)
     assert resume().stderr.count("warning: step 9 was taken twice with different results") == 1
     (warning,) = show("a.db")["warnings"]
     train("b.db")
@@ -378,9 +379,9 @@ def test_a_changed_experiment_is_refused_by_its_key():
         ("--no-record", "needs the run file"),
     ]:
         assert words in refused(change)
-    query("a.db", "UPDATE run SET value = 'vendor' WHERE key = 'mode'")
+    edit("a.db", "UPDATE run SET value = 'vendor' WHERE key = 'mode'")
     assert "give --mode vendor" in refused()
-    query("a.db", "UPDATE run SET value = iif(key = 'mode', 'exact', '0') WHERE key IN ('mode', 'numerics')")
+    edit("a.db", "UPDATE run SET value = iif(key = 'mode', 'exact', '0') WHERE key IN ('mode', 'numerics')")
     assert "use the version that started it" in refused()
 
 

@@ -6,13 +6,13 @@ import pty
 import re
 import shutil
 import signal
-import sqlite3
 import struct
 import subprocess
 import time
 from pathlib import Path
 
 import pytest
+from checksum import MASK, append, mix
 from support import (
     SAMEBITS,
     SMALL,
@@ -72,19 +72,6 @@ def test_the_sqlite_shell_reads_every_table():
     assert set(
         query("a.db", "SELECT phase, place FROM tensors WHERE phase IN ('forward', 'backward', 'optimizer')")
     ) <= set(query("a.db", "SELECT phase, place FROM kernels"))
-
-
-MASK = 2**64 - 1
-
-
-def mix(x):
-    x = (x ^ x >> 30) * 0xBF58476D1CE4E5B9 & MASK
-    x = (x ^ x >> 27) * 0x94D049BB133111EB & MASK
-    return x ^ x >> 31
-
-
-def append(so_far, item):
-    return mix(mix(so_far + 0x9E3779B97F4A7C15 & MASK) ^ item)
 
 
 def documented_hash(array):
@@ -208,68 +195,6 @@ def test_a_signal_ends_the_run_in_good_order(endless, number):
     assert endless.wait() == 2
     assert show("a.db")["status"] == "interrupted"
     assert sorted(os.listdir()) == ["a.checkpoints", "a.db", "a.safetensors"]
-
-
-def test_a_commit_cut_in_half_is_undone_in_a_private_copy():
-    train("b.db")
-    shutil.copy("b.db", "live.db")
-    database = sqlite3.connect("live.db", isolation_level=None)
-    database.executescript("PRAGMA cache_size = 1; BEGIN; DELETE FROM step_records; UPDATE traces SET sketches = 1;")
-    for suffix in ("", "-journal"):
-        shutil.copy(f"live.db{suffix}", f"a.db{suffix}")
-    database.close()
-    torn = Path("a.db").read_bytes()
-    assert torn != Path("b.db").read_bytes()
-    diff("identical")
-    assert Path("a.db").read_bytes() == torn
-    assert Path("a.db-journal").exists()
-
-
-@pytest.mark.parametrize(
-    ("make", "message"),
-    [
-        (lambda: None, "cannot open b.db: No such file"),
-        (lambda: Path("b.db").mkdir(), "b.db is not a run file: it is a folder"),
-        (lambda: Path("b.db").touch(), "b.db is not a run file: it is empty"),
-        (lambda: shutil.copy(SMALL, "b.db"), "b.db is not a run file"),
-        (lambda: query("b.db", "CREATE TABLE steps (x)"), "another program's SQLite database"),
-        (lambda: Path("b.db").write_bytes(Path("a.db").read_bytes()[:50]), "cut short"),
-        (lambda: Path("b.db").write_bytes(Path("a.db").read_bytes()[:-5000]), "cut short"),
-    ],
-)
-def test_what_is_not_a_run_file_gets_one_line(make, message):
-    train("a.db")
-    make()
-    assert message in refusal("show", "b.db")
-    assert message in refusal("diff", "a.db", "b.db", "--json")
-
-
-@pytest.mark.parametrize(
-    ("sql", "message"),
-    [
-        ("PRAGMA user_version = 2", "has run file format 2"),
-        ("DELETE FROM step_records WHERE step = 4", "step 4 is missing"),
-        ("DELETE FROM step_records WHERE step = 11", "do not give the run digest"),
-        ("UPDATE step_records SET loss_bits = 1 WHERE step = 4", "step 4 does not match its digest"),
-        ("UPDATE step_records SET hashes = x'00'", "wrong length"),
-        ("UPDATE metrics SET value = 0.99", "not as it was written"),
-        ("UPDATE traces SET hashes = x'00' WHERE step = 2", "do not fit together"),
-        ("DROP TABLE metrics", "damaged"),
-    ],
-)
-def test_a_damaged_file_is_never_identical(sql, message):
-    train("a.db")
-    shutil.copy("a.db", "b.db")
-    query("b.db", sql)
-    assert message in refusal("diff", "a.db", "b.db")
-
-
-def test_text_from_a_file_cannot_steer_the_terminal():
-    train("a.db")
-    shutil.copy("a.db", "b.db")
-    query("b.db", "UPDATE environment SET value = CAST(? AS TEXT) WHERE key = 'cpu'", b"\x1b[2J\nIDENTICAL\xff%s")
-    for command in (["show", "b.db"], ["diff", "a.db", "b.db"], ["diff", "a.db", "b.db", "--json"]):
-        assert "?[2J?IDENTICAL?%s" in samebits(*command).stdout
 
 
 def test_progress_is_a_bar_on_a_terminal_and_plain_lines_elsewhere():

@@ -11,6 +11,7 @@ import zlib
 from pathlib import Path
 
 import pytest
+from checksum import edit
 from launcher import needs_mpi, train_on
 from photo_sets import noise, png, write
 from support import ROOT, diff, query, refusal, samebits, show, train
@@ -157,7 +158,7 @@ def test_a_long_list_is_kept_whole_and_its_changes_are_counted():
     assert len(files(finding["evidence"])) == 20
     assert "of the 4200 train files that differ, 20 are listed" in diff("diverged")["coverage"]
     assert show("a.db")["data"][0]["files"] == 4212
-    query("a.db", "DELETE FROM files WHERE first > 0")
+    edit("a.db", "DELETE FROM files WHERE first > 0")
     assert "a.db is damaged" in refusal("diff", "a.db", "b.db")
 
 

@@ -17,6 +17,7 @@ import json
 import math
 import os
 import re
+import runpy
 import shlex
 import subprocess
 import sys
@@ -105,6 +106,10 @@ class Finding:
 class Run:
     path: Path
     output: str
+
+    def edited(self):
+        """The file's database, whose checksum is set right afterwards."""
+        return runpy.run_path(str(ROOT / "tests/cli/checksum.py"))["edited"](self.path)
 
     def printed(self, label):
         return re.findall(rf"^{label} (\w+)$", self.output, re.MULTILINE)

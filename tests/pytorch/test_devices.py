@@ -3,9 +3,6 @@
 With no GPU at hand, side b gets PyTorch to pick other ops on the CPU, and its file is then relabelled as a GPU's.
 """
 
-import sqlite3
-from contextlib import closing
-
 import numpy as np
 import torch
 from harness import needs_torch, op_level
@@ -16,7 +13,7 @@ pytestmark = op_level
 
 
 def relabel(run, *statements):
-    with closing(sqlite3.connect(run.path)) as file, file:
+    with run.edited() as file:
         file.execute("UPDATE texts SET text = replace(text, '~via=cpu', '~device=cuda ~via=cuda')")
         for statement in statements:
             file.execute(statement)
@@ -79,7 +76,7 @@ def test_tf32_is_blamed_for_a_gap_of_its_size_and_not_for_rounding(compare):
     relabel(runs.b, "UPDATE texts SET text = replace(text, '~onednn=False', '~math=tf32')")
     runs.diverged("kernel", 0, "conv")
 
-    with closing(sqlite3.connect(runs.b.path)) as file, file:
+    with runs.b.edited() as file:
         for row, packed in file.execute("SELECT rowid, sketches FROM traces").fetchall():
             sketches = np.frombuffer(packed, "<f8").reshape(-1, 10) * np.array([1.0003] * 9 + [1])
             file.execute("UPDATE traces SET sketches = ? WHERE rowid = ?", (sketches.tobytes(), row))
