@@ -11,6 +11,7 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
+#include "base/input.h"
 #include "base/integers.h"
 
 enum { CHUNK_BYTES = 65536 };
@@ -63,18 +64,22 @@ const char *sb_anonymous_path(sb_arena *arena, const char *path) {
     if (starts_with_part(path, home))
         path = sb_arena_format(arena, "~%s", path + strlen(home));
     const struct passwd *account = getpwuid(getuid());
+    sb_text done = {0};
+    const char *rest = path;
     for (const char *slash = strchr(path, '/'); slash; slash = strchr(slash + 1, '/')) {
-        int kept = (int)(slash + 1 - path);
+        ptrdiff_t kept = slash + 1 - rest;
         // Whoever's folder lies under these is named by it: /mnt/c/Users/NAME on WSL need not be the login name.
         bool names_someone =
             (kept >= 6 && sb_starts_with(slash - 5, "/home/")) || (kept >= 7 && sb_starts_with(slash - 6, "/Users/"));
         if (!names_someone && !starts_with_part(slash + 1, account ? account->pw_name : NULL))
             continue;
-        path = sb_arena_format(arena, "%.*sUSER%s", kept, path, slash + 1 + strcspn(slash + 1, "/"));
-        if (arena->failed)
-            break;
-        slash = path + kept;
+        sb_text_format(&done, "%.*sUSER", (int)kept, rest);
+        rest = slash + 1 + strcspn(slash + 1, "/");
     }
+    if (rest != path)
+        path = sb_arena_format(arena, "%s%s", sb_text_string(&done), rest);
+    arena->failed |= done.failed;
+    sb_text_release(&done);
     return path;
 }
 
@@ -96,17 +101,11 @@ sb_path_text sb_program_folder(void) {
 }
 
 sb_status sb_read_file(const char *path, int64_t limit, sb_text *content) {
-    FILE *stream = fopen(path, "rbe");
-    if (!stream)
-        return SB_FAIL_ERRNO("cannot open %s", path);
-    char chunk[CHUNK_BYTES];
-    size_t length;
-    while (content->length <= limit && !content->failed && (length = fread(chunk, 1, sizeof chunk, stream)) > 0)
-        sb_text_append(content, chunk, length);
-    sb_status status = ferror(stream) ? SB_FAIL_ERRNO("cannot read %s", path) : sb_text_status(content);
-    fclose(stream);
-    if (status == SB_OK && content->length > limit)
-        return SB_FAIL(SB_INVALID, "%s is larger than the limit of %lld bytes", path, (long long)limit);
+    sb_input input;
+    sb_status status = sb_input_open(path, &input);
+    if (status == SB_OK)
+        status = sb_input_read_rest(&input, limit, content);
+    sb_input_close(&input);
     return status;
 }
 

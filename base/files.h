@@ -27,7 +27,7 @@ typedef struct {
 } sb_path_text;
 sb_path_text sb_program_folder(void); // of the running program
 
-// Appends the file to `content`. More than `limit` bytes is an error.
+// Reads the file into `content`, which is empty. More than `limit` bytes is an error; see base/input.h.
 sb_status sb_read_file(const char *path, int64_t limit, sb_text *content) SB_MUST_USE;
 
 // A file that appears under its name whole or not at all, even across a power cut.

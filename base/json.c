@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+enum { MOST_DEPTH = 64 };
+
 json_t *sb_json_text(const char *untrusted) {
     if (!untrusted)
         return json_null();
@@ -25,6 +27,33 @@ sb_status sb_json_write(json_t *document, size_t flags, sb_text *out) {
     bool written = document && json_dump_callback(document, append_piece, out, flags) == 0;
     json_decref(document);
     return written ? sb_text_status(out) : SB_FAIL_MEMORY();
+}
+
+sb_status sb_json_check_extent(const char *text, int64_t length, int64_t most_values, int64_t most_bytes) {
+    int64_t depth = 0, values = 0;
+    bool in_string = false;
+    for (int64_t at = 0; at < length; at++) {
+        char c = text[at];
+        if (at >= most_bytes)
+            return SB_FAIL(SB_INVALID, "a value is larger than the limit of %lld MiB", (long long)most_bytes >> 20);
+        if (in_string) {
+            at += c == '\\';
+            in_string = c != '"';
+        } else if (c == '"') {
+            in_string = true;
+        } else if (c == '[' || c == '{' || c == ',') {
+            depth += c != ',';
+            if (depth > MOST_DEPTH)
+                return SB_FAIL(SB_INVALID, "JSON is nested more than %d levels deep", MOST_DEPTH);
+            if (++values > most_values)
+                return SB_FAIL(SB_INVALID, "a list or object holds more than %lld values", (long long)most_values);
+        } else {
+            depth -= c == ']' || c == '}';
+        }
+        if (depth <= 0 && !in_string && (c == ']' || c == '}' || c == ',' || c == '"'))
+            break;
+    }
+    return SB_OK;
 }
 
 json_t *sb_json_append(json_t *array, json_t *item) {

@@ -1,4 +1,4 @@
-// Values for Jansson that it would otherwise refuse, and a document as text.
+// Values for Jansson that it would otherwise refuse, a document as text, and limits on what it is given to parse.
 #pragma once
 
 #include <jansson.h>
@@ -10,6 +10,11 @@ json_t *sb_json_real(double value);          // null for NaN and infinities
 
 // Appends the document and releases it. A NULL document, which is how Jansson passes on a failure, is an error.
 sb_status sb_json_write(json_t *document, size_t flags, sb_text *out) SB_MUST_USE;
+
+// A parsed value may take many times its text, so a stranger's is measured first. Looks at the value that the
+// text begins with, valid or not, and refuses it if it nests too deep or holds more than so many values or bytes. The
+// error does not name the file.
+sb_status sb_json_check_extent(const char *text, int64_t length, int64_t most_values, int64_t most_bytes) SB_MUST_USE;
 
 // Add `item` and return the container; if either is NULL or memory runs out, release both and return NULL.
 json_t *sb_json_append(json_t *array, json_t *item);

@@ -1,9 +1,11 @@
 #include "base/safetensors.h"
 
 #include "base/files.h"
+#include "base/input.h"
 #include "base/integers.h"
 #include "base/json.h"
 #include "base/numbers.h"
+#include "base/tensor_file.h"
 
 #define BEFORE_SEAL "{\"__metadata__\":{\"sha256\":\""
 
@@ -112,6 +114,8 @@ sb_status sb_safetensors_seal(const char *path, const sb_named_tensor *tensors, 
 }
 
 sb_status sb_safetensors_digest(const char *path, sb_digest *values) {
+    if (sb_path_exists(path) && !sb_is_regular_file(path))
+        return SB_FAIL(SB_INVALID, "%s is not a regular file", path);
     FILE *stream = fopen(path, "rbe");
     if (!stream)
         return SB_FAIL_ERRNO("cannot open %s", path);
@@ -126,9 +130,15 @@ sb_status sb_safetensors_digest(const char *path, sb_digest *values) {
     return is_read ? SB_OK : SB_FAIL(SB_INVALID, "cannot read the tensors in %s", path);
 }
 
-static sb_status check_seal(sb_text *content) {
+// A checkpoint has no limit on its size, since it is as large as the training that wrote it.
+static sb_status read_sealed(sb_input *input, sb_text *content) {
+    SB_TRY(sb_input_read_start(input, SEAL_AT + SEAL_DIGITS, content));
     if (content->length < SEAL_AT + SEAL_DIGITS || !sb_starts_with(content->bytes + LENGTH_BYTES, BEFORE_SEAL))
         return SB_FAIL(SB_INVALID, "it does not begin with its digest");
+    return sb_input_read_rest(input, INT64_MAX, content);
+}
+
+static sb_status check_seal(sb_text *content) {
     char stated[SEAL_DIGITS];
     memcpy(stated, content->bytes + SEAL_AT, SEAL_DIGITS);
     memset(content->bytes + SEAL_AT, '0', SEAL_DIGITS);
@@ -143,11 +153,18 @@ sb_status sb_sealed_open(const char *path, sb_sealed_file *file) {
     *file = (sb_sealed_file){0};
     if (!sb_is_regular_file(path))
         return SB_FAIL(SB_INVALID, "it is not a regular file");
-    SB_TRY(sb_read_file(path, INT64_MAX, &file->content));
+    sb_input input;
+    sb_status status = sb_input_open(path, &input);
+    if (status == SB_OK)
+        status = read_sealed(&input, &file->content);
+    sb_input_close(&input);
+    SB_TRY(status);
     SB_TRY(check_seal(&file->content));
     uint64_t length = sb_load_le((const uint8_t *)file->content.bytes, LENGTH_BYTES);
-    if (length <= (uint64_t)file->content.length - LENGTH_BYTES && length % LENGTH_BYTES == 0)
-        file->header = json_loadb(file->content.bytes + LENGTH_BYTES, length, 0, NULL);
+    const char *text = file->content.bytes + LENGTH_BYTES;
+    if (length <= (uint64_t)file->content.length - LENGTH_BYTES && length % LENGTH_BYTES == 0 &&
+        sb_json_check_extent(text, (int64_t)length, SB_MOST_HEADER_VALUES, SB_LONGEST_HEADER) == SB_OK)
+        file->header = json_loadb(text, length, 0, NULL);
     if (!file->header)
         return SB_FAIL(SB_INVALID, "its header cannot be read");
     file->body = LENGTH_BYTES + (int64_t)length;

@@ -43,7 +43,17 @@ static sb_status check_range(const reading *self, const sb_yaml *node, double va
     return SB_OK;
 }
 
+// "10.000" is ten to YAML, and ten thousand in much of the world.
+static bool may_group_thousands(const char *text) {
+    size_t digits = strspn(text, "0123456789");
+    return digits >= 1 && digits <= 3 && text[0] != '0' && text[digits] == '.' &&
+           strspn(text + digits + 1, "0123456789") == 3 && (!text[digits + 4] || text[digits + 4] == '.');
+}
+
 static sb_status read_integer(reading *self, const sb_yaml *node, int64_t *value) {
+    if (node->type == SB_YAML_SCALAR && may_group_thousands(node->text))
+        return SB_FAIL_AT(node, self->path, "found '%.80s'; write a whole number with no point, as 1000 or 1_000",
+                          node->text);
     if (node->type != SB_YAML_SCALAR || !sb_parse_integer(node->text, value))
         return wrong_type(self, node, "a whole number");
     self->canonical = sb_arena_format(self->arena, "%lld", (long long)*value);
@@ -111,6 +121,8 @@ static sb_status read_flag(reading *self, const sb_yaml *node, bool *value) {
 static sb_status read_text(reading *self, const sb_yaml *node, const char **value) {
     if (node->type != SB_YAML_SCALAR || !*node->text)
         return wrong_type(self, node, self->field->type == SB_FIELD_PATH ? "a path" : "a word");
+    if (strlen(node->text) >= PATH_MAX)
+        return SB_FAIL_AT(node, self->path, "is longer than %d bytes", PATH_MAX - 1);
     *value = node->text;
     if (self->field->type == SB_FIELD_PATH) {
         const char *folder = node->line > 0 ? sb_parent_path(self->arena, node->source) : NULL;

@@ -3,10 +3,12 @@
 #include <stdlib.h>
 
 #include "base/files.h"
+#include "base/input.h"
+#include "base/integers.h"
 #include "base/json.h"
 #include "base/numbers.h"
 
-enum { LENGTH_BYTES = 8, LONGEST_HEADER = 16 << 20 };
+enum { LENGTH_BYTES = 8, SIGNATURE_BYTES = 32 };
 
 bool sb_is_stored_float(const sb_stored_tensor *tensor) {
     return sb_word_index(tensor->dtype, (const char *const[]){"F32", "F16", "BF16", NULL}) >= 0;
@@ -16,15 +18,16 @@ static bool read_shape(const json_t *sizes, sb_shape *shape, double *count) {
     if (!json_is_array(sizes) || json_array_size(sizes) > SB_MAX_RANK)
         return false;
     shape->rank = (int)json_array_size(sizes);
-    *count = 1;
+    double bound = *count = 1;
     for (int axis = 0; axis < shape->rank; axis++) {
         const json_t *size = json_array_get(sizes, (size_t)axis);
         shape->size[axis] = json_integer_value(size);
         if (!json_is_integer(size) || shape->size[axis] < 0)
             return false;
         *count *= (double)shape->size[axis];
+        bound *= (double)sb_max(shape->size[axis], 1);
     }
-    return true;
+    return bound < 0x1p53; // or the count of an empty tensor could overflow on its way to 0
 }
 
 static sb_status add_tensor(sb_tensor_file *file, const char *path, const char *name, json_t *entry, int64_t body) {
@@ -70,19 +73,44 @@ static const char *guess_content(const char *start) {
                                                             : ", or is cut short";
 }
 
+// The header is judged before the rest is read, which may be gigabytes of another format.
+static sb_status read_header(sb_input *input, sb_text *content, json_t **header) {
+    SB_TRY(sb_input_read_start(input, SIGNATURE_BYTES, content));
+    const char *start = sb_text_string(content), *guess = guess_content(start);
+    int64_t room = input->size - LENGTH_BYTES;
+    uint64_t length = content->length > LENGTH_BYTES ? sb_load_le((const uint8_t *)start, LENGTH_BYTES) : 0;
+    if (length > 0 && room > 0 && length <= (uint64_t)room) {
+        if (length > SB_LONGEST_HEADER)
+            return SB_FAIL(SB_INVALID, "%s has a header larger than the limit of %d MiB", input->path,
+                           SB_LONGEST_HEADER >> 20);
+        SB_TRY(sb_input_read_start(input, LENGTH_BYTES + (int64_t)length, content));
+        const char *text = content->bytes + LENGTH_BYTES;
+        int64_t present = sb_min((int64_t)length, content->length - LENGTH_BYTES);
+        if (sb_json_check_extent(text, present, SB_MOST_HEADER_VALUES, SB_LONGEST_HEADER) != SB_OK)
+            return SB_FAIL(SB_INVALID, "%s: in its header, %s", input->path, sb_last_error());
+        *header = json_loadb(text, (size_t)present, JSON_REJECT_DUPLICATES, NULL);
+    }
+    return json_is_object(*header) ? SB_OK : SB_FAIL(SB_INVALID, "%s is not a safetensors file%s", input->path, guess);
+}
+
+static sb_status read_file(sb_input *input, sb_tensor_file *file, json_t **header) {
+    SB_TRY(sb_input_check_size(input, SB_LARGEST_TENSOR_FILE));
+    SB_TRY(read_header(input, &file->content, header));
+    int64_t body = LENGTH_BYTES + (int64_t)sb_load_le((const uint8_t *)file->content.bytes, LENGTH_BYTES);
+    SB_TRY(sb_input_read_rest(input, SB_LARGEST_TENSOR_FILE, &file->content));
+    return list_tensors(file, input->path, *header, body);
+}
+
 sb_status sb_tensor_file_open(const char *path, sb_tensor_file *file) {
     *file = (sb_tensor_file){0};
     if (sb_path_exists(path) && !sb_is_regular_file(path))
         return SB_FAIL(SB_INVALID, "%s is not a regular file", path);
-    SB_TRY(sb_read_file(path, SB_LARGEST_TENSOR_FILE, &file->content));
-    const char *bytes = sb_text_string(&file->content);
-    int64_t room = file->content.length - LENGTH_BYTES;
-    uint64_t length = room > 0 ? sb_load_le((const uint8_t *)bytes, LENGTH_BYTES) : 0;
-    bool fits = length > 0 && length <= LONGEST_HEADER && (int64_t)length <= room;
-    json_t *header = fits ? json_loadb(bytes + LENGTH_BYTES, length, JSON_REJECT_DUPLICATES, NULL) : NULL;
-    sb_status status = json_is_object(header)
-                           ? list_tensors(file, path, header, LENGTH_BYTES + (int64_t)length)
-                           : SB_FAIL(SB_INVALID, "%s is not a safetensors file%s", path, guess_content(bytes));
+    sb_input input;
+    json_t *header = NULL;
+    sb_status status = sb_input_open(path, &input);
+    if (status == SB_OK)
+        status = read_file(&input, file, &header);
+    sb_input_close(&input);
     json_decref(header);
     return status;
 }

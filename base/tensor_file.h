@@ -6,6 +6,7 @@
 #include "base/text.h"
 
 #define SB_LARGEST_TENSOR_FILE ((int64_t)16 << 30)
+enum { SB_LONGEST_HEADER = 16 << 20, SB_MOST_HEADER_VALUES = 1000000 }; // a tensor takes about ten
 
 typedef struct {
     const char *name, *dtype;

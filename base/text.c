@@ -63,9 +63,11 @@ static int printable_length(const unsigned char *at) {
 
 void sb_text_append_printable(sb_text *text, const char *untrusted) {
     while (*untrusted) {
-        int length = printable_length((const unsigned char *)untrusted);
-        sb_text_append(text, length ? untrusted : "?", length ? (size_t)length : 1);
-        untrusted += length ? length : 1;
+        size_t run = 0;
+        for (int length; (length = printable_length((const unsigned char *)untrusted + run)) > 0;)
+            run += (size_t)length;
+        sb_text_append(text, run ? untrusted : "?", run ? run : 1);
+        untrusted += run ? run : 1;
     }
 }
 

@@ -70,6 +70,8 @@ static void remove_item(sb_yaml *parent, const sb_yaml *item) {
 sb_status sb_yaml_set(sb_arena *arena, sb_yaml *root, const char *path, sb_yaml *value) {
     sb_yaml *node = root, *parent = root;
     bool existed = false;
+    if (strlen(path) > SB_YAML_LONGEST_KEY)
+        return SB_FAIL_AT(value, "", "a key is longer than %d bytes", SB_YAML_LONGEST_KEY);
     for (const char *at = path; *at || node == root;) {
         int length = (int)strcspn(at, ".[]");
         if (length == 0)

@@ -7,6 +7,8 @@
 #include "base/error.h"
 #include "base/memory.h"
 
+enum { SB_YAML_MOST_BYTES = 1 << 20, SB_YAML_LONGEST_KEY = 1024 };
+
 typedef enum { SB_YAML_NULL, SB_YAML_SCALAR, SB_YAML_LIST, SB_YAML_MAP } sb_yaml_type;
 
 typedef struct sb_yaml sb_yaml;

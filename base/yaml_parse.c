@@ -3,10 +3,23 @@
 #include <yaml.h>
 
 #include "base/files.h"
-#include "base/text.h"
+#include "base/input.h"
+#include "base/integers.h"
 #include "base/yaml.h"
 
-enum { MAX_BYTES = 1 << 20, MAX_DEPTH = 64, MAX_NODES = 100000, MAX_KEYS = 1000, MAX_ANCHORS = 1000 };
+enum {
+    MAX_DEPTH = 64,
+    MAX_NODES = 100000,
+    MAX_TEXT = 4 << 20,
+    MAX_KEYS = 1000,
+    /* and anchors */ MAX_DIRECTIVES = 100
+};
+
+// A map while it is being read, with its keys in order, since each new one is looked for among those before it.
+typedef struct {
+    sb_yaml *map;
+    uint16_t order[MAX_KEYS];
+} growing_map;
 
 typedef struct {
     yaml_parser_t parser;
@@ -15,23 +28,26 @@ typedef struct {
     const char *text, *source;
     size_t length;
     bool is_file, keeps_tags;
-    int64_t nodes;
-    struct {
-        const char *name;
-        const sb_yaml *node;
-    } anchors[MAX_ANCHORS];
-    int anchor_count;
+    int64_t nodes, text_bytes;
+    growing_map anchors; // of copies that share the nodes' items
 } loader;
 
 static sb_yaml place(const loader *self, size_t line) {
     return (sb_yaml){.source = self->source, .line = self->is_file ? (int)line + 1 : 0};
 }
 
-static bool line_has_tab(const loader *self, size_t line) {
-    for (size_t i = 0, at = 0; i < self->length && at <= line; at += self->text[i++] == '\n')
-        if (at == line && self->text[i] == '\t')
-            return true;
-    return false;
+// What editors, word processors and web pages do to a line, which libyaml's words do not point to.
+static const char *advise_on_line(const loader *self, size_t line) {
+    const char *start = self->text, *end = start + self->length, *next;
+    for (; line > 0 && (next = memchr(start, '\n', (size_t)(end - start))); line--)
+        start = next + 1;
+    size_t length = strcspn(start, "\n");
+    const char *context = self->parser.context ? self->parser.context : "";
+    if (strstr(context, "quoted") && memchr(start, '\\', length))
+        return "; put text with a backslash in single quotes";
+    if (memchr(start, '\t', length))
+        return "; indent with spaces, not tabs";
+    return "";
 }
 
 static sb_status syntax_error(const loader *self) {
@@ -47,8 +63,7 @@ static sb_status syntax_error(const loader *self) {
     }
     sb_yaml at = place(self, parser->problem_mark.line);
     return SB_FAIL_AT(&at, "", "not valid YAML: %s%s%s%s", parser->problem, parser->context ? " " : "",
-                      parser->context ? parser->context : "",
-                      line_has_tab(self, parser->problem_mark.line) ? "; indent with spaces, not tabs" : "");
+                      parser->context ? parser->context : "", advise_on_line(self, parser->problem_mark.line));
 }
 
 static sb_status advance(loader *self) {
@@ -65,7 +80,18 @@ static sb_status new_node(loader *self, sb_yaml_type type, const sb_yaml *at, in
     return *node ? SB_OK : SB_NO_MEMORY;
 }
 
+// Copies share their text, but whoever prints the tree pays for each.
+static sb_status count_text(loader *self, const sb_yaml *node) {
+    const char *const parts[] = {node->key, node->text, node->tag};
+    for (int i = 0; i < SB_COUNT(parts); i++)
+        self->text_bytes += parts[i] ? (int64_t)strlen(parts[i]) : 0;
+    if (self->text_bytes > MAX_TEXT)
+        return SB_FAIL_AT(node, "", "more than %d MiB of text, counting what aliases repeat", MAX_TEXT >> 20);
+    return SB_OK;
+}
+
 static sb_status copy_node(loader *self, const sb_yaml *original, int depth, sb_yaml **copy) {
+    SB_TRY(count_text(self, original));
     SB_TRY(new_node(self, original->type, original, depth, copy));
     (*copy)->text = original->text;
     (*copy)->tag = original->tag;
@@ -77,11 +103,50 @@ static sb_status copy_node(loader *self, const sb_yaml *original, int depth, sb_
     return SB_OK;
 }
 
+// NULL if the key is not there. *place is where it is in the order, or would be.
+static sb_yaml *find_entry(const growing_map *growing, const char *key, int64_t *place) {
+    int64_t end = growing->map->count;
+    for (*place = 0; *place < end;) {
+        int64_t middle = (*place + end) / 2;
+        sb_yaml *item = growing->map->items[growing->order[middle]];
+        int order = strcmp(item->key, key);
+        if (order == 0)
+            return item;
+        *(order < 0 ? place : &end) = middle + (order < 0);
+    }
+    return NULL;
+}
+
+// Unless the key is there already. Then *earlier is its value, and otherwise NULL.
+static sb_status add_entry(loader *self, growing_map *growing, const char *key, sb_yaml *value, sb_yaml **earlier) {
+    int64_t place, count = growing->map->count;
+    if ((*earlier = find_entry(growing, key, &place)))
+        return SB_OK;
+    if (count == MAX_KEYS)
+        return SB_FAIL_AT(value, "", "more than %d %s", MAX_KEYS,
+                          growing == &self->anchors ? "anchors" : "keys in one map");
+    memmove(&growing->order[place + 1], &growing->order[place], (size_t)(count - place) * sizeof *growing->order);
+    growing->order[place] = (uint16_t)count;
+    return sb_yaml_append(self->arena, growing->map, key, value);
+}
+
+static sb_status add_anchor(loader *self, const char *name, const sb_yaml *node) {
+    sb_yaml *copy = sb_yaml_new(self->arena, node->type, node), *earlier;
+    if (!copy)
+        return SB_NO_MEMORY;
+    *copy = *node;
+    copy->key = name;
+    SB_TRY(add_entry(self, &self->anchors, name, copy, &earlier));
+    if (earlier)
+        *earlier = *copy;
+    return SB_OK;
+}
+
 static sb_status read_alias(loader *self, const sb_yaml *at, int depth, sb_yaml **node) {
     const char *name = (const char *)self->event.data.alias.anchor;
-    for (int i = self->anchor_count - 1; i >= 0; i--)
-        if (sb_equal(self->anchors[i].name, name))
-            return copy_node(self, self->anchors[i].node, depth, node);
+    const sb_yaml *anchored = find_entry(&self->anchors, name, &(int64_t){0});
+    if (anchored)
+        return copy_node(self, anchored, depth, node);
     return SB_FAIL_AT(at, "", "the alias *%s has no anchor &%s before it", name, name);
 }
 
@@ -96,22 +161,16 @@ static sb_status read_scalar(loader *self, sb_yaml *node) {
     return sb_arena_status(self->arena);
 }
 
-static sb_status add_entry(loader *self, sb_yaml *map, const char *key, sb_yaml *value) {
-    if (map->count == MAX_KEYS)
-        return SB_FAIL_AT(value, "", "more than %d keys in one map", MAX_KEYS);
-    return sb_yaml_append(self->arena, map, key, value);
-}
-
 // `<<: *a` or `<<: [*a, *b]`: keys that are already there win.
-static sb_status merge(loader *self, sb_yaml *map, const sb_yaml *from) {
+static sb_status merge(loader *self, growing_map *map, const sb_yaml *from) {
     if (from->type != SB_YAML_MAP && from->type != SB_YAML_LIST)
         return SB_FAIL_AT(from, "", "the merge key << takes a map or a list of maps");
     for (int64_t i = 0; i < from->count; i++) {
         sb_yaml *item = from->items[i];
         if (from->type == SB_YAML_LIST)
             SB_TRY(merge(self, map, item));
-        else if (!sb_yaml_get(map, item->key))
-            SB_TRY(add_entry(self, map, item->key, item));
+        else
+            SB_TRY(add_entry(self, map, item->key, item, &(sb_yaml *){NULL}));
     }
     return SB_OK;
 }
@@ -119,29 +178,32 @@ static sb_status merge(loader *self, sb_yaml *map, const sb_yaml *from) {
 static sb_status read_node(loader *self, int depth, sb_yaml **node);
 
 static sb_status read_map(loader *self, int depth, sb_yaml *map) {
-    const sb_yaml *merged = NULL;
+    growing_map growing = {map};
+    sb_yaml *merged = NULL;
     SB_TRY(advance(self));
     while (self->event.type != YAML_MAPPING_END_EVENT) {
         sb_yaml *key, *value;
         SB_TRY(read_node(self, depth + 1, &key));
         if (key->type != SB_YAML_SCALAR)
             return SB_FAIL_AT(key, "", "a key must be a word");
+        if (strlen(key->text) > SB_YAML_LONGEST_KEY)
+            return SB_FAIL_AT(key, "", "a key is longer than %d bytes", SB_YAML_LONGEST_KEY);
         SB_TRY(advance(self));
         SB_TRY(read_node(self, depth + 1, &value));
         value->line = key->line;
         bool merges = sb_equal(key->text, "<<");
-        const sb_yaml *earlier = merges ? merged : sb_yaml_get(map, key->text);
+        sb_yaml *earlier = merged;
+        if (merges)
+            merged = value;
+        else
+            SB_TRY(add_entry(self, &growing, key->text, value, &earlier));
         if (earlier && self->is_file)
             return SB_FAIL_AT(key, key->text, "duplicate key; it is also on line %d", earlier->line);
         if (earlier)
             return SB_FAIL_AT(key, key->text, "duplicate key");
-        if (merges)
-            merged = value;
-        else
-            SB_TRY(add_entry(self, map, key->text, value));
         SB_TRY(advance(self));
     }
-    return merged ? merge(self, map, merged) : SB_OK;
+    return merged ? merge(self, &growing, merged) : SB_OK;
 }
 
 static sb_status read_list(loader *self, int depth, sb_yaml *list) {
@@ -174,13 +236,8 @@ static sb_status read_node(loader *self, int depth, sb_yaml **node) {
     SB_TRY(is_scalar ? read_scalar(self, *node)
            : is_map  ? read_map(self, depth, *node)
                      : read_list(self, depth, *node));
-    if (!name)
-        return SB_OK;
-    if (self->anchor_count == MAX_ANCHORS)
-        return SB_FAIL_AT(&at, "", "more than %d anchors", MAX_ANCHORS);
-    self->anchors[self->anchor_count].name = name;
-    self->anchors[self->anchor_count++].node = *node;
-    return SB_OK;
+    SB_TRY(count_text(self, *node));
+    return name ? add_anchor(self, name, *node) : SB_OK;
 }
 
 static sb_status read_stream(loader *self, sb_yaml **root) {
@@ -202,13 +259,28 @@ static sb_status read_stream(loader *self, sb_yaml **root) {
     return sb_arena_status(self->arena);
 }
 
+// libyaml holds each %TAG against all before it, and reads them all before its first event.
+static sb_status check_extent(const loader *self) {
+    if (self->length > SB_YAML_MOST_BYTES)
+        return SB_FAIL(SB_INVALID, "%s is larger than the limit of %d MiB", self->source, SB_YAML_MOST_BYTES >> 20);
+    int directives = 0;
+    for (const char *at = self->text; (at = strstr(at, "%TAG")); at++)
+        if (++directives > MAX_DIRECTIVES)
+            return SB_FAIL(SB_INVALID, "%s: more than %d %%TAG directives", self->source, MAX_DIRECTIVES);
+    return SB_OK;
+}
+
 static sb_status parse(loader *self, sb_yaml **root) {
+    SB_TRY(check_extent(self));
     if (!yaml_parser_initialize(&self->parser))
         return SB_FAIL_MEMORY();
+    sb_yaml anchors = {SB_YAML_MAP};
+    self->anchors.map = &anchors;
     yaml_parser_set_input_string(&self->parser, (const unsigned char *)self->text, self->length);
     sb_status status = read_stream(self, root);
     yaml_event_delete(&self->event);
     yaml_parser_delete(&self->parser);
+    self->anchors.map = NULL;
     return status;
 }
 
@@ -225,7 +297,9 @@ sb_status sb_yaml_parse_foreign(sb_arena *arena, const char *text, const char *p
 
 sb_status sb_yaml_load(sb_arena *arena, const char *path, sb_yaml **root) {
     sb_text content = {0};
-    sb_status status = sb_read_file(path, MAX_BYTES, &content);
+    sb_status status = sb_read_file(path, SB_YAML_MOST_BYTES, &content);
+    if (status == SB_OK)
+        status = sb_convert_utf16(path, &content);
     if (status == SB_OK) {
         loader self = {.arena = arena,
                        .text = sb_text_string(&content),

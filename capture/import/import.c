@@ -81,6 +81,6 @@ static sb_status import(sb_sources *sources, const sb_import_request *request) {
 sb_status sb_import(const sb_import_request *request) {
     sb_sources sources = {0};
     sb_status status = import(&sources, request);
-    sb_arena_release(&sources.arena);
+    sb_sources_release(&sources);
     return status;
 }

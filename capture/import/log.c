@@ -5,8 +5,17 @@
 #include "base/numbers.h"
 #include "capture/import/names.h"
 
+enum { MOST_LAUNCHES = 4000 };
+
 const char *sb_log_next_line(sb_log *log) {
     return log->line < log->line_count ? log->lines[log->line++] : NULL;
+}
+
+static void note_excess(sb_log *log, const char *what, int limit, const char *unit) {
+    if (!log->excess)
+        log->excess = sb_arena_format(log->arena, "%s:%lld: %s more than %d %s", log->path, (long long)log->line, what,
+                                      limit, unit);
+    log->line_count = log->line;
 }
 
 bool sb_log_is_cut(const sb_log *log) {
@@ -14,6 +23,8 @@ bool sb_log_is_cut(const sb_log *log) {
 }
 
 void sb_log_add_launch(sb_log *log) {
+    if (log->launch && log->launch->number == MOST_LAUNCHES)
+        note_excess(log, "the steps start again, and the file has", MOST_LAUNCHES, "launches");
     sb_launch *launch = sb_arena_allocate(log->arena, 1, sizeof *launch);
     if (!launch)
         return;
@@ -49,9 +60,12 @@ static bool lacks_exponent(const sb_log *log, const char *name, const char *text
 bool sb_log_add_value(sb_log *log, int64_t step, const char *name, const char *text, const char *subject,
                       sb_printing printing) {
     sb_value value = {.is_cut = sb_log_is_cut(log), .least = printing};
-    if (sb_names_cost(name))
+    bool is_number = sb_value_parse(text, &value);
+    if (is_number && strlen(name) > SB_LONGEST_VALUE)
+        note_excess(log, "the name of a value has", SB_LONGEST_VALUE, "bytes");
+    if (log->excess || sb_names_cost(name))
         return true;
-    if (!sb_value_parse(text, &value))
+    if (!is_number)
         return false;
     if (value.is_cut && lacks_exponent(log, name, text, value.metric.value))
         return true;

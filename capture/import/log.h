@@ -29,6 +29,7 @@ typedef struct sb_log {
     bool has_open_end;        // no newline ends the text
     int64_t first_number;     // what the file calls step 0
     sb_launch *launch;        // the latest
+    const char *excess;       // the error, once a limit is passed. No further line is then given out.
     struct sb_log *next;
 } sb_log;
 

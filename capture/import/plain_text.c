@@ -1,50 +1,18 @@
 #include "capture/import/plain_text.h"
 
-#include <errno.h>
-#include <iconv.h>
+#include "base/input.h"
 
-#include "base/files.h"
+enum { START_BYTES = 512 };
 
-enum { MOST_BYTES = 1 << 30, HEAD_BYTES = 512 };
-
-static bool is_utf16(const char *bytes) {
-    return sb_starts_with(bytes, "\xFF\xFE") || sb_starts_with(bytes, "\xFE\xFF");
-}
-
-// Checkpoints lie beside logs, so the rest of a file is read only if its head is text. A pipe can be read only once.
-static sb_status read_if_text(const char *path, sb_text *content) {
-    FILE *stream = fopen(path, "rbe");
-    if (!stream)
-        return SB_FAIL_ERRNO("cannot open %s", path);
-    char chunk[HEAD_BYTES + 1] = "";
-    size_t length = fread(chunk, 1, HEAD_BYTES, stream);
-    if (is_utf16(chunk) || !memchr(chunk, '\0', length))
-        for (; length > 0 && content->length <= MOST_BYTES; length = fread(chunk, 1, HEAD_BYTES, stream))
-            sb_text_append(content, chunk, length);
-    sb_status status = ferror(stream) ? SB_FAIL_ERRNO("cannot read %s", path) : sb_text_status(content);
-    fclose(stream);
-    return content->length > MOST_BYTES ? SB_FAIL(SB_INVALID, "%s is larger than 1 GiB", path) : status;
-}
-
-static sb_status convert_utf16(const char *path, sb_text *content) {
-    iconv_t converter = iconv_open("UTF-8", "UTF-16");
-    if ((intptr_t)converter == -1)
-        return SB_FAIL_ERRNO("cannot convert %s from UTF-16", path);
-    sb_text converted = {0};
-    char *in = content->bytes;
-    size_t left = (size_t)content->length;
-    int error = E2BIG;
-    while (error == E2BIG) {
-        char chunk[4096], *out = chunk;
-        size_t room = sizeof chunk;
-        error = iconv(converter, &in, &left, &out, &room) == (size_t)-1 ? errno : 0;
-        sb_text_append(&converted, chunk, sizeof chunk - room);
+// Checkpoints lie beside logs, so the rest of a file is read only if its start is text.
+static sb_status read_if_text(sb_input *input, int64_t most_bytes, sb_text *content) {
+    SB_TRY(sb_input_read_start(input, START_BYTES, content));
+    if (!sb_is_utf16(content) && strlen(sb_text_string(content)) < (size_t)content->length) {
+        sb_text_clear(content);
+        return SB_OK;
     }
-    iconv_close(converter);
-    sb_text_release(content);
-    *content = converted;
-    return error == EILSEQ ? SB_FAIL(SB_INVALID, "%s begins as UTF-16 and goes on as something else", path)
-                           : sb_text_status(content);
+    SB_TRY(sb_input_read_rest(input, most_bytes, content));
+    return sb_convert_utf16(input->path, content);
 }
 
 // The length of an escape sequence such as a colour's.
@@ -103,19 +71,23 @@ static sb_status split(sb_log *log, const sb_text *text) {
     if (!rest)
         return SB_NO_MEMORY;
     memcpy(rest, sb_text_string(text), (size_t)text->length);
-    for (int64_t capacity = 0; rest && *rest;) {
-        if (!sb_arena_reserve(log->arena, &log->lines, &capacity, log->line_count + 1, sizeof *log->lines))
-            return SB_NO_MEMORY;
+    int64_t most = 1;
+    for (const char *end = rest; (end = strchr(end, '\n')); end++)
+        most++;
+    if (!(log->lines = sb_arena_allocate(log->arena, most, sizeof *log->lines)))
+        return SB_NO_MEMORY;
+    while (rest && *rest)
         log->lines[log->line_count++] = strsep(&rest, "\n");
-    }
     return sb_arena_status(log->arena);
 }
 
-sb_status sb_log_load(sb_log *log) {
+sb_status sb_log_load(sb_log *log, int64_t most_bytes) {
     sb_text content = {0}, text = {0};
-    sb_status status = read_if_text(log->path, &content);
-    if (status == SB_OK && is_utf16(sb_text_string(&content)))
-        status = convert_utf16(log->path, &content);
+    sb_input input;
+    sb_status status = sb_input_open(log->path, &input);
+    if (status == SB_OK)
+        status = read_if_text(&input, most_bytes, &content);
+    sb_input_close(&input);
     if (status == SB_OK && content.length > 0) {
         strip(&content);
         repair(content.bytes, &text);

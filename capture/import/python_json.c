@@ -1,7 +1,10 @@
 #include "capture/import/python_json.h"
 
+#include "base/json.h"
 #include "base/numbers.h"
 #include "capture/record.h"
+
+enum { MOST_VALUES = 10000000 };
 
 static const char *const special_numbers[] = {"NaN", "Infinity", "-Infinity", NULL};
 
@@ -13,7 +16,8 @@ static size_t special_length(const char *at) {
 }
 
 // Jansson takes those words only as strings.
-json_t *sb_python_json_parse(const char *text, json_error_t *error) {
+sb_status sb_python_json_parse(const char *text, json_t **document, json_error_t *error) {
+    SB_TRY(sb_json_check_extent(text, (int64_t)strlen(text), MOST_VALUES, INT64_MAX));
     sb_text strict = {0};
     const char *copied = text, *at = text;
     for (bool in_string = false; *at; at++) {
@@ -30,9 +34,11 @@ json_t *sb_python_json_parse(const char *text, json_error_t *error) {
         }
     }
     sb_text_append(&strict, copied, (size_t)(at - copied));
-    json_t *document = json_loads(strict.failed ? "" : sb_text_string(&strict), JSON_DECODE_INT_AS_REAL, error);
+    sb_status status = sb_text_status(&strict);
+    if (status == SB_OK)
+        *document = json_loads(sb_text_string(&strict), JSON_DECODE_INT_AS_REAL | JSON_REJECT_DUPLICATES, error);
     sb_text_release(&strict);
-    return document;
+    return status;
 }
 
 const char *sb_python_json_number(sb_arena *arena, const json_t *value) {

@@ -7,14 +7,15 @@
 
 enum { DEEPEST_LITERAL = 8 };
 
-static const char *spell(sb_arena *arena, const char *key, const sb_yaml *node, int depth);
+static void spell(sb_text *out, const char *key, const sb_yaml *node, int depth);
 
 // The quote that is open after this character, or 0.
 static char quote_after(char open, char c) {
     return (char)(c == open ? 0 : !open && (c == '\'' || c == '"') ? c : open);
 }
 
-// Python's literals are YAML's flow style, but for the brackets of tuples.
+// Python's literals are YAML's flow style, but for the brackets of tuples. They have no aliases, by which each of a
+// file's values could grow to the limit of a whole file.
 static const sb_yaml *parse_literal(sb_arena *arena, const char *text) {
     char *flow = sb_arena_allocate(arena, (int64_t)strlen(text) + 1, 1), quote = 0;
     for (size_t i = 0; flow && text[i]; i++) {
@@ -23,67 +24,86 @@ static const sb_yaml *parse_literal(sb_arena *arena, const char *text) {
         flow[i] = (char)(quote ? c : c == '(' ? '[' : c == ')' ? ']' : c);
     }
     sb_yaml *node;
-    return flow && sb_yaml_parse(arena, flow, "a literal", &node) == SB_OK ? node : NULL;
+    bool may_have_aliases = strchr(text, '&') && strchr(text, '*');
+    sb_status status = !flow ? SB_NO_MEMORY : may_have_aliases ? SB_INVALID : sb_yaml_parse(arena, flow, "", &node);
+    arena->failed |= status == SB_NO_MEMORY;
+    return status == SB_OK ? node : NULL;
 }
 
-static const char *spell_scalar(sb_arena *arena, const char *text) {
+static void spell_scalar(sb_text *out, const char *text) {
+    double number;
     // Detectron2 prints the empty string as nothing, which YAML reads as null.
     if (!*text || sb_matches(text, "None ~ null Null NULL"))
-        return "null";
-    if (sb_matches_any_case(text, "true false"))
-        return *text == 't' || *text == 'T' ? "true" : "false";
-    double number;
-    if (strpbrk(text, ".eE") && sb_parse_real(text, &number))
-        return sb_arena_copy(arena, sb_format_real(number).text);
-    return text;
+        sb_text_format(out, "null");
+    else if (sb_matches_any_case(text, "true false"))
+        sb_text_format(out, *text == 't' || *text == 'T' ? "true" : "false");
+    else if (strpbrk(text, ".eE") && sb_parse_real(text, &number))
+        sb_text_format(out, "%s", sb_format_real(number).text);
+    else
+        sb_text_append(out, text, strlen(text));
 }
 
-static const char *spell_items(sb_arena *arena, const sb_yaml *node, const char *separator, int depth) {
-    sb_text list = {0};
-    for (int64_t i = 0; i < node->count; i++) {
+static void spell_items(sb_text *out, const sb_yaml *node, int64_t first, const char *separator, int depth) {
+    for (int64_t i = first; i < node->count; i++) {
         const char *key = node->type == SB_YAML_MAP ? node->items[i]->key : "";
-        sb_text_format(&list, "%s%s%s%s", i ? separator : "", key, *key ? ": " : "",
-                       spell(arena, key, node->items[i], depth));
+        sb_text_format(out, "%s%s%s", i ? separator : "", key, *key ? ": " : "");
+        spell(out, key, node->items[i], depth);
     }
-    const char *text = sb_arena_copy(arena, sb_text_string(&list));
-    arena->failed |= list.failed;
-    sb_text_release(&list);
-    return text;
 }
 
-static const char *spell_untagged(sb_arena *arena, const sb_yaml *node, int depth) {
-    if (node->type == SB_YAML_LIST)
-        return sb_arena_format(arena, "[%s]", spell_items(arena, node, ", ", depth));
-    if (node->type == SB_YAML_MAP)
-        return sb_arena_format(arena, "{%s}", spell_items(arena, node, ", ", depth));
+static void spell_untagged(sb_text *out, const sb_yaml *node, int depth) {
+    if (node->type == SB_YAML_LIST || node->type == SB_YAML_MAP) {
+        sb_text_append(out, node->type == SB_YAML_LIST ? "[" : "{", 1);
+        spell_items(out, node, 0, ", ", depth);
+        sb_text_append(out, node->type == SB_YAML_LIST ? "]" : "}", 1);
+        return;
+    }
+    sb_arena arena = {0};
     bool is_literal = depth < DEEPEST_LITERAL && sb_matches(node->text, "(*) \\[*] {*}");
-    const sb_yaml *literal = is_literal ? parse_literal(arena, node->text) : NULL;
-    return literal ? spell_untagged(arena, literal, depth + 1) : spell_scalar(arena, node->text);
+    const sb_yaml *literal = is_literal ? parse_literal(&arena, node->text) : NULL;
+    if (literal)
+        spell_untagged(out, literal, depth + 1);
+    else
+        spell_scalar(out, node->text);
+    out->failed |= arena.failed;
+    sb_arena_release(&arena);
 }
 
-static const char *spell(sb_arena *arena, const char *key, const sb_yaml *node, int depth) {
-    const char *python = sb_after_mark(node->tag, ":python/"), *text;
+static void spell(sb_text *out, const char *key, const sb_yaml *node, int depth) {
+    const char *python = sb_after_mark(node->tag, ":python/");
+    int64_t start = out->length;
     if (python && sb_matches(python, "*pathlib*Path") && node->type == SB_YAML_LIST) {
-        text = spell_items(arena, node, "/", depth);
-        text += sb_starts_with(text, "//");
+        spell_items(out, node, node->count > 1 && sb_equal(node->items[0]->text, "/"), "/", depth);
     } else {
-        text = spell_untagged(arena, node, depth);
         if (python && !sb_equal(python, "tuple"))
-            text = sb_arena_format(arena, SB_UNEVALUATED "%s %s", python, text);
+            sb_text_format(out, SB_UNEVALUATED "%s ", python);
+        spell_untagged(out, node, depth);
     }
-    return sb_names_secret(key) && !sb_matches(text, "null true false") ? "(withheld)" : text;
+    if (*key && sb_names_secret(key) && !sb_matches(sb_text_string(out) + start, "null true false")) {
+        out->length = start;
+        sb_text_format(out, "(withheld)");
+    }
+}
+
+static bool is_full(const sb_log *log) {
+    return log->launch->config.count == SB_MOST_KEYS;
 }
 
 static void put(sb_log *log, const char *key, const sb_yaml *node) {
     sb_entries *config = &log->launch->config;
-    const char *value = spell(log->arena, key, node, 0);
-    sb_entry entry = {key, value, sb_role_of_setting(log->format->framework, key, value), ""};
     const sb_entry *known = sb_entries_find(config, key);
+    if (!known && is_full(log))
+        return;
+    sb_text text = {0};
+    spell(&text, key, node, 0);
+    const char *value = sb_text_string(&text), *role = sb_role_of_setting(log->format->framework, key, value);
     if (known)
-        config->items[known - config->items] = entry;
-    else if (config->count < SB_MOST_KEYS)
-        sb_entries_add(log->arena, config, entry);
-    if (!known && config->count == SB_MOST_KEYS)
+        config->items[known - config->items] = (sb_entry){known->key, sb_arena_copy(log->arena, value), role, ""};
+    else
+        sb_entries_add(log->arena, config, (sb_entry){key, value, role, ""});
+    log->arena->failed |= text.failed;
+    sb_text_release(&text);
+    if (!known && is_full(log))
         SB_WARN(log, "only the first %d settings of %s were taken", SB_MOST_KEYS, log->name);
 }
 
@@ -92,10 +112,10 @@ void sb_log_add_setting(sb_log *log, const char *key, const char *value) {
 }
 
 void sb_log_add_settings(sb_log *log, const char *prefix, const sb_yaml *map) {
-    for (int64_t i = 0; map->type == SB_YAML_MAP && i < map->count; i++) {
+    for (int64_t i = 0; map->type == SB_YAML_MAP && i < map->count && !is_full(log); i++) {
         const sb_yaml *node = map->items[i];
         const char *key = sb_arena_format(log->arena, "%s%s", prefix, node->key);
-        if (node->type == SB_YAML_MAP && node->count > 0 && !sb_names_secret(key))
+        if (node->type == SB_YAML_MAP && node->count > 0 && !sb_names_secret(key) && strlen(key) < SB_LONGEST_VALUE)
             sb_log_add_settings(log, sb_arena_format(log->arena, "%s.", key), node);
         else
             put(log, key, node);
@@ -118,7 +138,8 @@ static size_t expression_length(const char *text) {
 }
 
 void sb_log_add_namespace(sb_log *log, const char *text) {
-    for (text = sb_after_mark(text, "Namespace("); text && strchr(text, '='); text = sb_after_prefix(text, ",")) {
+    for (text = sb_after_mark(text, "Namespace("); text && strchr(text, '=') && !is_full(log);
+         text = sb_after_prefix(text, ",")) {
         const char *key = sb_next_piece(log->arena, &text, "=");
         size_t length = expression_length(text);
         if (!text[length])

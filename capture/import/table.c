@@ -1,11 +1,12 @@
 #include "capture/import/table.h"
 
+#include <stdlib.h>
 #include <strings.h>
 
 #include "base/numbers.h"
 #include "capture/import/scan.h"
 
-enum { MOST_TITLE_LINES = 8, LONGEST_HEADER = 1 << 20 };
+enum { MOST_TITLE_LINES = 8, LONGEST_HEADER = 1 << 20, MOST_COLUMNS = 20000 /* more than a spreadsheet pads to */ };
 
 static const char *next_cell(sb_table *table, const char **rest) {
     sb_arena *arena = table->log->arena;
@@ -21,7 +22,8 @@ static const char *next_cell(sb_table *table, const char **rest) {
 
 static int64_t split(sb_table *table, const char *line, const char ***cells, int64_t *capacity) {
     int64_t count = 0;
-    while (line && sb_arena_reserve(table->log->arena, cells, capacity, count + 1, sizeof **cells))
+    while (line && count <= MOST_COLUMNS &&
+           sb_arena_reserve(table->log->arena, cells, capacity, count + 1, sizeof **cells))
         (*cells)[count++] = next_cell(table, &line);
     return count;
 }
@@ -57,6 +59,24 @@ bool sb_table_has(const sb_table *table, const char *patterns) {
     return false;
 }
 
+static int by_text(const void *a, const void *b) {
+    return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+sb_status sb_table_check_header(sb_table *table) {
+    sb_log *log = table->log;
+    if (table->count > MOST_COLUMNS)
+        return SB_FAIL_IN_LINE(log, "the header has more than %d columns", MOST_COLUMNS);
+    const char **sorted = sb_arena_allocate(log->arena, table->count, sizeof *sorted);
+    SB_TRY(sb_arena_status(log->arena));
+    memcpy(sorted, table->names, (size_t)table->count * sizeof *sorted);
+    qsort(sorted, (size_t)table->count, sizeof *sorted, by_text);
+    for (int64_t i = 1; i < table->count; i++)
+        if (*sorted[i] && sb_equal(sorted[i - 1], sorted[i]))
+            return SB_FAIL_IN_LINE(log, "two columns are called '%.80s'; remove or rename one", sorted[i]);
+    return SB_OK;
+}
+
 sb_status sb_table_next(sb_table *table, bool *found) {
     sb_log *log = table->log;
     *found = false;
@@ -65,6 +85,8 @@ sb_status sb_table_next(sb_table *table, bool *found) {
             continue;
         int64_t count = split(table, line, &table->cells, &table->cell_capacity);
         SB_TRY(sb_arena_status(log->arena));
+        if (count > MOST_COLUMNS)
+            return SB_FAIL_IN_LINE(log, "the row has more than %d cells", MOST_COLUMNS);
         while (count > table->count && !*table->cells[count - 1])
             count--;
         if (count < table->count && sb_log_is_cut(log)) {

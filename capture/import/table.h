@@ -17,6 +17,8 @@ typedef struct {
 // Looks near the top of the file for a header with this column, and stops behind it.
 bool sb_table_open(sb_log *log, const char *counter, sb_table *table);
 bool sb_table_has(const sb_table *table, const char *patterns);
+// Refuses a header that is too wide, or that has a name twice.
+sb_status sb_table_check_header(sb_table *table) SB_MUST_USE;
 // Moves to the next row, or sets *found to false.
 sb_status sb_table_next(sb_table *table, bool *found) SB_MUST_USE;
 // Adds a cell of the current row to the log, unless it is empty.

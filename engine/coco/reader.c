@@ -2,7 +2,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "base/files.h"
+#include "base/input.h"
 #include "base/integers.h"
 #include "base/numbers.h"
 #include "engine/coco/classes.h"
@@ -11,6 +11,8 @@
 #define MOST_FILE_BYTES ((int64_t)8 << 30)
 #define LARGEST_WHOLE 0x1p53      // beyond which a double skips some
 #define LARGEST_COORDINATE 0x1p31 // so that no arithmetic on boxes overflows, even as float
+
+enum { START_BYTES = 65536 };
 
 // The lists come in any order, so an annotation waits for the image and the category that it names.
 typedef struct {
@@ -22,6 +24,7 @@ typedef struct {
 typedef struct {
     const char *path;
     sb_arena *arena, scratch;
+    sb_input input;
     sb_coco_image *images;
     sb_category *categories;
     annotation *annotations;
@@ -220,7 +223,11 @@ static sb_status deal_boxes(const reader *self, sb_coco *coco) {
 static sb_status read_file(reader *self, sb_text *content, const sb_coco *training, sb_coco *coco, sb_digest *digest) {
     static const sb_json_list lists[] = {
         {"images", take_image}, {"categories", take_category}, {"annotations", take_annotation}};
-    SB_TRY(sb_read_file(self->path, MOST_FILE_BYTES, content));
+    SB_TRY(sb_input_open(self->path, &self->input));
+    SB_TRY(sb_input_check_size(&self->input, MOST_FILE_BYTES));
+    SB_TRY(sb_input_read_start(&self->input, START_BYTES, content));
+    SB_TRY(sb_json_check_start(self->path, content, lists->key));
+    SB_TRY(sb_input_read_rest(&self->input, MOST_FILE_BYTES, content));
     SB_TRY(sb_sha256_of(sb_text_string(content), (size_t)content->length, digest));
     SB_TRY(sb_json_visit_lists(self->path, content, lists, SB_COUNT(lists), self));
     SB_TRY(sb_arena_status(self->arena));
@@ -235,6 +242,7 @@ sb_status sb_coco_read(sb_arena *arena, const char *path, const sb_coco *trainin
     reader self = {path, arena};
     sb_text content = {0};
     sb_status status = read_file(&self, &content, training, coco, digest);
+    sb_input_close(&self.input);
     sb_text_release(&content);
     sb_arena_release(&self.scratch);
     sb_free(self.images);

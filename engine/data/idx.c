@@ -6,7 +6,7 @@
 #include "base/integers.h"
 #include "engine/data/formats.h"
 
-enum { UNSIGNED_BYTES = 8, MOST_COMPRESSION = 1032 /* deflate's limit */, CHUNK_BYTES = 1 << 20 };
+enum { UNSIGNED_BYTES = 8, MOST_COMPRESSION = 1032 /* deflate's limit */, CHUNK_BYTES = 1 << 20, MOST_GIB = 64 };
 
 typedef struct {
     const char *path;
@@ -53,8 +53,9 @@ static sb_status read_some(idx_file *file, uint8_t *bytes, int64_t count, int64_
                         : SB_FAIL(SB_INVALID, "%s is damaged: its gzip stream is invalid; fetch it again", file->path);
 }
 
-static sb_status read_exactly(idx_file *file, uint8_t *bytes, int64_t count) {
-    int64_t expected = file->position + count, got;
+// `expected` is the length that the file is known to need.
+static sb_status read_exactly(idx_file *file, uint8_t *bytes, int64_t count, int64_t expected) {
+    int64_t got;
     SB_TRY(read_some(file, bytes, count, &got));
     if (got < count)
         return SB_FAIL(SB_INVALID, "%s is cut short: it has %lld bytes and needs %lld; fetch it again", file->path,
@@ -64,7 +65,7 @@ static sb_status read_exactly(idx_file *file, uint8_t *bytes, int64_t count) {
 
 static sb_status read_header(idx_file *file, bool images) {
     uint8_t word[4];
-    SB_TRY(read_exactly(file, word, sizeof word));
+    SB_TRY(read_exactly(file, word, sizeof word, sizeof word));
     if (word[0] != 0 || word[1] != 0 || word[2] < UNSIGNED_BYTES)
         return SB_FAIL(SB_INVALID, "%s is not an IDX file", file->path);
     if (word[2] != UNSIGNED_BYTES)
@@ -76,7 +77,7 @@ static sb_status read_header(idx_file *file, bool images) {
 
     double bytes = 1;
     for (int axis = 0; axis < file->shape.rank; axis++) {
-        SB_TRY(read_exactly(file, word, sizeof word));
+        SB_TRY(read_exactly(file, word, sizeof word, (int64_t)sizeof word * (file->shape.rank + 1)));
         file->shape.size[axis] = (int64_t)word[0] << 24 | word[1] << 16 | word[2] << 8 | word[3];
         bytes *= (double)file->shape.size[axis];
     }
@@ -90,15 +91,35 @@ static sb_status read_header(idx_file *file, bool images) {
         return SB_FAIL(SB_INVALID,
                        "%s is cut short: it has %lld bytes, too few for the shape %s in its header; fetch it again",
                        file->path, (long long)status.st_size, sb_shape_format(&file->shape).text);
+    const int64_t *size = file->shape.size;
+    if (bytes > MOST_GIB * 0x1p30)
+        return SB_FAIL(SB_INVALID, "%s has the shape %s, which is larger than the limit of %d GiB", file->path,
+                       sb_shape_format(&file->shape).text, MOST_GIB);
+    if (images &&
+        (size[1] > SB_MOST_IMAGE_SIDE || size[2] > SB_MOST_IMAGE_SIDE || size[1] * size[2] > SB_MOST_IMAGE_PIXELS))
+        return SB_FAIL(SB_INVALID, "%s has images of %lld x %lld pixels; the limit is %d a side and %d in all",
+                       file->path, (long long)size[2], (long long)size[1], SB_MOST_IMAGE_SIDE, SB_MOST_IMAGE_PIXELS);
+    return SB_OK;
+}
+
+// The header of a gzipped file may claim a thousand times what is there, so memory is taken as the content comes.
+static sb_status read_values(idx_file *file) {
+    enum { FIRST_BYTES = 64 << 20, GROWTH = 8 };
+    int64_t total = sb_shape_count(&file->shape), end = file->position + total, divisor = 1;
+    while (!gzdirect(file->stream) && total / divisor > FIRST_BYTES)
+        divisor *= GROWTH;
+    for (int64_t capacity = 0; divisor > 0; divisor /= GROWTH) {
+        int64_t done = capacity;
+        if (!sb_reserve(&file->content, &capacity, total / divisor, 1))
+            return SB_NO_MEMORY;
+        SB_TRY(read_exactly(file, file->content + done, total / divisor - done, end));
+    }
     return SB_OK;
 }
 
 static sb_status read_content(idx_file *file, bool images) {
     SB_TRY(read_header(file, images));
-    file->content = sb_allocate(sb_shape_count(&file->shape), 1);
-    if (!file->content)
-        return SB_NO_MEMORY;
-    SB_TRY(read_exactly(file, file->content, sb_shape_count(&file->shape)));
+    SB_TRY(read_values(file));
     uint8_t extra;
     int64_t got; // reading on also makes zlib check its CRC
     SB_TRY(read_some(file, &extra, 1, &got));
@@ -127,6 +148,8 @@ static sb_status load_file(sb_dataset *dataset, sb_data_split split, sb_data_con
     const sb_data_config *config = dataset->stored[split].config;
     sb_data_record *record = &dataset->stored[split].records[content];
     SB_TRY(find_file(&dataset->arena, config, config->files[split][content], &file->path));
+    if (!sb_is_regular_file(file->path)) // it is read twice
+        return SB_FAIL(SB_INVALID, "%s is a pipe, a device or a broken link, and must be a file", file->path);
     file->stream = gzopen(file->path, "rbe");
     if (!file->stream)
         return SB_FAIL_ERRNO("cannot open %s", file->path);

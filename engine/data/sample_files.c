@@ -1,6 +1,6 @@
 // Sources whose samples are image files. Each is read at the start for its size and digest, and again whenever a batch
 // needs it; no pixels are kept in between.
-#include "base/files.h"
+#include "base/input.h"
 #include "base/integers.h"
 #include "base/isa.h"
 #include "base/numbers.h"
@@ -9,18 +9,32 @@
 #include "engine/data/layout.h"
 #include "engine/data/view.h"
 
-enum { LARGEST_FILE = 1 << 30, MOST_READERS = 64, MANY_FILES = 10000 };
+enum { LARGEST_FILE = 1 << 30, START_BYTES = 4 << 20, MOST_READERS = 64, MANY_FILES = 10000 };
 
 static const char name_mark[] = "; its file is ";
-
-static sb_status read_file(const char *path, sb_text *content, sb_digest *digest) {
-    SB_TRY(sb_read_file(path, LARGEST_FILE, content));
-    return sb_sha256_of(sb_text_string(content), (size_t)content->length, digest);
-}
 
 static sb_status name_file(sb_status status, const char *path) {
     const char *advice = status == SB_INVALID ? "; replace it, or take it out of the data" : "";
     return status == SB_OK ? SB_OK : SB_FAIL(status, "%s: %s%s", path, sb_last_error(), advice);
+}
+
+static sb_status read_input(sb_input *input, sb_text *content) {
+    SB_TRY(sb_input_check_size(input, LARGEST_FILE));
+    if (input->size > START_BYTES) {
+        SB_TRY(sb_input_read_start(input, START_BYTES, content));
+        SB_TRY(name_file(sb_image_check_start(content->bytes, content->length), input->path));
+    }
+    return sb_input_read_rest(input, LARGEST_FILE, content);
+}
+
+static sb_status read_file(const char *path, sb_text *content, sb_digest *digest) {
+    sb_input input;
+    sb_status status = sb_input_open(path, &input);
+    if (status == SB_OK)
+        status = read_input(&input, content);
+    sb_input_close(&input);
+    SB_TRY(status);
+    return sb_sha256_of(sb_text_string(content), (size_t)content->length, digest);
 }
 
 static sb_status decode_file(const sb_source *source, int32_t sample, sb_image *image) {

@@ -35,15 +35,31 @@ static bool has_at(sb_encoded file, int64_t offset, const char *signature) {
            memcmp(file.bytes + offset, signature, length) == 0;
 }
 
-static sb_status read_stored(sb_encoded file, bool header_only, sb_stored_image *stored) {
+static sb_status find_format(sb_encoded file, int *format) {
     for (int i = 0; i < SB_COUNT(formats); i++) {
         if (!has_at(file, formats[i].offset, formats[i].signature))
             continue;
+        *format = i;
         if (formats[i].read)
-            return formats[i].read(file, header_only, stored);
+            return SB_OK;
         return SB_FAIL(SB_INVALID, "the file's format is %s, and only JPEG and PNG are read", formats[i].name);
     }
     return SB_FAIL(SB_INVALID, "%s", file.length == 0 ? "the file is empty" : "the file is neither JPEG nor PNG");
+}
+
+static sb_status read_stored(sb_encoded file, bool header_only, sb_stored_image *stored) {
+    int format;
+    SB_TRY(find_format(file, &format));
+    return formats[format].read(file, header_only, stored);
+}
+
+sb_status sb_image_check_start(const void *bytes, int64_t length) {
+    sb_encoded start = {bytes, length};
+    int format;
+    SB_TRY(find_format(start, &format));
+    sb_stored_image stored = {0};
+    sb_status status = formats[format].read(start, true, &stored); // which fails too if the header goes on
+    return status == SB_OK ? SB_OK : sb_check_image_size(stored.image.rows, stored.image.columns);
 }
 
 sb_status sb_check_image_size(int64_t rows, int64_t columns) {

@@ -18,6 +18,9 @@ typedef struct {
 // A larger image is refused by its header, before anything is allocated.
 enum { SB_MOST_IMAGE_SIDE = 65500, SB_MOST_IMAGE_PIXELS = 1 << 28 };
 
+// Refuses a file of another format, or with too many pixels, if its first bytes show that.
+sb_status sb_image_check_start(const void *bytes, int64_t length) SB_MUST_USE;
+
 // The size that decoding the same whole file gives. Only a file that does not end as its format should is decoded for
 // that, so this is quick, and yet refuses one that is truncated.
 sb_status sb_image_measure(const void *bytes, int64_t length, int64_t *rows, int64_t *columns) SB_MUST_USE;

@@ -8,6 +8,7 @@
 
 #include <jerror.h>
 
+#include "base/integers.h"
 #include "engine/images/codecs.h"
 #include "engine/images/jpeg_range.h"
 
@@ -95,15 +96,32 @@ static bool has_every_scan(const struct jpeg_decompress_struct *jpeg) {
     return true;
 }
 
+// Before any is decoded. Segments are passed over, since a thumbnail or a profile may hold what looks like a marker.
+static int64_t count_scans(sb_encoded file) {
+    enum { START_OF_IMAGE = 0xD8, START_OF_SCAN = 0xDA, FIRST_WITH_LENGTH = 0xC0 };
+    int64_t scans = 0;
+    const uint8_t *at = file.bytes, *end = at + file.length;
+    while (end - at >= 4 && (at = memchr(at, 0xFF, (size_t)(end - at - 3))) && at[1] != JPEG_EOI) {
+        int marker = at[1];
+        bool has_length =
+            marker >= FIRST_WITH_LENGTH && marker != 0xFF && (marker < JPEG_RST0 || marker > START_OF_IMAGE);
+        scans += marker == START_OF_SCAN;
+        at += has_length ? sb_min(2 + (at[2] << 8 | at[3]), end - at) : 1;
+    }
+    return scans;
+}
+
 static sb_status read_scans(decoder *self) {
     struct jpeg_decompress_struct *jpeg = &self->jpeg;
+    if (jpeg_has_multiple_scans(jpeg) && count_scans(self->file) > MOST_SCANS)
+        return SB_FAIL(SB_INVALID, "the JPEG has more than %d scans", MOST_SCANS);
     jpeg->dct_method = JDCT_ISLOW;
     jpeg->do_fancy_upsampling = TRUE;
     jpeg->do_block_smoothing = FALSE; // which guesses at scans that a file lacks, in another way in each version
     jpeg->buffered_image = TRUE;      // keeps the coefficients, to be checked
     jpeg_start_decompress(jpeg);
     while (jpeg_consume_input(jpeg) != JPEG_REACHED_EOI)
-        if (jpeg->input_scan_number > MOST_SCANS)
+        if (jpeg->input_scan_number > MOST_SCANS) // where libjpeg has found its way through damage
             return SB_FAIL(SB_INVALID, "the JPEG has more than %d scans", MOST_SCANS);
     return self->has_run_out && !has_every_scan(jpeg) ? fail_truncated() : SB_OK;
 }

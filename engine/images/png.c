@@ -5,7 +5,12 @@
 
 #include "engine/images/codecs.h"
 
-enum { SIGNATURE_BYTES = 8, CHUNK_HEAD_BYTES = 8, CHUNK_FRAME_BYTES = 12 };
+enum {
+    SIGNATURE_BYTES = 8,
+    CHUNK_HEAD_BYTES = 8,
+    CHUNK_FRAME_BYTES = 12,
+    MOST_COMPRESSION = 1032 /* deflate's limit */
+};
 
 typedef struct {
     png_structp png;
@@ -73,6 +78,9 @@ static sb_status read_header(decoder *self, sb_stored_image *stored) {
 
 static sb_status read_pixels(const decoder *self, sb_image *image) {
     png_structp png = self->png;
+    // Before memory is taken on the header's word.
+    if ((int64_t)png_get_rowbytes(png, self->info) * image->rows > self->unread.length * MOST_COMPRESSION)
+        return SB_FAIL(SB_INVALID, "the PNG is truncated");
     png_set_expand(png);
     png_set_strip_16(png);
     png_set_strip_alpha(png);

@@ -41,11 +41,14 @@ static void read_config(sb_log *log) {
     for (const char *line; (line = peek(log)) && (!*line || *line == ' ' || sb_matches(line, "[A-Za-z_]*: [A-Z_]*:*"));)
         sb_text_format(&block, "%s\n", sb_log_next_line(log));
     sb_yaml *root;
-    if (sb_yaml_parse_foreign(log->arena, sb_text_string(&block), log->name, &root) == SB_OK)
+    sb_arena tree = {0};
+    sb_status status = sb_yaml_parse_foreign(&tree, sb_text_string(&block), "the config", &root);
+    if (status == SB_OK)
         sb_log_add_settings(log, "", root);
     else
-        SB_WARN(log, "a config in %s is not valid YAML, and was left out", log->name);
-    log->arena->failed |= block.failed;
+        SB_WARN(log, "a config in %s was left out (%s)", log->name, sb_last_error());
+    log->arena->failed |= block.failed || status == SB_NO_MEMORY;
+    sb_arena_release(&tree);
     sb_text_release(&block);
     log->launch->planned_steps = sb_log_count_setting(log, "SOLVER.MAX_ITER");
 }
@@ -105,10 +108,10 @@ static bool has_several_test_sets(const sb_log *log) {
 // The results get the names that they have in metrics.json.
 static void add_results(reader *self, const char *names, const char *numbers, const char *separator) {
     sb_log *log = self->log;
-    const char *prefix = has_several_test_sets(log) ? sb_arena_format(log->arena, "%s/", self->dataset) : "";
+    const char *prefix = has_several_test_sets(log) ? sb_arena_format(log->arena, "%.200s/", self->dataset) : "";
     while (names && numbers) {
         const char *name = sb_next_piece(log->arena, &names, separator);
-        sb_log_add_value(log, SB_STEP_AT_THE_END, sb_arena_format(log->arena, "%s%s/%s", prefix, self->task, name),
+        sb_log_add_value(log, SB_STEP_AT_THE_END, sb_arena_format(log->arena, "%s%.200s/%s", prefix, self->task, name),
                          sb_next_piece(log->arena, &numbers, separator), SB_SUBJECT_EVALUATION, SB_AS_PRINTED);
     }
 }

@@ -31,7 +31,13 @@ static void read_row(sb_log *log, json_t *row, int64_t step) {
 static sb_status read_log(sb_log *log) {
     long long broken = 0, first_broken = 0, rows = 0;
     for (const char *line; (line = sb_log_next_line(log));) {
-        json_t *row = sb_python_json_parse(line, NULL);
+        json_t *row;
+        json_error_t error;
+        sb_status status = sb_python_json_parse(line, &row, &error);
+        if (status != SB_OK)
+            return SB_FAIL(status, "%s:%lld: %s", log->path, (long long)log->line, sb_last_error());
+        if (!row && json_error_code(&error) == json_error_duplicate_key)
+            return SB_FAIL_IN_LINE(log, "%s", error.text);
         int64_t step;
         bool whole = sb_python_json_count(json_object_get(row, "iteration"), &step);
         if (whole)

@@ -24,9 +24,9 @@ static bool lacks_epoch(const sb_table *table) {
 }
 
 // What is logged for each batch of a validation is filed under that batch's number, from 0, and under no epoch.
-static bool counts_own_batches(const sb_table *table, int64_t column) {
+static bool counts_own_batches(const sb_table *table, int64_t column, bool starts_unplaced) {
     const char *name = table->names[column];
-    if (*table->cells[column] && table->step == 0 && sb_names_evaluation(name) && lacks_epoch(table))
+    if (*table->cells[column] && starts_unplaced && sb_names_evaluation(name))
         return true;
     return sb_names_evaluation(name) && sb_matches(name, "*_step *_step/*");
 }
@@ -34,9 +34,10 @@ static bool counts_own_batches(const sb_table *table, int64_t column) {
 static sb_status read_row(sb_table *table, bool *left_out) {
     sb_log *log = table->log;
     int64_t known = log->launch->values.count;
+    bool starts_unplaced = table->step == 0 && lacks_epoch(table);
     for (int64_t i = 0; i < table->count; i++) {
         const char *name = table->names[i];
-        if (!left_out[i] && counts_own_batches(table, i)) {
+        if (!left_out[i] && counts_own_batches(table, i, starts_unplaced)) {
             left_out[i] = true;
             SB_WARN(log, "%.80s was left out, as %s files it by validation batch and not by step", name, log->name);
         }
@@ -52,6 +53,7 @@ static sb_status read_row(sb_table *table, bool *left_out) {
 static sb_status read_metrics(sb_log *log) {
     sb_table table;
     bool more = sb_table_open(log, "step", &table);
+    SB_TRY(sb_table_check_header(&table));
     bool *left_out = sb_arena_allocate(log->arena, table.count, sizeof *left_out);
     if (!left_out)
         return SB_NO_MEMORY;

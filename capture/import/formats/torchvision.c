@@ -50,7 +50,7 @@ static void read_meters(sb_log *log, const char *rest, position at) {
         sb_printing printing = sb_equal(name, SB_LOGGED_RATE) ? (sb_printing){6, 6} : SB_AS_PRINTED;
         if (rest || !sb_log_is_cut(log))
             sb_log_add_value(log, at.step, name, text, median, printing);
-        if (rest && *rest == '(' && strchr(rest, ')'))
+        if (rest && *rest == '(' && rest[strcspn(rest, ":)")] == ')')
             sb_log_add_value(log, at.step, sb_arena_format(log->arena, "%s (mean)", name),
                              sb_next_piece(log->arena, &rest, ")") + !log->arena->failed, mean, SB_AS_PRINTED);
     }

@@ -66,11 +66,14 @@ static sb_status read_state(sb_log *log, json_t *state) {
 
 static sb_status read_log(sb_log *log) {
     json_error_t error;
-    json_t *state = sb_python_json_parse(log->text, &error);
+    json_t *state;
+    sb_status status = sb_python_json_parse(log->text, &state, &error);
+    if (status != SB_OK)
+        return SB_FAIL(status, "%s: %s", log->path, sb_last_error());
     if (!state)
         return SB_FAIL(SB_INVALID, "%s:%d: not valid JSON: %s", log->path, error.line, error.text);
     log->first_number = 1;
-    sb_status status = read_state(log, state);
+    status = read_state(log, state);
     json_decref(state);
     return status;
 }

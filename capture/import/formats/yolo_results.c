@@ -18,6 +18,7 @@ static bool recognizes_csv(sb_log *log) {
 static sb_status find_first_number(sb_log *log) {
     sb_table table;
     bool more = sb_table_open(log, "epoch", &table);
+    SB_TRY(sb_table_check_header(&table));
     log->first_number = !sb_table_has(&table, "x/lr0 lr/0");
     while (more && log->first_number > 0) {
         SB_TRY(sb_table_next(&table, &more));
