@@ -19,7 +19,7 @@ endforeach()
 file(CONFIGURE OUTPUT embedded/examples.inc CONTENT "${rows}")
 target_include_directories(sb_cli PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/embedded)
 
-# So that `record` works from a checkout. An installed command lies inside the package, and needs no such hint.
+# So that `record` works from a checkout. An installed command lies inside the package, and looks there first.
 if(NOT SKBUILD)
     set_source_files_properties(recorder.c PROPERTIES
         COMPILE_DEFINITIONS "SB_CHECKOUT_PACKAGE=\"${PROJECT_SOURCE_DIR}/python/samebits\"")
