@@ -1,6 +1,8 @@
 #include "base/json.h"
 
 #include <math.h>
+#include <pthread.h>
+#include <stdlib.h>
 
 enum { MOST_DEPTH = 64 };
 
@@ -16,6 +18,30 @@ json_t *sb_json_text(const char *untrusted) {
 
 json_t *sb_json_real(double value) {
     return isfinite(value) ? json_real(value) : json_null();
+}
+
+static _Thread_local bool ran_out;
+
+static void *allocate_watched(size_t bytes) {
+    void *memory = malloc(bytes);
+    ran_out |= !memory;
+    return memory;
+}
+
+static void watch_allocations(void) {
+    json_set_alloc_funcs(allocate_watched, free);
+}
+
+sb_status sb_json_read(const char *text, size_t length, size_t flags, json_error_t *error, json_t **document) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, watch_allocations);
+    ran_out = false;
+    *document = json_loadb(text, length, flags, error);
+    if (!ran_out)
+        return SB_OK;
+    json_decref(*document);
+    *document = NULL;
+    return SB_FAIL_MEMORY();
 }
 
 static int append_piece(const char *piece, size_t length, void *out) {

@@ -1,4 +1,4 @@
-// Values for Jansson that it would otherwise refuse, a document as text, and limits on what it is given to parse.
+// Values for Jansson that it would otherwise refuse, documents to and from text, and limits on what it parses.
 #pragma once
 
 #include <jansson.h>
@@ -7,6 +7,11 @@
 
 json_t *sb_json_text(const char *untrusted); // null for NULL; broken UTF-8 and control characters become '?'
 json_t *sb_json_real(double value);          // null for NaN and infinities
+
+// As json_loadb, so *document is NULL if the text is no JSON. It fails only when memory runs out, which Jansson itself
+// would take for bad text, or pass over with a character lost.
+sb_status sb_json_read(const char *text, size_t length, size_t flags, json_error_t *error, json_t **document)
+    SB_MUST_USE;
 
 // Appends the document and releases it. A NULL document, which is how Jansson passes on a failure, is an error.
 sb_status sb_json_write(json_t *document, size_t flags, sb_text *out) SB_MUST_USE;

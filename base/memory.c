@@ -8,6 +8,7 @@
 #include <sys/mman.h>
 
 #include "base/integers.h"
+#include "base/numbers.h"
 
 // The first block is small, since a loop over a run's steps makes an arena for each.
 enum { FIRST_BLOCK_BYTES = 960, ARENA_BLOCK_BYTES = 16384, HUGE_PAGE_BYTES = 2 << 20 };
@@ -32,7 +33,7 @@ void *sb_allocate(int64_t count, size_t item_size) {
     void *memory;
     bool large = bytes >= HUGE_PAGE_BYTES;
     if (posix_memalign(&memory, large ? HUGE_PAGE_BYTES : SB_ALIGNMENT, (size_t)sb_max(bytes, 1)) != 0) {
-        sb_set_error("out of memory: %.1f MB more were needed", (double)bytes / 1e6);
+        sb_set_error("out of memory: %s more were needed", sb_format_size(bytes, SB_ROUND_UP).text);
         return NULL;
     }
     if (large) // only a wish; with small pages, a strided walk misses the TLB at every row

@@ -5,6 +5,10 @@
 #include <stddef.h>
 #include <stdint.h>
 
+// Unlike EVP, the plain functions allocate nothing, cannot fail, and read none of the machine's OpenSSL settings.
+#define OPENSSL_SUPPRESS_DEPRECATED
+#include <openssl/sha.h>
+
 #include "base/error.h"
 
 typedef struct {
@@ -15,11 +19,7 @@ typedef struct {
     char text[65];
 } sb_digest_text;
 
-// A failure along the way is reported by sb_sha256_finish, which must always be called: it frees the context.
-typedef struct {
-    void *context;
-    bool failed;
-} sb_sha256;
+typedef SHA256_CTX sb_sha256;
 
 sb_sha256 sb_sha256_start(void);
 void sb_sha256_add(sb_sha256 *sha, const void *bytes, size_t length);

@@ -1,5 +1,6 @@
 #include "capture/database.h"
 
+#include <errno.h>
 #include <pthread.h>
 #include <stdio.h>
 
@@ -12,7 +13,9 @@ sb_status sb_database_gone(const sb_database *database) {
 }
 
 sb_status sb_database_failure(const sb_database *database) {
-    int code = sqlite3_errcode(database->handle), number = sqlite3_system_errno(database->handle);
+    // SQLite keeps no number for a commit whose sync failed.
+    bool is_telling = errno == ENOSPC || errno == EDQUOT || errno == EIO;
+    int number = is_telling ? errno : sqlite3_system_errno(database->handle), code = sqlite3_errcode(database->handle);
     const char *message = sqlite3_errmsg(database->handle), *verb = database->reading ? "read" : "write";
     if (code == SQLITE_NOMEM)
         return SB_FAIL_MEMORY();
@@ -42,7 +45,8 @@ sb_status sb_database_open(sb_database *database, const char *path, const char *
     *database = (sb_database){.name = name, .reading = flags & SQLITE_OPEN_READONLY};
     // Left bare, a file called ":memory:" or "file:x" would mean something else to SQLite.
     char *plain = sqlite3_mprintf("%s%s", path[0] == '/' ? "" : "./", path);
-    sb_status status = plain ? connect(database, plain, flags, NULL) : SB_FAIL_MEMORY();
+    sb_status status =
+        plain ? connect(database, plain, flags, database->reading ? NULL : "unix-none") : SB_FAIL_MEMORY();
     sqlite3_free(plain);
     return status;
 }

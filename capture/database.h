@@ -36,8 +36,9 @@ typedef struct {
 #define SB_BLOB(bytes, length) ((sb_bound){.type = SQLITE_BLOB, .pointer = (bytes), .integer = (int64_t)(length)})
 #define SB_VALUES(...) ((const sb_bound[]){__VA_ARGS__, {0}})
 
+// Unless it is read-only, the file must be a private one: no locks are taken, which TMPDIR may lack.
 sb_status sb_database_open(sb_database *database, const char *path, const char *name, int flags) SB_MUST_USE;
-// For writing a file that is there, by an absolute path in which no link is resolved beforehand.
+// For writing a shared file that is there, by an absolute path in which no link is resolved beforehand.
 sb_status sb_database_open_literally(sb_database *database, const char *path, const char *name) SB_MUST_USE;
 void sb_database_close(sb_database *database);
 // Sets the error text from SQLite's last failure.

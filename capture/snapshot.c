@@ -74,8 +74,11 @@ static sb_status read_in_copy(sb_snapshot *snapshot, sb_arena *arena, const char
 }
 
 static sb_status expect_ok(void *database, sqlite3_stmt *row) {
-    if (sb_equal(sb_column_text(row, 0), "ok"))
+    const char *result = sb_column_text(row, 0);
+    if (sb_equal(result, "ok"))
         return SB_OK;
+    if (strstr(result, "error code=7")) // SQLITE_NOMEM, for a page that it could not look at
+        return SB_FAIL_MEMORY();
     return SB_FAIL_DAMAGED((sb_database *)database, "%s", "its pages do not fit together; copy it again");
 }
 
@@ -106,7 +109,7 @@ static sb_status let_go_if_unfinished(sb_snapshot *snapshot, sb_arena *arena, co
     if (copy_pages(snapshot, copy) != SB_OK)
         return SB_OK;
     sb_database_close(&snapshot->database);
-    SB_TRY(begin_reading(&snapshot->database, copy, path, SQLITE_OPEN_READONLY));
+    SB_TRY(begin_reading(&snapshot->database, copy, path, SQLITE_OPEN_READWRITE));
     sb_remove_scratch_folder(snapshot->scratch_folder); // now, so that a kill leaves nothing
     snapshot->scratch_folder = NULL;
     return SB_OK;

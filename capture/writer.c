@@ -1,5 +1,6 @@
 #include "capture/writer.h"
 
+#include <stdio.h>
 #include <time.h>
 
 #include "base/integers.h"
@@ -17,7 +18,8 @@ struct sb_writer {
     sb_text packed;
     int64_t steps, stretch; // a stretch goes by its first step
     sb_digest chain;
-    bool broken;
+    sb_status failure; // after which nothing is written
+    char failure_text[SB_ERROR_CAPACITY];
 };
 
 static sb_status set_fact(sb_database *database, const char *key, const char *value) {
@@ -173,11 +175,14 @@ sb_status sb_writer_resume(const char *path, sb_writer_options options, const sb
 }
 
 static sb_status check_usable(const sb_writer *writer) {
-    return writer->broken ? SB_FAIL(SB_SYSTEM, "cannot write %s after an earlier failure", writer->store.path) : SB_OK;
+    return writer->failure == SB_OK ? SB_OK : SB_FAIL(writer->failure, "%s", writer->failure_text);
 }
 
 static sb_status noting_failure(sb_writer *writer, sb_status status) {
-    writer->broken |= status != SB_OK;
+    if (status != SB_OK) {
+        writer->failure = status;
+        snprintf(writer->failure_text, sizeof writer->failure_text, "%s", sb_last_error());
+    }
     return status;
 }
 
@@ -311,13 +316,10 @@ sb_status sb_writer_sync(sb_writer *writer, bool patient) {
     SB_TRY(check_usable(writer));
     bool can_go_on;
     sb_status status = sb_store_sync(&writer->store, patient, &can_go_on);
-    writer->broken |= !can_go_on;
-    return status;
+    return can_go_on ? status : noting_failure(writer, status);
 }
 
-sb_status sb_writer_finish(sb_writer *writer, const sb_run_ending *ending) {
-    SB_TRY(check_usable(writer));
-    writer->broken = true; // nothing may follow
+static sb_status write_ending(sb_writer *writer, const sb_run_ending *ending) {
     sb_database *database = &writer->store.database;
     SB_TRY(set_fact(database, "status", sb_run_state_names[ending->state]));
     SB_TRY(set_fact(database, "reason", ending->reason));
@@ -334,6 +336,11 @@ sb_status sb_writer_finish(sb_writer *writer, const sb_run_ending *ending) {
         database, "REPLACE INTO stretches SELECT first_step, started, ?, ? FROM stretches WHERE first_step = ?",
         SB_VALUES(SB_TEXT(now.text), SB_TEXT(sb_run_state_names[ending->state]), SB_INTEGER(writer->stretch))));
     return sb_store_finish(&writer->store);
+}
+
+sb_status sb_writer_finish(sb_writer *writer, const sb_run_ending *ending) {
+    SB_TRY(check_usable(writer));
+    return noting_failure(writer, write_ending(writer, ending));
 }
 
 const char *sb_writer_kept_path(const sb_writer *writer) {

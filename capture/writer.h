@@ -70,7 +70,7 @@ sb_status sb_writer_flush(sb_writer *writer) SB_MUST_USE;
 // Fails unless all that was written would outlast a kill. If a reader or a mount is to blame, writing can go on.
 sb_status sb_writer_sync(sb_writer *writer, bool patient) SB_MUST_USE;
 
-// Refused after any failure to write, so that a file with a hole never says that it is complete.
+// Refused after any failure to write, so that a file with a hole never says that it is complete. Nothing may follow.
 sb_status sb_writer_finish(sb_writer *writer, const sb_run_ending *ending) SB_MUST_USE;
 // Where the finished file lies if it could not be published under its name; or NULL.
 const char *sb_writer_kept_path(const sb_writer *writer);

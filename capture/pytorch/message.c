@@ -7,6 +7,7 @@
 
 #include "base/files.h"
 #include "base/integers.h"
+#include "base/json.h"
 #include "base/numbers.h"
 
 #define FAIL_GARBLED(what) SB_FAIL(SB_INVALID, "the recorder sent %s; is it from another version of samebits?", what)
@@ -21,8 +22,8 @@ sb_status sb_message_parse(const void *frame, sb_message *message) {
     uint32_t lengths[2];
     memcpy(lengths, frame, sizeof lengths);
     const char *text = (const char *)frame + SB_MESSAGE_PREFIX;
-    *message = (sb_message){frame, sb_message_length(frame), json_loadb(text, lengths[0], JSON_ALLOW_NUL, NULL),
-                            (const uint8_t *)text + lengths[0], lengths[1]};
+    *message = (sb_message){frame, sb_message_length(frame), NULL, (const uint8_t *)text + lengths[0], lengths[1]};
+    SB_TRY(sb_json_read(text, lengths[0], JSON_ALLOW_NUL, NULL, &message->head));
     return message->head ? SB_OK : FAIL_GARBLED("a message that cannot be read");
 }
 

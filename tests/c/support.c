@@ -110,7 +110,7 @@ sb_status train_fixture(const char *name, const char *const *overrides, const sb
     int count = 0;
     while (overrides && overrides[count])
         count++;
-    options.replace = true;
+    options.replace = !options.resume;
     sb_config config;
     OK(sb_config_load(path, overrides, count, &config));
     sb_status status = sb_train(&config, backend, &options, result);

@@ -164,7 +164,7 @@ TEST(a_file_with_a_missing_step_cannot_be_finished) {
     const char *path = scratch_path("hole.db");
     sb_writer *writer = start(path, (sb_writer_options){0});
     FAILS_WITH(sb_writer_add_step(writer, &(sb_step_record){.step = 1}, &(sb_trace){0}), "step 0 is due");
-    FAILS_WITH(sb_writer_finish(writer, &(sb_run_ending){SB_RUN_COMPLETE, "", ""}), "earlier failure");
+    FAILS_WITH(sb_writer_finish(writer, &(sb_run_ending){SB_RUN_COMPLETE, "", ""}), "step 0 is due");
     sb_writer_destroy(writer);
     expect_file(path, SB_RUN_UNFINISHED, 0);
 }
