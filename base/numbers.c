@@ -66,6 +66,12 @@ bool sb_parse_integer(const char *text, int64_t *value) {
     return (double)*value == real;
 }
 
+bool sb_may_group_thousands(const char *text) {
+    size_t digits = strspn(text, "0123456789");
+    return digits >= 1 && digits <= 3 && text[0] != '0' && text[digits] == '.' &&
+           strspn(text + digits + 1, "0123456789") == 3 && (!text[digits + 4] || text[digits + 4] == '.');
+}
+
 bool sb_parse_size(const char *text, int64_t *bytes) {
     char digits[32];
     size_t length = strspn(text, "0123456789._");

@@ -7,6 +7,8 @@
 
 // Decimal digits with an optional sign; `1_000` and `1e3` are whole numbers too.
 bool sb_parse_integer(const char *text, int64_t *value);
+// As "10.000", which is ten to a program, and ten thousand in much of the world.
+bool sb_may_group_thousands(const char *text);
 // Finite decimal numbers only.
 bool sb_parse_real(const char *text, double *value);
 // At least one byte: "4096", "500M", "5.5 GB" or "6GiB". K, M, G and T are powers of 1000, and with an i of 1024.

@@ -27,9 +27,12 @@ static const char *describe(sb_arena *arena, const sb_yaml *node) {
 }
 
 static sb_status wrong_type(const reading *self, const sb_yaml *node, const char *expected) {
-    bool comma = node->type == SB_YAML_SCALAR && strchr(node->text, ',');
+    const char *advice = strchr(node->text, ',')
+                             ? "; write decimals with a point, thousands with no comma and lists in [ ]"
+                         : strstr(node->text, "\xC2\xA0") ? "; it has a no-break space"
+                                                          : "";
     return SB_FAIL_AT(node, self->path, "expected %s, found %s%s", expected, describe(self->arena, node),
-                      comma ? "; write decimals with a point, thousands with no comma and lists in [ ]" : "");
+                      node->type == SB_YAML_SCALAR ? advice : "");
 }
 
 static sb_status check_range(const reading *self, const sb_yaml *node, double value) {
@@ -43,15 +46,8 @@ static sb_status check_range(const reading *self, const sb_yaml *node, double va
     return SB_OK;
 }
 
-// "10.000" is ten to YAML, and ten thousand in much of the world.
-static bool may_group_thousands(const char *text) {
-    size_t digits = strspn(text, "0123456789");
-    return digits >= 1 && digits <= 3 && text[0] != '0' && text[digits] == '.' &&
-           strspn(text + digits + 1, "0123456789") == 3 && (!text[digits + 4] || text[digits + 4] == '.');
-}
-
 static sb_status read_integer(reading *self, const sb_yaml *node, int64_t *value) {
-    if (node->type == SB_YAML_SCALAR && may_group_thousands(node->text))
+    if (node->type == SB_YAML_SCALAR && sb_may_group_thousands(node->text))
         return SB_FAIL_AT(node, self->path, "found '%.80s'; write a whole number with no point, as 1000 or 1_000",
                           node->text);
     if (node->type != SB_YAML_SCALAR || !sb_parse_integer(node->text, value))

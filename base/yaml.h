@@ -17,6 +17,7 @@ struct sb_yaml {
     const char *key;  // in the parent, if that is a map
     const char *text; // of a scalar
     const char *tag;  // or NULL
+    bool is_plain;    // a scalar that was written with no quotes
     sb_yaml **items;  // of a list or a map
     int64_t count, capacity;
     const char *source; // a file's name, or what else the text came from

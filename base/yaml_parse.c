@@ -15,6 +15,9 @@ enum {
     /* and anchors */ MAX_DIRECTIVES = 100
 };
 
+#define NO_BREAK_SPACE "\xC2\xA0"
+#define RETYPE_SPACES "; the text has no-break spaces, as from a web page: replace them by plain ones"
+
 // A map while it is being read, with its keys in order, since each new one is looked for among those before it.
 typedef struct {
     sb_yaml *map;
@@ -47,7 +50,9 @@ static const char *advise_on_line(const loader *self, size_t line) {
         return "; put text with a backslash in single quotes";
     if (memchr(start, '\t', length))
         return "; indent with spaces, not tabs";
-    return "";
+    if (sb_starts_with(start, "```"))
+        return "; remove the lines with ```, which only mark code on a page";
+    return memmem(self->text, (size_t)(start - self->text) + length, NO_BREAK_SPACE, 2) ? RETYPE_SPACES : "";
 }
 
 static sb_status syntax_error(const loader *self) {
@@ -95,6 +100,7 @@ static sb_status copy_node(loader *self, const sb_yaml *original, int depth, sb_
     SB_TRY(new_node(self, original->type, original, depth, copy));
     (*copy)->text = original->text;
     (*copy)->tag = original->tag;
+    (*copy)->is_plain = original->is_plain;
     for (int64_t i = 0; i < original->count; i++) {
         sb_yaml *item;
         SB_TRY(copy_node(self, original->items[i], depth + 1, &item));
@@ -155,7 +161,8 @@ static sb_status read_scalar(loader *self, sb_yaml *node) {
     const char *text = (const char *)self->event.data.scalar.value;
     if (strlen(text) != self->event.data.scalar.length)
         return SB_FAIL_AT(node, "", "a value holds a NUL character");
-    if (self->event.data.scalar.style == YAML_PLAIN_SCALAR_STYLE && sb_word_index(text, nulls) >= 0)
+    node->is_plain = self->event.data.scalar.style == YAML_PLAIN_SCALAR_STYLE;
+    if (node->is_plain && sb_word_index(text, nulls) >= 0)
         node->type = SB_YAML_NULL;
     node->text = sb_arena_copy(self->arena, text);
     return sb_arena_status(self->arena);
@@ -186,6 +193,8 @@ static sb_status read_map(loader *self, int depth, sb_yaml *map) {
         SB_TRY(read_node(self, depth + 1, &key));
         if (key->type != SB_YAML_SCALAR)
             return SB_FAIL_AT(key, "", "a key must be a word");
+        if (!self->keeps_tags && strstr(key->text, NO_BREAK_SPACE))
+            return SB_FAIL_AT(key, "", "'%.80s' is no key" RETYPE_SPACES, key->text);
         if (strlen(key->text) > SB_YAML_LONGEST_KEY)
             return SB_FAIL_AT(key, "", "a key is longer than %d bytes", SB_YAML_LONGEST_KEY);
         SB_TRY(advance(self));

@@ -44,13 +44,15 @@ sb_status sb_python_json_parse(const char *text, json_t **document, json_error_t
 const char *sb_python_json_number(sb_arena *arena, const json_t *value) {
     if (json_is_number(value))
         return sb_arena_copy(arena, sb_format_real(json_number_value(value)).text);
-    int special = json_is_string(value) ? sb_word_index(json_string_value(value), special_numbers) : -1;
-    return special < 0 ? NULL : special_numbers[special];
+    const char *text = json_string_value(value);
+    bool is_number = text && (sb_word_index(text, special_numbers) >= 0 || sb_parse_real(text, &(double){0}));
+    return is_number ? sb_arena_copy(arena, text) : NULL;
 }
 
 bool sb_python_json_count(const json_t *value, int64_t *count) {
     double number = json_number_value(value);
-    if (!json_is_number(value) || number < 0 || number >= SB_MOST_LOGGED_STEPS || (double)(int64_t)number != number)
+    bool is_number = json_is_string(value) ? sb_parse_real(json_string_value(value), &number) : json_is_number(value);
+    if (!is_number || number < 0 || number >= SB_MOST_LOGGED_STEPS || (double)(int64_t)number != number)
         return false;
     *count = (int64_t)number;
     return true;

@@ -30,13 +30,20 @@ static const sb_yaml *parse_literal(sb_arena *arena, const char *text) {
     return status == SB_OK ? node : NULL;
 }
 
-static void spell_scalar(sb_text *out, const char *text) {
+// Without quotes, YAML also has `yes` for true and `1_000` for a number.
+static void spell_scalar(sb_text *out, const sb_yaml *node) {
+    const char *text = node->text;
     double number;
+    int64_t whole;
     // Detectron2 prints the empty string as nothing, which YAML reads as null.
     if (!*text || sb_matches(text, "None ~ null Null NULL"))
         sb_text_format(out, "null");
-    else if (sb_matches_any_case(text, "true false"))
-        sb_text_format(out, *text == 't' || *text == 'T' ? "true" : "false");
+    else if (sb_matches_any_case(text, node->is_plain ? "true yes on" : "true"))
+        sb_text_format(out, "true");
+    else if (sb_matches_any_case(text, node->is_plain ? "false no off" : "false"))
+        sb_text_format(out, "false");
+    else if (node->is_plain && strchr(text, '_') && sb_parse_integer(text, &whole))
+        sb_text_format(out, "%lld", (long long)whole);
     else if (strpbrk(text, ".eE") && sb_parse_real(text, &number))
         sb_text_format(out, "%s", sb_format_real(number).text);
     else
@@ -64,7 +71,7 @@ static void spell_untagged(sb_text *out, const sb_yaml *node, int depth) {
     if (literal)
         spell_untagged(out, literal, depth + 1);
     else
-        spell_scalar(out, node->text);
+        spell_scalar(out, node);
     out->failed |= arena.failed;
     sb_arena_release(&arena);
 }

@@ -97,6 +97,9 @@ sb_status sb_table_next(sb_table *table, bool *found) {
             return SB_FAIL_IN_LINE(log, "the row has %lld cells, and the header has %lld", (long long)count,
                                    (long long)table->count);
         const char *counter = table->cells[table->counter];
+        if (sb_may_group_thousands(counter))
+            return SB_FAIL_IN_LINE(log, "the %s is '%.40s'; save it as a whole number with no point",
+                                   table->names[table->counter], counter);
         if (!sb_parse_integer(counter, &table->step) || table->step < 0 || table->step >= SB_MOST_LOGGED_STEPS)
             return SB_FAIL_IN_LINE(log, "the %s is '%.40s', which is no count", table->names[table->counter], counter);
         *found = true;

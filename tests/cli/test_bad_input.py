@@ -47,6 +47,24 @@ def refused_training(config, *changes):
         ("steps: 2", "steps: [2]", "c.yaml:9: train.steps: expected a whole number, found a list"),
         ("steps: 2", "steps: 0", "c.yaml:9: train.steps: must be at least 1, not 0"),
         ("steps: 2", "steps: 1,200", "c.yaml:9: train.steps: expected a whole number, found '1,200'; write"),
+        ("steps: 2", "steps: 10.000", "c.yaml:9: train.steps: found '10.000'; write a whole number with no point"),
+        (
+            "steps: 2",
+            "steps: 10\xa0000",
+            "c.yaml:9: train.steps: expected a whole number, found '10\xa0000'; it has a no-",
+        ),
+        (
+            "seed: 5",
+            "seed:\xa05",
+            "c.yaml:2: not valid YAML: mapping values are not allowed in this context; the text has no-",
+        ),
+        (
+            "  batch_size",
+            "\xa0\xa0batch_size",
+            "c.yaml:10: '\xa0\xa0batch_size' is no key; the text has no-break spaces",
+        ),
+        ("seed: 5", "```yaml\nseed: 5", "remove the lines with ```"),
+        ("size: 8}", 'size: 8, path: "C:\\Users"}', "put text with a backslash in single quotes"),
         ("  steps: 2\n", "", "c.yaml:8: train.steps: this key is required"),
         ("0.05", "0,05", "c.yaml:11: train.optimizer.lr: found '0,05'; write decimals with a point"),
         ("0.05", ".nan", "train.optimizer.lr: expected a number"),
@@ -86,6 +104,22 @@ def test_a_wrong_config_gets_file_line_and_key(old, new, message):
     assert message in refused_training("c.yaml")
 
 
+@pytest.mark.parametrize(
+    ("text", "encoding", "message"),
+    [
+        (CONFIG.replace("  steps", "\tsteps"), "utf-16", "c.yaml:9: not valid YAML"),
+        (CONFIG.replace("  steps", "\tsteps"), "utf-16", "indent with spaces, not tabs"),
+        (CONFIG, "utf-32", "c.yaml is in UTF-32; save it as UTF-8"),
+        (CONFIG, "utf-16-le", "c.yaml:1: not UTF-8 text"),
+        (CONFIG + "# café\n", "cp1252", "c.yaml:12: not UTF-8 text"),
+    ],
+    ids=lambda text: text[:24],
+)
+def test_a_config_in_another_encoding_gets_line_and_cause(text, encoding, message):
+    Path("c.yaml").write_bytes(text.encode(encoding))
+    assert message in refused_training("c.yaml")
+
+
 def test_aliases_cannot_blow_up():
     levels = [f"k{i}: &k{i} [{', '.join([f'*k{i - 1}' if i else 'x'] * 9)}]" for i in range(12)]
     Path("c.yaml").write_text("\n".join(levels))
@@ -102,8 +136,11 @@ def test_aliases_cannot_blow_up():
         CONFIG.replace("size: 8}", "size: &n 8, shuffle: Yes}").replace("batch_size: 8", "batch_size: *n").encode(),
         CONFIG.replace("type: sgd,", "<<: {type: sgd, lr: 9},").encode(),
         f"---\n{CONFIG}...\n".encode(),
+        ("\ufeff# é\n" + CONFIG).replace("\n", "\r\n").encode("utf-16-be"),
+        CONFIG.replace("steps: 2", "steps:\t2\t# two").replace(", lr", ",\tlr").encode(),
+        CONFIG.replace("seed: 5", "seed: &n 5").replace("size: 8}", "size: &n 8}").replace(": 8\n", ": *n\n").encode(),
     ],
-    ids=["bom", "utf-16", "crlf", "numbers", "alias", "merge", "markers"],
+    ids=["bom", "utf-16", "crlf", "numbers", "alias", "merge", "markers", "utf-16-be", "tabs", "anchor again"],
 )
 def test_other_spellings_give_the_same_run(content):
     Path("clean.yaml").write_text(CONFIG)
@@ -175,11 +212,12 @@ def test_gzipped_or_not_the_data_is_the_same_and_its_digests_are_on_record():
 
 
 def test_a_path_in_a_config_is_relative_to_that_file():
-    Path("project").mkdir()
-    write_idx("project/data", random_dataset())
-    Path("project/c.yaml").write_text(CONFIG.replace(CONFIG.splitlines()[1], "data: {path: data}"))
-    train("a.db", config="project/c.yaml")
-    assert show("a.db")["data"][0]["path"] == "project/data/train-images-idx3-ubyte"
+    Path("projet d'été").mkdir()
+    write_idx("projet d'été/mes données", random_dataset())
+    config = Path("projet d'été/ç a.yaml")
+    config.write_text(CONFIG.replace(CONFIG.splitlines()[1], "data: {path: mes données}"), "utf-16")
+    train("à b.db", config=config)
+    assert show("à b.db")["data"][0]["path"] == "projet d'été/mes données/train-images-idx3-ubyte"
 
 
 IMAGES = idx_bytes(random_dataset()["train-images-idx3-ubyte"])

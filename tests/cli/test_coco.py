@@ -54,7 +54,7 @@ def with_categories(*categories):
 
 
 def test_a_file_is_read_however_it_was_saved():
-    loose = small()
+    loose = {**small(), "licenses": [{"id": 1}, [], "x"], "videos": []}
     loose["images"][0].update(id=9.0, width="30")
     loose["annotations"][0].update(category_id="7", bbox=["1", "2", "3.5", "4"])
     loose["annotations"][1].update(iscrowd=True)
@@ -121,6 +121,7 @@ def test_a_file_of_another_kind_says_so():
         ({**small(), "images": []}, "lists no images"),
         (text.encode("utf-16"), "UTF-16"),
         (text.replace("bee", "bée").encode("latin-1"), "0xe9"),
+        (text.replace('"area": 5', '"area": 5, "area": 6').encode(), "duplicate object key near '\"area\"'"),
         (text[:300].encode(), "ends too soon"),
         ((text[:-2] + ",}").encode(), "unexpected token near '}'"),
         (2 * text.encode(), "more after the object"),

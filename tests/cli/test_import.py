@@ -241,6 +241,55 @@ WHOLE = {
 }
 
 
+def results(path):
+    run = imported(path)
+    return run["config"], run["environment"], run["status"], query("a.db", "SELECT step, name, value FROM metrics")
+
+
+@pytest.mark.parametrize("kind", WHOLE)
+def test_a_log_that_was_saved_on_windows_gives_the_same_results(kind):
+    clean, text = results(write("log", WHOLE[kind])), "\ufeff" + WHOLE[kind].replace("\n", "\r\n")
+    assert clean[-1]
+    for encoding in ("utf-8", "utf-16-le", "utf-16-be"):
+        assert results(Path(write(f"mes résultats {encoding}/lög 1.txt", text.encode(encoding))).parent) == clean
+
+
+def test_options_that_were_typed_are_spelled_as_those_that_were_dumped():
+    typed = (
+        "base: &base {amp: yes, cache: Off, lr: 1}\n<<: *base\nlr:\t1e-4\nsteps: 1_000\nbatch: '16'\nw: 1_000.0\n"
+        "strategy: 'no'\nname: '2024_01'\ndevice: 0,1\n"
+    )
+    config = imported(write("HPARAMS.YAML", typed))["config"]
+    assert {key: value for key, value in config.items() if "." not in key} == {
+        **{"amp": "true", "cache": "false", "lr": "0.0001", "steps": "1000", "batch": "16", "w": "1000"},
+        **{"strategy": "no", "name": "2024_01", "device": "0,1"},
+    }
+
+
+def test_numbers_in_quotes_are_numbers():
+    imported(write("a.json", '{"iteration": "19", "total_loss": "1e-4", "note": "none"}\n'))
+    assert query("a.db", "SELECT step, name, value FROM metrics") == [(19, "loss", 1e-4)]
+    imported(write("a.json", '{"log_history": [{"step": "10", "loss": "0.5"}]}'))
+    assert curve("loss") == {9: 0.5}
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("step;loss\n1.000;0,5\n", "log:2: the step is '1.000'; save it as a whole number"),
+        ("step,loss,loss\n0,1,2\n", "log:1: two columns are called 'loss'"),
+        ("epoch,train/loss,train/loss\n0,1,2\n", "log:1: two columns are called 'train/loss'"),
+        ('{"iteration": 1, "total_loss": 1, "total_loss": 2}', "log:1: duplicate object key near '\"total_loss\"'"),
+        ('{"log_history": [{"step": 1,\n"step": 2}]}', "log:2: not valid JSON: duplicate object key"),
+        ("SEED: 1\nMODEL: 1\nSEED: 2\n", "log:3: SEED: duplicate key; it is also on line 1"),
+        ("MODEL:\n\tA: 1\n", "indent with spaces, not tabs"),
+        ("step,loss\n0,1\n".encode("utf-32"), "log is in UTF-32"),
+    ],
+)
+def test_what_could_be_read_in_two_ways_is_refused(text, message):
+    assert message in refusal("import", write("log", text))
+
+
 def try_import(text, to):
     status = subprocess.run([SAMEBITS, "import", write("log", text), "-o", to, "--force"], capture_output=True)
     assert status.returncode in (0, 2), status.stderr

@@ -67,7 +67,7 @@ static sb_status read_metrics(sb_log *log) {
 
 // Its keys are the user's own, so only its name tells.
 static bool recognizes_hyperparameters(sb_log *log) {
-    return sb_matches(log->name, "*hparams*.yaml *hparams*.yml");
+    return sb_matches_any_case(log->name, "*hparams*.yaml *hparams*.yml");
 }
 
 static sb_status read_hyperparameters(sb_log *log) {
