@@ -17,12 +17,12 @@ enum { USUAL_STEPS = 5 };
 
 static const cli_option options[] = {
     {"--steps", "N", "the length of each run (5)"},
-    {"--output", "FOLDER", "keep the run files there, for diff", "-o"},
+    {"--output", "DIR", "keep the run files there, for diff", "-o"},
     CLI_TRAINING_OPTIONS,
     CLI_EXACT_OPTION,
     CLI_DETAIL_OPTIONS,
     {"--json", NULL, "for programs"},
-    {"--force", NULL, "overwrite the run files in FOLDER"},
+    {"--force", NULL, "overwrite the run files in DIR"},
     {0},
 };
 

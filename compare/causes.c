@@ -19,6 +19,21 @@ sb_finding sb_finding_at(int64_t step, sb_phase phase) {
                         .advice = ""};
 }
 
+// As when a setting of the config is also an argument of the op.
+static void drop_repeats(sb_differences *evidence) {
+    int64_t kept = 0;
+    for (int64_t i = 0; i < evidence->count; i++) {
+        const sb_difference *item = &evidence->items[i];
+        bool is_new = true;
+        for (const sb_difference *earlier = evidence->items; earlier < evidence->items + kept; earlier++)
+            is_new &= !sb_equal(earlier->key, item->key) || !sb_are_same_values(earlier->value[0], item->value[0]) ||
+                      !sb_are_same_values(earlier->value[1], item->value[1]);
+        if (is_new)
+            evidence->items[kept++] = *item;
+    }
+    evidence->count = kept;
+}
+
 sb_status sb_add_finding(sb_verdict *verdict, sb_finding finding) {
     if (!sb_arena_reserve(&verdict->arena, &verdict->findings, &verdict->finding_capacity, verdict->finding_count + 1,
                           sizeof finding))
@@ -37,6 +52,7 @@ sb_status sb_add_finding(sb_verdict *verdict, sb_finding finding) {
             verdict->differences.items[i].is_evidence |=
                 sb_equal(verdict->differences.items[i].key, finding.evidence.items[j].key) &&
                 sb_equal(verdict->differences.items[i].section, finding.evidence.items[j].section);
+    drop_repeats(&verdict->findings[at].evidence);
     return sb_arena_status(&verdict->arena);
 }
 
@@ -46,6 +62,19 @@ bool sb_is_cited(const sb_verdict *verdict, const char *key) {
             if (sb_equal(verdict->findings[i].evidence.items[j].key, key))
                 return true;
     return false;
+}
+
+const char *sb_describe_gap(sb_arena *arena, double size) {
+    if (isnan(size))
+        return "differs";
+    if (size < 0.95)
+        return sb_arena_format(
+            arena, size < 0.01 ? "differs by about %.0e of its norm" : "differs by about %.1g of its norm", size);
+    return size < 1.5 ? "differs by about its norm"
+                      : sb_arena_format(arena,
+                                        size < 100 ? "differs by about %.0f times its norm"
+                                                   : "differs by about %.0e times its norm",
+                                        size);
 }
 
 bool sb_conclude(sb_finding *finding, sb_cause cause, const char *reason, const char *advice) {

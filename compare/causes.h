@@ -33,6 +33,9 @@ bool sb_blame_config_of_frozen(sb_verdict *verdict, sb_finding *finding);
 bool sb_blame_rate(sb_verdict *verdict, const sb_step_record record[2], sb_finding *finding);
 bool sb_blame_optimizer(sb_verdict *verdict, const sb_step_record record[2], sb_finding *finding);
 
+// "differs by about 3e-08 of its norm"; the size is NaN if it is not known.
+const char *sb_describe_gap(sb_arena *arena, double size);
+
 // Returns true.
 bool sb_conclude(sb_finding *finding, sb_cause cause, const char *reason, const char *advice);
 // Cite the differences of one role, or those of them that belong to `owner` or whose key ends in `suffix`, and say

@@ -1,6 +1,7 @@
 // Everything that differs between two runs' descriptions, whether it matters or not. Private to compare/.
 #pragma once
 
+#include "base/text.h"
 #include "compare/verdict.h"
 
 // Roles of differences in the data, beside those that record.h gives to entries.
@@ -25,3 +26,7 @@ sb_differences sb_list_differences(sb_arena *arena, sb_run *const run[2], const 
 // Between two texts of the form "key=value key=value". A setting that is idle or absent in both does not differ.
 sb_differences sb_differing_words(sb_arena *arena, const char *a, const char *b);
 sb_differences sb_differing_environments(sb_arena *arena, const sb_entries *a, const sb_entries *b);
+
+static inline bool sb_are_same_values(const char *a, const char *b) {
+    return a && b ? sb_equal(a, b) : a == b;
+}

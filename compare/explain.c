@@ -42,11 +42,7 @@ static const char *describe_output(sb_verdict *verdict, const sb_root *root, dou
     if (non_finite[0] != non_finite[1])
         return sb_arena_format(arena, "%s has %lld NaNs or infinities in one run and %lld in the other.", name,
                                (long long)non_finite[0], (long long)non_finite[1]);
-    if (isnan(size))
-        return sb_arena_format(arena, "%s differs.", name);
-    return sb_arena_format(
-        arena, size < 0.01 ? "%s differs by about %.0e of its norm." : "%s differs by about %.1g of its norm.", name,
-        size);
+    return sb_arena_format(arena, "%s %s.", name, sb_describe_gap(arena, size));
 }
 
 // Says where the root is and what is seen there.

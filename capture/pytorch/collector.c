@@ -154,7 +154,8 @@ static sb_status write_steps(sb_collector *self) {
                 records = sb_json_append(records, json_incref(json_array_get(each->records, 0)));
             json_array_remove(each->records, 0);
         }
-        sb_status status = records ? sb_write_step(self->writer, records, self->steps++, &self->chain) : SB_NO_MEMORY;
+        sb_status status =
+            records ? sb_write_step(self->writer, records, self->steps++, &self->chain) : SB_FAIL_MEMORY();
         json_decref(records);
         SB_TRY(status);
         if (sb_writer_has_enough(self->writer))

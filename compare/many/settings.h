@@ -1,6 +1,7 @@
 // The settings of several runs side by side. Private to compare/many/.
 #pragma once
 
+#include "compare/differences.h"
 #include "compare/many/division.h"
 
 // All that differs between the runs, with a value for each. The tree must be complete.
@@ -12,7 +13,3 @@ sb_status sb_list_separating_settings(sb_grouping *grouping, const sb_division *
 sb_relevance sb_relevance_of(const sb_grouping *grouping, sb_split *const *splits, int count,
                              const sb_difference *setting);
 bool sb_is_evidence_of(const sb_difference *evidence, const char *section, const char *key); // of that setting
-
-static inline bool sb_are_same_values(const char *a, const char *b) {
-    return a && b ? sb_equal(a, b) : a == b;
-}

@@ -48,7 +48,7 @@ static const char *observe(const sb_pair *pair, const sb_parting *at, double siz
     if (!sb_equal(a->op, b->op))
         return SB_SAY(pair, "Everything before it is the same bits. Where %s has %s, %s has %s.", pair->run[0]->path,
                       a->op, pair->run[1]->path, b->op);
-    const char *gap = isnan(size) ? "differs" : SB_SAY(pair, "differs by about %.0e of its norm", size);
+    const char *gap = sb_describe_gap(&pair->verdict->arena, size);
     if (at->value[0] && at->value[1] && !sb_equal(at->value[0]->shape, at->value[1]->shape))
         gap = SB_SAY(pair, "is %s in one run and %s in the other", at->value[0]->shape, at->value[1]->shape);
     if (sb_is_op(a, SB_OP_SAMPLER))

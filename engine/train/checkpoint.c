@@ -5,6 +5,8 @@
 #include "engine/kernels/contract.h"
 #include "engine/kernels/transfer.h"
 
+enum { FORMAT = 1 };
+
 // A tensor of the state, dense where it lives.
 typedef struct {
     const char *name;
@@ -70,6 +72,7 @@ static sb_status take_inventory(inventory *self, const sb_trainer *trainer, cons
 
 static sb_entries describe(sb_arena *arena, const sb_checkpoint_label *label) {
     sb_entries metadata = {0};
+    sb_entries_add(arena, &metadata, (sb_entry){"checkpoint_format", sb_arena_format(arena, "%d", FORMAT)});
     sb_entries_add(arena, &metadata, (sb_entry){"steps", sb_arena_format(arena, "%lld", (long long)label->steps)});
     sb_entries_add(arena, &metadata, (sb_entry){"run_digest", sb_digest_hex(&label->chain).text});
     sb_entries_add(arena, &metadata, (sb_entry){"experiment", sb_digest_hex(&label->experiment).text});
@@ -117,6 +120,11 @@ sb_status sb_checkpoint_save(const char *path, const sb_checkpoint_label *label,
 
 static sb_status read_metadata(sb_arena *arena, const sb_sealed_file *file, const sb_checkpoint_label *label,
                                sb_best *best) {
+    int64_t format; // A later one is no damage, for which the file would be removed.
+    if (sb_parse_integer(sb_sealed_metadata(file, "checkpoint_format"), &format) && format > FORMAT)
+        return SB_FAIL(SB_UNSUPPORTED,
+                       "it has checkpoint format %lld, and this samebits reads format %d; upgrade samebits",
+                       (long long)format, FORMAT);
     sb_entries expected = describe(arena, label);
     SB_TRY(sb_arena_status(arena));
     for (int64_t i = 0; i < expected.count; i++)

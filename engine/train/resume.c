@@ -131,6 +131,8 @@ sb_status sb_load_nearest(sb_training *self, sb_run *run, int64_t most) {
         if (file->steps > most)
             continue;
         sb_status status = load(self, run, file);
+        if (status == SB_UNSUPPORTED)
+            return SB_FAIL(status, "cannot use %s: %s", file->path, sb_last_error());
         if (status != SB_INVALID) // one that cannot be read just now may well be sound
             return status;
         SB_NOTIFY(self, "warning: the checkpoint %s is damaged: %s", file->path, sb_last_error());

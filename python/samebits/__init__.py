@@ -7,8 +7,15 @@ A script needs none of this: `samebits record -o a.db -- python train.py` record
     samebits.diff("a.db", "b.db")
 """
 
+from . import _api
 from ._api import diff, log_config, record, start, step, stop
 from ._errors import Error, NotExact
 from ._verdict import Verdict
 
 __all__ = ["Error", "NotExact", "Verdict", "diff", "log_config", "record", "start", "step", "stop"]
+
+
+def __getattr__(name: str) -> str:
+    if name != "__version__":
+        raise AttributeError(f"module 'samebits' has no attribute '{name}'")
+    return _api.version()

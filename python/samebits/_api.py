@@ -29,6 +29,12 @@ def _complaint(stderr: bytes) -> Error:
     return Error(stderr.decode(errors="replace").strip().removeprefix("samebits: "))
 
 
+def version() -> str:
+    import subprocess
+
+    return subprocess.check_output(_command("--version"), text=True).split()[-1]
+
+
 class _Writer:
     """`samebits record` around a shell that tells us its variables, and then waits to be told how to exit."""
 

@@ -75,7 +75,7 @@ class Trial:
             shutil.rmtree(folder, ignore_errors=True)
         shutil.copytree("start", "attempt")
         Path("temporary").mkdir()
-        Path("allocations").unlink(missing_ok=True)
+        Path("allocations").write_text("")
         variables |= {"ALLOCATION_REPORT": "../allocations", "TMPDIR": str(Path("temporary").resolve())}
         preload = ["env", f"LD_PRELOAD={ALLOCATOR}"] if not prefix else ["-E", f"LD_PRELOAD={ALLOCATOR}"]
         done = subprocess.run(
@@ -88,7 +88,6 @@ class Trial:
             # On one core, no threads change the order of the allocations.
             preexec_fn=lambda: os.sched_setaffinity(0, [sorted(os.sched_getaffinity(0))[os.getppid() % cores()]]),
         )
-        assert done.returncode in (0, 1, 2), f"{variables} {prefix}: status {done.returncode}\n{done.stderr}"
         of_all, own, leaked = map(int, Path("allocations").read_text().split() or [0, 0, 0])
         files = {path.name: path.read_bytes() for path in Path("attempt").rglob("*") if path.is_file()}
         return Attempt(done.returncode, done.stdout, done.stderr, files, {"any": of_all, "own": own}, leaked)
@@ -106,6 +105,8 @@ class Trial:
         """What is wrong with the attempt, or None."""
         errors = [line for line in attempt.stderr.splitlines() if line.startswith("samebits: ")]
         is_told = bool(errors) and re.search(causes, errors[-1])
+        if attempt.status not in (0, 1, 2):
+            return f"it crashed with {attempt.status}"
         if attempt.leaked > self.clean.leaked:
             return f"{attempt.leaked - self.clean.leaked} blocks leaked"
         if attempt.status == 2 and not is_told:

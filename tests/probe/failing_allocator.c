@@ -3,6 +3,7 @@
 // ALLOCATION_REPORT how many of both kinds were asked for, and how many blocks were never freed.
 #include <dlfcn.h>
 #include <errno.h>
+#include <pwd.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -17,9 +18,10 @@ static atomic_long asked[2], live; // any, own
 static long failing[2];
 static bool keeps_failing;
 static pid_t watched;
+static atomic_bool is_spared;
 
 static bool fails(bool is_own) {
-    if (!watched)
+    if (!watched || is_spared)
         return false;
     long number[2] = {++asked[0], is_own ? ++asked[1] : 0};
     for (int kind = 0; kind < 2; kind++)
@@ -70,6 +72,15 @@ EXPORTED void free(void *block) {
     NEXT(free);
     live -= block != NULL;
     next(block);
+}
+
+// The C library's look-up of users aborts when it has no memory.
+EXPORTED struct passwd *getpwuid(uid_t user) {
+    NEXT(getpwuid);
+    is_spared = true;
+    struct passwd *account = next(user);
+    is_spared = false;
+    return account;
 }
 
 __attribute__((constructor)) static void start(void) {

@@ -100,6 +100,7 @@ class Finding:
             a, b = self.values
             assert any(_states(item["a"], a) and _states(item["b"], b) for item in found["evidence"])
         assert found["advice"]
+        assert len({str(item) for item in found["evidence"]}) == len(found["evidence"]), "evidence is repeated"
 
 
 @dataclass
