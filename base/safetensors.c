@@ -164,7 +164,7 @@ sb_status sb_sealed_open(const char *path, sb_sealed_file *file) {
     const char *text = file->content.bytes + LENGTH_BYTES;
     if (length <= (uint64_t)file->content.length - LENGTH_BYTES && length % LENGTH_BYTES == 0 &&
         sb_json_check_extent(text, (int64_t)length, SB_MOST_HEADER_VALUES, SB_LONGEST_HEADER) == SB_OK)
-        file->header = json_loadb(text, length, 0, NULL);
+        SB_TRY(sb_json_read(text, length, 0, NULL, &file->header));
     if (!file->header)
         return SB_FAIL(SB_INVALID, "its header cannot be read");
     file->body = LENGTH_BYTES + (int64_t)length;

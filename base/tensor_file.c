@@ -88,7 +88,7 @@ static sb_status read_header(sb_input *input, sb_text *content, json_t **header)
         int64_t present = sb_min((int64_t)length, content->length - LENGTH_BYTES);
         if (sb_json_check_extent(text, present, SB_MOST_HEADER_VALUES, SB_LONGEST_HEADER) != SB_OK)
             return SB_FAIL(SB_INVALID, "%s: in its header, %s", input->path, sb_last_error());
-        *header = json_loadb(text, (size_t)present, JSON_REJECT_DUPLICATES, NULL);
+        SB_TRY(sb_json_read(text, (size_t)present, JSON_REJECT_DUPLICATES, NULL, header));
     }
     return json_is_object(*header) ? SB_OK : SB_FAIL(SB_INVALID, "%s is not a safetensors file%s", input->path, guess);
 }

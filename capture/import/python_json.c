@@ -36,7 +36,8 @@ sb_status sb_python_json_parse(const char *text, json_t **document, json_error_t
     sb_text_append(&strict, copied, (size_t)(at - copied));
     sb_status status = sb_text_status(&strict);
     if (status == SB_OK)
-        *document = json_loads(sb_text_string(&strict), JSON_DECODE_INT_AS_REAL | JSON_REJECT_DUPLICATES, error);
+        status = sb_json_read(sb_text_string(&strict), (size_t)strict.length,
+                              JSON_DECODE_INT_AS_REAL | JSON_REJECT_DUPLICATES, error, document);
     sb_text_release(&strict);
     return status;
 }

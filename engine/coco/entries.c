@@ -38,12 +38,10 @@ static sb_status parse(cursor *self, size_t flags, json_t **value) {
         return SB_FAIL(SB_INVALID, "%s:%lld: %s", self->path, line_of(self), sb_last_error());
     json_error_t error;
     flags |= JSON_DECODE_ANY | JSON_DISABLE_EOF_CHECK;
-    *value = json_loadb(self->at, (size_t)(self->end - self->at), flags, &error);
+    SB_TRY(sb_json_read(self->at, (size_t)(self->end - self->at), flags, &error, value));
     self->at += error.position > 0 ? error.position : 0;
     if (*value)
         return SB_OK;
-    if (!*error.text)
-        return SB_FAIL_MEMORY();
     return fail_syntax(self, json_error_code(&error) == json_error_premature_end_of_input ? CUT_SHORT : error.text);
 }
 

@@ -22,8 +22,8 @@ int sb_exif_orientation(sb_encoded exif) {
         exif = (sb_encoded){exif.bytes + sizeof SB_EXIF_PREFIX, exif.length - (int64_t)sizeof SB_EXIF_PREFIX};
     if (!begins_with(exif, "II*\0", 4) && !begins_with(exif, "MM\0*", 4))
         return UPRIGHT;
-    int64_t directory = number_at(exif, 4, 4), count = number_at(exif, directory, 2);
-    for (int64_t entry = directory + 2; entry < directory + 2 + count * ENTRY_BYTES; entry += ENTRY_BYTES) {
+    int64_t directory = number_at(exif, 4, 4), end = directory + 2 + number_at(exif, directory, 2) * ENTRY_BYTES;
+    for (int64_t entry = directory + 2; entry < end && entry < exif.length; entry += ENTRY_BYTES) {
         int64_t type = number_at(exif, entry + 2, 2);
         if (number_at(exif, entry, 2) != ORIENTATION_TAG || (type != SHORT_TYPE && type != LONG_TYPE))
             continue;

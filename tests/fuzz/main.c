@@ -5,8 +5,8 @@
 #include "base/json.h"
 #include "tests/fuzz/target.h"
 
-static const fuzz_target *const targets[] = {&fuzz_config, &fuzz_idx,         &fuzz_coco, &fuzz_exif,
-                                             &fuzz_image,  &fuzz_safetensors, &fuzz_logs};
+static const fuzz_target *const targets[] = {&fuzz_config,      &fuzz_idx,  &fuzz_coco,   &fuzz_exif,    &fuzz_image,
+                                             &fuzz_safetensors, &fuzz_logs, &fuzz_import, &fuzz_run_file};
 static const fuzz_target *chosen;
 static sb_arena arena;
 static const char *scratch;
@@ -32,6 +32,10 @@ int LLVMFuzzerInitialize(int *count, char ***arguments) {
     MUST(sb_make_scratch_folder(&arena, &scratch));
     REQUIRE(atexit(remove_scratch) == 0 && chdir(scratch) == 0);
     return 0;
+}
+
+size_t LLVMFuzzerCustomMutator(uint8_t *bytes, size_t length, size_t room, unsigned seed) {
+    return chosen->mutate ? chosen->mutate(bytes, length, room, seed) : LLVMFuzzerMutate(bytes, length, room);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length) {

@@ -1,7 +1,7 @@
 """Usage: seeds.py FOLDER TARGET...
 
-Writes each fuzz target's first inputs, TARGET.list with their paths, and TARGET.dict with the words that its readers
-look for.
+Writes each fuzz target's first inputs, TARGET.list with their paths, TARGET.length with room for them to grow, and
+TARGET.dict with the words that its readers look for.
 """
 
 import gzip
@@ -18,6 +18,7 @@ from PIL import Image
 sys.path.append(str(Path(__file__).resolve().parents[1] / "cli"))
 
 import logs
+import run_seeds
 from photo_sets import noise, png
 from support import ROOT, idx_bytes
 
@@ -51,7 +52,7 @@ def idx_seeds():
     labels = idx_bytes(np.arange(3))
     for shape in ((3, 2, 5), (3, 1, 2, 3)):
         images = idx_bytes(np.arange(np.prod(shape)).reshape(shape))
-        yield folder({"images": images, "labels": labels})
+        yield folder({"images": images, "labels": labels, "fit": ""})
         yield folder({"images.gz": images, "labels.gz": gzip.compress(labels, mtime=0)})
 
 
@@ -142,6 +143,11 @@ def logs_seeds():
     )
 
 
+def run_file_seeds():
+    for files in run_seeds.sets():
+        yield folder(files)
+
+
 # With the sources whose strings make up the dictionary.
 TARGETS = {
     "config": (
@@ -154,6 +160,8 @@ TARGETS = {
     "image": (image_seeds, "engine/images/*.c"),
     "safetensors": (safetensors_seeds, "base/safetensors.c base/tensor_file.c"),
     "logs": (logs_seeds, "capture/import/*.c capture/import/formats/*.c"),
+    "import": (logs_seeds, "capture/import/*.c capture/import/formats/*.c"),
+    "run_file": (run_file_seeds, "capture/*.[ch] capture/pytorch/vocabulary.h compare/*.c compare/*/*.c"),
 }
 EDGES = ["0", "-1", "2147483647", "4294967296", "9223372036854775807", "1e308", "1e-320", "null", "nan", ": ", ", "]
 
@@ -174,6 +182,8 @@ def main(top, *names):
             paths.append(Path(top, name, str(number)).resolve())
             paths[-1].write_bytes(seed)
         Path(top, f"{name}.list").write_text(",".join(map(str, paths)))
+        longest = max(path.stat().st_size for path in paths)
+        Path(top, f"{name}.length").write_text(str(max(4096, longest * 5 // 4)))
         Path(top, f"{name}.dict").write_text(dictionary(sources))
 
 

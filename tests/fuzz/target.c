@@ -3,8 +3,6 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
-enum { MOST_FILES = 8, LONGEST_NAME = 40 };
-
 void broken(const char *file, int line, const char *promise) {
     fprintf(stderr, "%s:%d: not so: %s\nThe last error was: %s\n", file, line, promise, sb_last_error());
     abort();
@@ -32,23 +30,36 @@ static size_t read_heading(const uint8_t *at, const uint8_t *end, char name[LONG
     return is_heading && name[0] != '.' && line[length] == '\n' ? (size_t)length + 1 : 0;
 }
 
+int split_files(fuzz_input input, const char *first_name, fuzz_file files[MOST_FILES]) {
+    const uint8_t *end = input.bytes + input.length, *at = input.bytes;
+    fuzz_file *last = files, next;
+    *last = (fuzz_file){.content = input};
+    snprintf(last->name, sizeof last->name, "%s", first_name);
+    while (last + 1 < files + MOST_FILES && (at = memmem(at, (size_t)(end - at), "\n==> ", 5))) {
+        size_t heading = read_heading(at, end, next.name);
+        if (heading > 0) {
+            last->content.length = (size_t)(at - last->content.bytes);
+            next.content = (fuzz_input){at + heading, (size_t)(end - at) - heading};
+            last += at > input.bytes;
+            *last = next;
+        }
+        at += heading > 0 ? heading : 1;
+    }
+    return (int)(last - files) + 1;
+}
+
+void append_file(sb_text *input, const char *name, fuzz_input content) {
+    sb_text_format(input, "\n==> %s <==\n", name);
+    sb_text_append(input, content.bytes, content.length);
+}
+
 void unpack_folder(fuzz_input input, const char *first_name) {
     sb_remove_scratch_folder(FOLDER);
     REQUIRE(mkdir(FOLDER, 0700) == 0);
-    char path[PATH_MAX], name[LONGEST_NAME + 1];
-    snprintf(path, sizeof path, FOLDER "/%s", first_name);
-    const uint8_t *start = input.bytes, *end = start + input.length, *at = start;
-    for (int count = 1; count < MOST_FILES && (at = memmem(at, (size_t)(end - at), "\n==> ", 5));) {
-        size_t heading = read_heading(at, end, name);
-        if (heading == 0) {
-            at++;
-            continue;
-        }
-        if (at > input.bytes)
-            write_file(path, (fuzz_input){start, (size_t)(at - start)});
-        snprintf(path, sizeof path, FOLDER "/%s", name);
-        start = at += heading;
-        count++;
+    fuzz_file files[MOST_FILES];
+    for (int i = 0, count = split_files(input, first_name, files); i < count; i++) {
+        char path[sizeof FOLDER "/" + LONGEST_NAME];
+        snprintf(path, sizeof path, FOLDER "/%s", files[i].name);
+        write_file(path, files[i].content);
     }
-    write_file(path, (fuzz_input){start, (size_t)(end - start)});
 }

@@ -14,9 +14,13 @@ typedef struct {
 typedef struct {
     const char *name;
     void (*run)(fuzz_input input);
+    size_t (*mutate)(uint8_t *bytes, size_t length, size_t room, unsigned seed); // NULL for libFuzzer's own
 } fuzz_target;
 
-extern const fuzz_target fuzz_config, fuzz_idx, fuzz_coco, fuzz_exif, fuzz_image, fuzz_safetensors, fuzz_logs;
+extern const fuzz_target fuzz_config, fuzz_idx, fuzz_coco, fuzz_exif, fuzz_image, fuzz_safetensors, fuzz_logs,
+    fuzz_import, fuzz_run_file;
+
+size_t LLVMFuzzerMutate(uint8_t *bytes, size_t length, size_t room);
 
 _Noreturn void broken(const char *file, int line, const char *promise);
 #define REQUIRE(promise) ((promise) ? (void)0 : broken(__FILE__, __LINE__, #promise))
@@ -28,7 +32,18 @@ bool is_accepted(sb_status status);
 
 void write_file(const char *path, fuzz_input content);
 
-// Makes FOLDER anew from an input that holds several files, as `tail -n +1` prints them: each follows a line
-// "==> NAME <==". What comes before the first such line is called `first_name`.
+enum { MOST_FILES = 8, LONGEST_NAME = 40 };
+
+typedef struct {
+    char name[LONGEST_NAME + 1];
+    fuzz_input content;
+} fuzz_file;
+
+// An input may hold several files, as `tail -n +1` prints them: each follows a line "==> NAME <==". What comes before
+// the first such line is called `first_name`. Returns how many there are.
+int split_files(fuzz_input input, const char *first_name, fuzz_file files[MOST_FILES]);
+void append_file(sb_text *input, const char *name, fuzz_input content);
+
+// Makes FOLDER anew, with those files.
 #define FOLDER "in"
 void unpack_folder(fuzz_input input, const char *first_name);
