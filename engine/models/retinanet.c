@@ -43,10 +43,10 @@ static const sb_field fields[] = {
     // Only evaluations read these, and through them early stopping.
     {"score_threshold", SB_FIELD_REAL, AT(detector.decoding.score_threshold), "0.05", SHARE, .below_most = true,
      .role = SB_ROLE_STOPPING},
-    {"candidates", SB_FIELD_INTEGER, AT(detector.decoding.candidates), "1000", .least = 1, .most = 1e5,
+    {"max_candidates", SB_FIELD_INTEGER, AT(detector.decoding.candidates), "1000", .least = 1, .most = 1e5,
      .role = SB_ROLE_STOPPING},
     {"nms_iou", SB_FIELD_REAL, AT(detector.decoding.nms_overlap), "0.5", SHARE, .role = SB_ROLE_STOPPING},
-    {"detections", SB_FIELD_INTEGER, AT(detector.decoding.detections), "300", .least = 1, .most = 1e4,
+    {"max_detections", SB_FIELD_INTEGER, AT(detector.decoding.detections), "300", .least = 1, .most = 1e4,
      .role = SB_ROLE_STOPPING},
     {0},
 };

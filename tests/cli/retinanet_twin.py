@@ -64,8 +64,8 @@ def make_twin(settings):
     sizes = tuple(tuple(int((smallest << level) * 2 ** (third / 3)) for third in range(3)) for level in range(5))
     anchors = detection.anchor_utils.AnchorGenerator(sizes, ((0.5, 1.0, 2.0),) * 5)
     limits = {
-        "topk_candidates": settings.get("candidates", 1000),
-        "detections_per_img": settings.get("detections", 300),
+        "topk_candidates": settings.get("max_candidates", 1000),
+        "detections_per_img": settings.get("max_detections", 300),
     }
     twin = detection.RetinaNet(pyramid, CLASSES, anchor_generator=anchors, **limits)
     twin.head.regression_head._loss_type = "smooth_l1" if settings.get("smooth_l1_beta") == 1 else "l1"

@@ -9,7 +9,7 @@ twin = pytest.importorskip("retinanet_twin")
 @pytest.mark.parametrize(
     ("settings", "shards"),
     [
-        ({"backbone": "resnet18", "width": 4, "channels": 8, "anchor_size": 16, "candidates": 20}, 2),
+        ({"backbone": "resnet18", "width": 4, "channels": 8, "anchor_size": 16, "max_candidates": 20}, 2),
         (
             {
                 "backbone": "resnet50",
@@ -17,7 +17,7 @@ twin = pytest.importorskip("retinanet_twin")
                 "channels": 6,
                 "frozen_batch_norm": False,
                 "smooth_l1_beta": 1,
-                "detections": 50,
+                "max_detections": 50,
             },
             1,
         ),

@@ -34,6 +34,7 @@ def test_the_pinned_trainings_are_identical_on_other_settings(tmp_path):
         run, output = record(folder, command, "--exact", env=env)
         assert output == PINNED
         assert (run.check_complete().shown["mode"], run.shown["numerics"], run.remarks) == ("exact", 1, "")
+        assert {kernel["kernel"] for kernel in run.shown["kernels"]} == {"exact"}
         files.append(run.path)
     assert json.loads(samebits("diff", *files, "--json").stdout)["verdict"] == "identical"
 

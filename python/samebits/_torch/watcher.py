@@ -52,7 +52,7 @@ class Watcher:
         self._thresholds = gc.get_threshold()
         self._identity: tuple[int, int] | None = None
         self.memory = Memory(recording)
-        self.kernels = Kernels(recording.link, recording.exact is not None)
+        self.kernels = Kernels(recording.link, recording.options.mode != "native")
         self.generators = Generators(self)
         self.calls = Calls(self)
         self.results = Results(recording.trace, self.memory.printer)
