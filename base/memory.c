@@ -8,6 +8,20 @@
 #include <sys/mman.h>
 
 #include "base/integers.h"
+
+// To AddressSanitizer a block of an arena is one object, unless it is told of a gap behind each item.
+#ifdef __has_feature
+#if __has_feature(address_sanitizer)
+#define HAS_GAPS
+#endif
+#endif
+#if defined(HAS_GAPS) || defined(__SANITIZE_ADDRESS__)
+#include <sanitizer/asan_interface.h>
+enum { GAP_BYTES = 16 };
+#else
+#define ASAN_POISON_MEMORY_REGION(start, bytes) ((void)0)
+enum { GAP_BYTES = 0 };
+#endif
 #include "base/numbers.h"
 
 // The first block is small, since a loop over a run's steps makes an arena for each.
@@ -72,8 +86,8 @@ bool sb_arena_reserve(sb_arena *arena, void *items_address, int64_t *capacity, i
     return reserve(arena, items_address, capacity, needed, item_size);
 }
 
-static void *take(sb_arena *arena, int64_t bytes) {
-    bytes = sb_round_up(bytes, alignof(max_align_t));
+static void *take(sb_arena *arena, int64_t wanted) {
+    int64_t bytes = sb_round_up(wanted + GAP_BYTES, alignof(max_align_t));
     struct sb_arena_block *block = arena->blocks;
     if (!block || block->capacity - block->used < bytes) {
         int64_t capacity = sb_max(bytes, block ? ARENA_BLOCK_BYTES : FIRST_BLOCK_BYTES);
@@ -84,8 +98,10 @@ static void *take(sb_arena *arena, int64_t bytes) {
         block->next = arena->blocks;
         arena->blocks = block;
     }
+    char *item = block->bytes + block->used;
     block->used += bytes;
-    return block->bytes + block->used - bytes;
+    ASAN_POISON_MEMORY_REGION(item + wanted, (size_t)(bytes - wanted));
+    return item;
 }
 
 void *sb_arena_allocate(sb_arena *arena, int64_t count, size_t item_size) {
