@@ -1,5 +1,7 @@
 #include "tests/fuzz/batches.h"
 
+#include <sched.h>
+
 #include "engine/data/batch.h"
 #include "tests/fuzz/target.h"
 
@@ -39,12 +41,20 @@ void make_batches(const sb_config *config, const sb_dataset *dataset) {
     make_batch(&sampler, SB_TEST_SPLIT);
 }
 
+// Files are read on all cores, and which thread takes which would make a search unrepeatable.
+static void keep_to_one_core(void) {
+    cpu_set_t one;
+    CPU_ZERO(&one);
+    CPU_SET((size_t)sched_getcpu(), &one);
+    REQUIRE(sched_setaffinity(0, sizeof one, &one) == 0);
+}
+
 void load_data(const char *data) {
     static sb_config config; // a process has one target, and so one config
     if (config.steps == 0) {
         static const char rest[] = "{model: {layers: [flatten]}, train: {steps: 1}}";
-        write_file("data.yaml", (fuzz_input){(const uint8_t *)rest, strlen(rest)});
-        MUST(sb_config_load("data.yaml", &data, 1, &config));
+        keep_to_one_core();
+        MUST(sb_config_parse(rest, "the config", &data, 1, &config));
     }
     sb_dataset dataset;
     if (ACCEPTS(sb_dataset_load(&config.data, 0, (sb_data_listener){0}, &dataset)))

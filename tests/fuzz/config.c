@@ -1,19 +1,28 @@
 // A config, with an override on each line of a second file called "set". One that is accepted goes as far as a training
-// would before it takes memory: data, batches, the graph and a step's program.
+// would before it takes memory: data, batches, the graph and a step's plan.
 #include "engine/graph/pass.h"
 #include "tests/fuzz/batches.h"
 #include "tests/fuzz/target.h"
 
-enum { MOST_OVERRIDES = 8, MOST_SAMPLES = 128, CLASSES = 3 };
+enum { MOST_OVERRIDES = 8, MOST_SAMPLES = 128, MOST_NODES = 200, CLASSES = 3 };
+
+static void plan_step(const sb_config *config, const sb_dataset *dataset) {
+    static sb_backend *backend;
+    if (!backend)
+        MUST(sb_cpu_backend(sb_isa_best(), 1, &backend));
+    sb_pass pass = {.kind = {.samples = config->batch_size, .batch_samples = config->batch_size, .training = true}};
+    for (int axis = 0; config->graph.detector && axis < 2; axis++)
+        pass.kind.canvas[axis] = pass.kind.batch_canvas[axis] = dataset->sample.size[axis];
+    if (ACCEPTS(sb_write_pass(&config->graph, &pass)))
+        ACCEPTS(sb_program_plan(&pass.program, backend, NULL));
+    sb_program_release(&pass.program);
+}
 
 static void build_model(sb_config *config, const sb_dataset *dataset) {
     sb_graph *graph = &config->graph;
-    if (!ACCEPTS(sb_build_model(&config->arena, &config->model, dataset, (uint64_t)config->seed, graph)) ||
-        !ACCEPTS(sb_check_groups(&config->arena, &config->optimizer, graph)) || graph->detector)
-        return;
-    sb_pass pass = {.kind = {.samples = config->batch_size, .batch_samples = config->batch_size, .training = true}};
-    ACCEPTS(sb_write_pass(graph, &pass));
-    sb_program_release(&pass.program);
+    if (ACCEPTS(sb_build_model(&config->arena, &config->model, dataset, (uint64_t)config->seed, graph)) &&
+        ACCEPTS(sb_check_groups(&config->arena, &config->optimizer, graph)) && graph->node_count <= MOST_NODES)
+        plan_step(config, dataset);
 }
 
 // Only generated data is loaded, since a path may name any folder of this machine.

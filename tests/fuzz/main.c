@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "base/json.h"
+#include "tests/fuzz/draws.h"
 #include "tests/fuzz/target.h"
 
 static const fuzz_target *const targets[] = {&fuzz_config,      &fuzz_idx,  &fuzz_coco,   &fuzz_exif,    &fuzz_image,
@@ -35,7 +36,8 @@ int LLVMFuzzerInitialize(int *count, char ***arguments) {
 }
 
 size_t LLVMFuzzerCustomMutator(uint8_t *bytes, size_t length, size_t room, unsigned seed) {
-    return chosen->mutate ? chosen->mutate(bytes, length, room, seed) : LLVMFuzzerMutate(bytes, length, room);
+    start_draws(seed);
+    return (chosen->mutate ? chosen->mutate : mutate_text)(bytes, length, room);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length) {

@@ -5,8 +5,9 @@
 
 #include "capture/checksum.h"
 #include "capture/format.h"
+#include "tests/fuzz/draws.h"
 
-enum { MOST_CELL_BYTES = 1 << 15, GROWTH_BYTES = 64 };
+enum { MOST_CELL_BYTES = 1 << 15, GROWTH_BYTES = 64, MOST_EDITS = 4 };
 
 // One edit, which can be made in several files.
 typedef struct {
@@ -17,14 +18,6 @@ typedef struct {
     sb_bound value;
     const char *sql;
 } edit;
-
-static uint64_t state;
-
-static int64_t draw(int64_t bound) {
-    return (int64_t)(sb_hash_mix(state += 0x9E3779B97F4A7C15U) % (uint64_t)sb_max(bound, 1));
-}
-
-#define ONE_OF(type, ...) ((type[]){__VA_ARGS__})[draw(sizeof((type[]){__VA_ARGS__}) / sizeof(type))]
 
 // SQLite may refuse any statement, since the bytes of the file may have been changed before.
 static sqlite3_stmt *first_row(const sb_database *database, const char *sql) {
@@ -42,28 +35,6 @@ static int64_t count_rows(const sb_database *database, edit *self) {
     return count;
 }
 
-static int64_t change_integer(int64_t old) {
-    uint64_t near = (uint64_t)old + (uint64_t)ONE_OF(int, -2, -1, 1, 1, 2);
-    LLVMFuzzerMutate((uint8_t *)&old, sizeof old, sizeof old);
-    return ONE_OF(int64_t, (int64_t)near, (int64_t)near, old, draw(4), -1, INT32_MAX, INT32_MIN, 1LL << 32,
-                  SB_MOST_LOGGED_STEPS - 1, INT64_MAX, INT64_MIN, (int64_t)sb_double_bits(NAN),
-                  (int64_t)sb_double_bits(INFINITY));
-}
-
-// libFuzzer's changes seldom leave a number a number.
-static size_t replace_number(char *text, size_t length, size_t room) {
-    size_t start = (size_t)draw((int64_t)length + 1);
-    start += strcspn(text + start, "0123456789");
-    size_t end = start + strspn(text + start, "0123456789");
-    char number[32];
-    size_t digits = (size_t)snprintf(number, sizeof number, "%lld", (long long)change_integer(0));
-    if (start == end || length + digits > room)
-        return LLVMFuzzerMutate((uint8_t *)text, length, room);
-    memmove(text + start + digits, text + end, length - end);
-    memcpy(text + start, number, digits);
-    return length - (end - start) + digits;
-}
-
 static sb_bound change_bytes(edit *self, sqlite3_stmt *row, int column, int type) {
     uint8_t *bytes = sb_arena_allocate(&self->arena, 2 * MOST_CELL_BYTES, 1), *plain = bytes + MOST_CELL_BYTES;
     REQUIRE(bytes);
@@ -73,7 +44,7 @@ static sb_bound change_bytes(edit *self, sqlite3_stmt *row, int column, int type
         memcpy(bytes, old, length);
     size_t room = length + GROWTH_BYTES;
     if (type == SQLITE_TEXT) {
-        bytes[draw(3) ? LLVMFuzzerMutate(bytes, length, room) : replace_number((char *)bytes, length, room)] = '\0';
+        bytes[mutate_text(bytes, length, room)] = '\0';
         return SB_TEXT(bytes);
     }
     if (sb_equal(self->column, "lines") && inflated < MOST_CELL_BYTES &&
@@ -115,7 +86,12 @@ static void plan_statement(edit *self) {
     const char *other = sb_arena_format(arena, "(SELECT %s FROM %s LIMIT 1 OFFSET %lld)", column, table,
                                         (long long)draw(2 * self->row + 2));
     int64_t kind = draw(8);
-    if (kind == 0)
+    if (kind > 4 && sb_equal(table, "outputs")) // leaves an op with none, and all the counts right
+        self->sql = sb_arena_format(arena,
+                                    "UPDATE outputs SET seq = seq + 1, output = output - 99 WHERE ?1 IS ?1 AND"
+                                    " (program, seq) IS (SELECT program, seq %s)",
+                                    from_row);
+    else if (kind == 0)
         self->sql = sb_arena_format(arena, "DELETE FROM %s WHERE ?1 IS ?1 AND %s", table, rows);
     else if (kind == 1)
         self->sql = sb_arena_format(arena, "REPLACE INTO %s SELECT %s FROM %s WHERE %s", table,
@@ -131,7 +107,9 @@ static void plan_edit(const sb_database *database, edit *self) {
         tables++;
     int64_t rows = 0;
     for (int tries = 0; rows == 0 && tries < tables; tries++) {
-        self->table = sb_run_tables[1 + draw(tables - 1)].name; // the first is the checksum
+        // Most of the code is behind a few tables. The first of all is the checksum.
+        self->table = draw(2) ? ONE_OF(const char *, "ops", "ops", "texts", "traces", "step_records", "run", "config")
+                              : sb_run_tables[1 + draw(tables - 1)].name;
         rows = count_rows(database, self);
     }
     self->row = draw(rows);
@@ -233,8 +211,7 @@ static fuzz_file draw_range(sb_arena *arena) {
     return (fuzz_file){"steps", {(const uint8_t *)range, strlen(range)}};
 }
 
-size_t mutate_run_files(uint8_t *bytes, size_t length, size_t room, unsigned seed) {
-    state = seed;
+size_t mutate_run_files(uint8_t *bytes, size_t length, size_t room) {
     fuzz_file files[MOST_FILES] = {0};
     int count = split_files((fuzz_input){bytes, length}, "a.db", files);
     int runs = count - (count > 1 && sb_equal(files[count - 1].name, "steps"));
@@ -250,8 +227,9 @@ size_t mutate_run_files(uint8_t *bytes, size_t length, size_t room, unsigned see
         files[count++] = files[runs];
         files[runs] = (fuzz_file){"c.db", files[draw(runs)].content};
     } else if (is_changed) {
-        for (int tries = 0; tries < 4 && !(is_changed = edit_files(&self, files, runs)); tries++)
-            self.sql = NULL;
+        is_changed = false;
+        for (int64_t edits = 1 + draw(MOST_EDITS); edits > 0; edits--, self.sql = NULL)
+            is_changed |= edit_files(&self, files, runs);
     }
     sb_text input = {0};
     for (int i = 0; i < count; i++)

@@ -4,4 +4,4 @@
 
 #include "tests/fuzz/target.h"
 
-size_t mutate_run_files(uint8_t *bytes, size_t length, size_t room, unsigned seed);
+size_t mutate_run_files(uint8_t *bytes, size_t length, size_t room);

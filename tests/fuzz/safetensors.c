@@ -1,7 +1,9 @@
-// A safetensors file: as anyone's weights, and sealed anew as one of our checkpoints.
+// A safetensors file: as anyone's weights, matched to a small model, and sealed anew as one of our checkpoints.
 #include "base/safetensors.h"
 #include "base/numbers.h"
 #include "base/tensor_file.h"
+#include "engine/models/pretrained.h"
+#include "engine/train/config.h"
 #include "tests/fuzz/target.h"
 
 #define PATH "a.safetensors"
@@ -44,11 +46,27 @@ static void read_weights(void) {
     sb_tensor_file_close(&file);
 }
 
+static void match_to_model(void) {
+    static sb_config config;
+    if (config.steps == 0) {
+        MUST(sb_config_parse("{data: {format: shapes}, train: {steps: 1}, model: {weights: " PATH ", layers: [{conv:"
+                             " {channels: 3, kernel: 1, bias: no}}, flatten, {linear: {features: 2, name: fc}}]}}",
+                             "the model", NULL, 0, &config));
+        MUST(
+            sb_build_model(&config.arena, &config.model, &(sb_dataset){.sample = SB_SHAPE(1, 1, 1)}, 0, &config.graph));
+    }
+    sb_arena arena = {0};
+    sb_pretrained pretrained = {0};
+    ACCEPTS(sb_pretrained_open(&arena, &config.model, &config.graph, &pretrained));
+    sb_pretrained_close(&pretrained);
+    sb_arena_release(&arena);
+}
+
 static void read_checkpoint(void) {
     sb_sealed_file file;
     sb_tensor tensor;
     if (ACCEPTS(sb_sealed_open(PATH, &file)) && *sb_sealed_metadata(&file, "format") &&
-        ACCEPTS(sb_sealed_tensor(&file, "weight", SB_SHAPE(2, 3), &tensor))) {
+        ACCEPTS(sb_sealed_tensor(&file, "fc.weight", SB_SHAPE(2, 3), &tensor))) {
         uint32_t elements[2 * 3];
         sb_read_elements(&tensor, 0, SB_COUNT(elements), elements);
     }
@@ -63,6 +81,7 @@ static void run(fuzz_input input) {
     write_file(PATH, (fuzz_input){(const uint8_t *)sb_text_string(&file), (size_t)file.length});
     sb_text_release(&file);
     read_weights();
+    match_to_model();
     read_checkpoint();
     ACCEPTS(sb_safetensors_digest(PATH, &(sb_digest){0}));
 }

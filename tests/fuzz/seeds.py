@@ -35,7 +35,7 @@ def config_seeds():
     for path in sorted([*ROOT.glob("fixtures/*.yaml"), *ROOT.glob("examples/*.yaml")]):
         yield re.sub(r"(?m)^ *#.*\n", "", path.read_text()).encode()
     tiny = (
-        "data: &data {format: shapes, samples: 1_0, test_samples: '2', size: 4, shuffle: yes, folds: 2}\n"
+        "data: &data {format: shapes, samples: 1_0, test_samples: '2', size: 8, shuffle: yes, folds: 2}\n"
         "model: {layers: [{upsample: {name: a}}, global_avg_pool, {gate: a}, flatten, {linear: 10}]}\n"
         "train:\n  <<: [&some {steps: 1e1}, *some]\n  optimizer: adamw\n  early_stopping: {patience: 1}\n"
     )
@@ -100,15 +100,15 @@ def image_seeds():
 def safetensors_seeds():
     header = {
         "__metadata__": {"sha256": "0" * 64, "format": "pt"},
-        "weight": {"dtype": "F32", "shape": [2, 3], "data_offsets": [0, 24]},
-        "half": {"dtype": "F16", "shape": [3], "data_offsets": [24, 30]},
-        "brain": {"dtype": "BF16", "shape": [], "data_offsets": [30, 32]},
-        "empty": {"dtype": "F32", "shape": [9, 0, 9], "data_offsets": [32, 32]},
-        "count": {"dtype": "I64", "shape": [1], "data_offsets": [32, 40]},
+        "fc.weight": {"dtype": "F32", "shape": [2, 3], "data_offsets": [0, 24]},
+        "conv1.weight": {"dtype": "F16", "shape": [3, 1, 1, 1], "data_offsets": [24, 30]},
+        "fc.bias": {"dtype": "BF16", "shape": [2], "data_offsets": [30, 34]},
+        "a.num_batches_tracked": {"dtype": "I64", "shape": [], "data_offsets": [34, 42]},
+        "b.num_batches_tracked": {"dtype": "F32", "shape": [9, 0, 9], "data_offsets": [42, 42]},
     }
     text = json.dumps(header, separators=",:").encode()
     text += b" " * (-(len(text) + 1) % 8) + b"\n"
-    body = bytes(24) + b"\1\0\0\x7c\0\x3c" + bytes(10)
+    body = bytes(24) + b"\1\0\0\x7c\0\x3c" + bytes(12)
     for length in (len(text), 0):
         yield struct.pack("<Q", length) + text + body
 

@@ -14,13 +14,11 @@ typedef struct {
 typedef struct {
     const char *name;
     void (*run)(fuzz_input input);
-    size_t (*mutate)(uint8_t *bytes, size_t length, size_t room, unsigned seed); // NULL for libFuzzer's own
+    size_t (*mutate)(uint8_t *bytes, size_t length, size_t room); // NULL for mutate_text
 } fuzz_target;
 
 extern const fuzz_target fuzz_config, fuzz_idx, fuzz_coco, fuzz_exif, fuzz_image, fuzz_safetensors, fuzz_logs,
     fuzz_import, fuzz_run_file;
-
-size_t LLVMFuzzerMutate(uint8_t *bytes, size_t length, size_t room);
 
 _Noreturn void broken(const char *file, int line, const char *promise);
 #define REQUIRE(promise) ((promise) ? (void)0 : broken(__FILE__, __LINE__, #promise))
