@@ -43,12 +43,16 @@ def engine_sets():
     plain, seeded = trained(*TINY), trained(*TINY, "seed=1", "--detail steps")
     yield plain, plain
     yield plain, trained(*TINY, "model.layers.1=batch_norm", "train.schedule=cosine", "train.shards=1"), seeded
-    yield plain, trained(*TINY, "train.optimizer.lr=0.2", "train.early_stopping={patience: 1, every: 1}")
+    still = [*TINY, "train.optimizer.lr=0", "--detail steps"]
+    stopped = trained(*still, "train.early_stopping={patience: 1, every: 1}")
+    yield stopped, trained(*still), plain
+    vendor = trained(*TINY, "--mode vendor")
+    yield plain, vendor
     trained(*TINY, "--steps 1")
     train("run.db", *TINY[:-1], "--threads 2", "--resume")
     yield plain, packed("run.db"), plain
     samebits("noise", SMALL, "-o", "band.db", *as_flags(TINY))
-    yield packed("band.db"), seeded
+    yield packed("band.db"), vendor
 
     files = photos((("train/", 2), ("val/", 1)), ("ant", "bee"))
     write_files("a", files)
@@ -83,12 +87,15 @@ def log_sets():
         samebits("import", path, "-o", "run.db", "--force")
         return packed("run.db")
 
-    first = logs.d2_launch([19, 39, 59], generated=1)
+    first = logs.d2_launch([19, 39, 59])
     resumed = logs.d2_launch([19, 39]) + logs.d2_launch([59], seed=1, start=40, gpu="L4")
-    yield tuple(imported(logs.write("log.txt", text)) for text in (first, resumed, logs.d2_launch([19], seed=2)))
+    yield tuple(
+        imported(logs.write("log.txt", text)) for text in (first, resumed, logs.d2_launch([19], seed=2, generated=1))
+    )
     yield (
         imported(logs.ultralytics("x", [3, 2, 1], mosaic=1, close_mosaic=1)),
         imported(logs.ultralytics("y", [3, 2.5], [0.01, 0.02], mosaic=1, close_mosaic=1, device="cpu")),
+        imported(logs.ultralytics("z", [3, 2, 2], [0.01, 0.01, 0.1], lr0=0.1, workers=0, data="/b/set.yaml", iou=1)),
     )
 
 
