@@ -12,6 +12,8 @@ import pytest
 from support import ROOT, query, refusal, samebits, show, train
 
 STORED = ROOT / "fixtures/format-1"
+# Their keys are the user's, or the machine's.
+OPEN_OBJECTS = ("config", "seeds", "environment", "metrics", "parts", "choices", "unavailable")
 
 
 @pytest.fixture(autouse=True)
@@ -81,13 +83,10 @@ def flags():
 
 
 def json_keys(name, value):
-    """Those of objects whose keys are the user's, or the machine's, are left out."""
     if isinstance(value, list):
         for item in value:
             yield from json_keys(name, item)
-    elif isinstance(value, dict) and not re.search(
-        "(config|seeds|environment|metrics|parts|choices|unavailable)$", name
-    ):
+    elif isinstance(value, dict) and not name.endswith(OPEN_OBJECTS):
         for key, item in value.items():
             yield f"{name} {key}"
             yield from json_keys(f"{name} {key}", item)

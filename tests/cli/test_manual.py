@@ -76,7 +76,6 @@ def write_logs():
 
 # What each page takes for granted, beside train.py.
 GIVEN = {
-    "check.md": Path("tests").mkdir,
     "data.md": lambda: shutil.copy(SMALL, "c.yaml"),
     "detection.md": write_cells,
     "gpu.md": lambda: train("a.db"),
