@@ -5,6 +5,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "base/bits.h"
+
 // Decimal digits with an optional sign; `1_000` and `1e3` are whole numbers too.
 bool sb_parse_integer(const char *text, int64_t *value);
 // As "10.000", which is ten to a program, and ten thousand in much of the world.
@@ -39,20 +41,4 @@ static inline uint64_t sb_load_le(const uint8_t *bytes, int width) {
     for (int i = 0; i < width; i++)
         value |= (uint64_t)bytes[i] << (8 * i);
     return value;
-}
-
-static inline uint64_t sb_double_bits(double value) {
-    union {
-        double real;
-        uint64_t bits;
-    } both = {.real = value};
-    return both.bits;
-}
-
-static inline double sb_double_from_bits(uint64_t bits) {
-    union {
-        double real;
-        uint64_t bits;
-    } both = {.bits = bits};
-    return both.real;
 }

@@ -7,6 +7,10 @@
 
 const char *sb_count_steps(sb_arena *arena, const sb_run *run); // "3 of 10 steps", or with no plan "3 steps"
 
+enum { SB_MOST_SHOWN_METRICS = 256 };
+// The last value of each name, latest first. Returns how many.
+int sb_last_metrics(const sb_run *run, const sb_metric_record **last, int room);
+
 // The verdict's words, which the terminal and the HTML report share. The first line is the answer.
 void sb_verdict_page(const sb_verdict *verdict, sb_page *page);
 

@@ -2,24 +2,16 @@
 // longer series.
 #pragma once
 
-#include <stdint.h>
-#include <string.h>
-
-#include "base/inline.h"
+#include "base/bits.h"
 
 // 2^exponent, for an exponent from -1022 to 1023.
 SB_INLINE double sb_two_to(int exponent) {
-    uint64_t bits = (uint64_t)(exponent + 1023) << 52;
-    double value;
-    memcpy(&value, &bits, sizeof value);
-    return value;
+    return sb_double_from_bits((uint64_t)(exponent + 1023) << 52);
 }
 
 // The exponent of a normal number's leading bit; -1023 for any smaller one.
 SB_INLINE int sb_exponent_of(double x) {
-    uint64_t bits;
-    memcpy(&bits, &x, sizeof bits);
-    return (int)(bits >> 52 & 0x7FF) - 1023;
+    return (int)(sb_double_bits(x) >> 52 & 0x7FF) - 1023;
 }
 
 // The first part is short enough that its product with an exponent is exact.

@@ -222,7 +222,10 @@ TEST(equal_runs_on_other_placements_raise_no_alarm) {
     }
 }
 
-int main(void) {
+// An argument is a pattern of tests to leave out.
+int main(int count, char **words) {
+    if (count > 1)
+        cmocka_set_skip_filter(words[1]);
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_flipped_bit_is_named_by_step_and_op),
         cmocka_unit_test(equal_runs_on_other_placements_raise_no_alarm),

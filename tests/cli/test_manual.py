@@ -26,6 +26,7 @@ from support import ROOT, SAMEBITS, SMALL, samebits, train
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 PYTHON = os.environ.get("SAMEBITS_TEST_PYTHON")
+FASHION = Path("/usr/share/datasets/fashion-mnist")
 BLOCK = re.compile(r"(?:<!-- ([^\n]*) -->\n)?^```(\w*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 PREAMBLE = """
 samebits() {
@@ -102,12 +103,11 @@ def check(command, status, output):
 
 def skip_unless_possible(commands):
     script = "\n".join(command.text for command in commands)
+    is_slow = any("slow" in command.remark for command in commands)
     lacks = {
         "SAMEBITS_TEST_PYTHON is not set": "python " in script and not PYTHON,
-        "it is slow; scripts/check-manual runs it": any("slow" in each.remark for each in commands)
-        and not os.environ.get("LONG"),
-        "dataset-fashion-mnist is missing": "fashion" in script
-        and not Path("/usr/share/datasets/fashion-mnist").is_dir(),
+        "it is slow; scripts/check-manual runs it": is_slow and not os.environ.get("LONG"),
+        "dataset-fashion-mnist is missing": "fashion" in script and not FASHION.is_dir(),
         "Open MPI is missing": "mpirun" in script and not has_mpi,
         "sqlite3 is missing": "sqlite3" in script and not shutil.which("sqlite3"),
     }
@@ -133,13 +133,10 @@ def test_the_commands_do_what_the_page_shows(page):
         check(command, int(Path(f".{number}.status").read_text()), Path(f".{number}.output").read_text())
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_no_command_escapes_the_test_in_a_plain_block(page):
-    for _, language, body in BLOCK.findall(page.read_text()):
-        is_synopsis = page.name == "commands.md"
-        assert (
-            language or is_synopsis or not re.search(r"^(\$|samebits|scripts/\S+|mpirun|pip) ", body, re.MULTILINE)
-        ), body
+def test_no_command_escapes_the_test_in_a_plain_block():
+    for page in set(PAGES) - {ROOT / "docs/commands.md"}:  # which has synopses
+        for _, language, body in BLOCK.findall(page.read_text()):
+            assert language or not re.search(r"^(\$|samebits|scripts/\S+|mpirun|pip) ", body, re.MULTILINE), page.name
 
 
 def test_every_flag_in_the_manual_is_one_of_its_command():

@@ -147,13 +147,6 @@ static int64_t workspace_bytes(const void *cpu, const sb_contraction *problem) {
     return sb_pool_threads(self.cpu->pool) * self.scratch_bytes + slots * self.slot_floats * SB_ELEMENT_BYTES;
 }
 
-static bool is_run(const int64_t offsets[SB_TILE_ROWS]) {
-    for (int row = 1; row < SB_TILE_ROWS; row++)
-        if (offsets[row] != offsets[0] + row)
-            return false;
-    return true;
-}
-
 // Copies the band so that each strip's terms follow each other, and points it at the copy. A few terms at a time
 // across all strips, so that the source is read in long runs.
 static void pack_a(sb_band *band, int64_t row_offsets[BAND_ROWS], scratch *local) {
@@ -167,7 +160,7 @@ static void pack_a(sb_band *band, int64_t row_offsets[BAND_ROWS], scratch *local
             float *to = local->packed_a + strip * pitch;
             for (int64_t k = end; strip % 2 == 0 && k < sb_min(end + TERMS_AHEAD, band->depth); k++)
                 __builtin_prefetch(from + terms[k]);
-            if (is_run(rows)) {
+            if (sb_is_run(rows, SB_TILE_ROWS)) {
                 for (int64_t k = first; k < end; k++)
                     memcpy(to + k * SB_TILE_ROWS, from + terms[k], SB_TILE_ROWS * sizeof(float));
                 continue;

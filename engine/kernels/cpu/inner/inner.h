@@ -112,3 +112,11 @@ SB_DECLARE_INNER(scalar_fma); // x86 with the instruction, which otherwise is a 
 SB_DECLARE_INNER(avx2);
 SB_DECLARE_INNER(avx512);
 SB_DECLARE_INNER(neon);
+
+// Whether the offsets count up by one.
+static inline bool sb_is_run(const int64_t *offsets, int64_t count) {
+    for (int64_t i = 1; i < count; i++)
+        if (offsets[i] != offsets[0] + i)
+            return false;
+    return true;
+}

@@ -99,13 +99,6 @@ static void multiply(const sb_band *shared) {
         multiply_strips(&band, false);
 }
 
-static bool is_run(const int64_t *offsets, int64_t count) {
-    for (int64_t i = 1; i < count; i++)
-        if (offsets[i] != offsets[0] + i)
-            return false;
-    return true;
-}
-
 static void pack_one_by_one(const sb_block *block, int64_t row, int64_t rows, int64_t column, int64_t columns,
                             float *to, int64_t width) {
     for (int64_t i = row; i < row + rows; i++) {
@@ -123,7 +116,7 @@ static void pack_scattered_panel(const sb_block *block, int64_t column, int64_t 
         int64_t across = sb_min(SB_TRANSPOSE, columns - j);
         for (int64_t i = 0; i < block->rows; i += SB_TRANSPOSE) {
             int64_t down = sb_min(SB_TRANSPOSE, block->rows - i);
-            if (across < SB_TRANSPOSE || down < SB_TRANSPOSE || !is_run(block->row_offsets + i, SB_TRANSPOSE)) {
+            if (across < SB_TRANSPOSE || down < SB_TRANSPOSE || !sb_is_run(block->row_offsets + i, SB_TRANSPOSE)) {
                 pack_one_by_one(block, i, down, column + j, across, panel + j, width);
                 continue;
             }
@@ -138,7 +131,7 @@ static void pack_scattered_panel(const sb_block *block, int64_t column, int64_t 
 
 static bool has_contiguous_vectors(const sb_block *block) {
     for (int64_t j = 0; j < block->columns; j += SB_LANES)
-        if (!is_run(block->column_offsets + j, sb_min(SB_LANES, block->columns - j)))
+        if (!sb_is_run(block->column_offsets + j, sb_min(SB_LANES, block->columns - j)))
             return false;
     return true;
 }
