@@ -27,17 +27,22 @@ int64_t change_integer(int64_t old) {
 }
 
 size_t mutate_text(uint8_t *bytes, size_t length, size_t room) {
+    if (draw(32) == 0)
+        return length - (size_t)draw(sb_min((int64_t)length, 32));
     size_t start = (size_t)draw((int64_t)length), end;
     while (start < length && !isdigit(bytes[start]))
         start++;
     for (end = start; end < length && isdigit(bytes[end]);)
         end++;
     char number[32];
-    size_t digits = (size_t)snprintf(number, sizeof number, "%lld",
-                                     (long long)(draw(2) ? 1LL << draw(17) : change_integer(draw(4))));
-    if (draw(3) > 0 || start == end || length + digits > room)
+    snprintf(number, sizeof number, "%lld", (long long)(draw(2) ? 1LL << draw(17) : change_integer(draw(4))));
+    const char *value =
+        draw(3) ? number : ONE_OF(const char *, "[]", "{}", "[1]", "[1, 2, 3, 4, 5]", "null", "\"\"", "1e39");
+    size_t size = strlen(value);
+    if (draw(3) > 0 || start == end || length + size > room)
         return LLVMFuzzerMutate(bytes, length, room);
-    memmove(bytes + start + digits, bytes + end, length - end);
-    memcpy(bytes + start, number, digits);
-    return length - (end - start) + digits;
+    memmove(bytes + start + size, bytes + end, length - end);
+    for (size_t i = 0; i < size; i++)
+        bytes[start + i] = (uint8_t)value[i];
+    return length - (end - start) + size;
 }

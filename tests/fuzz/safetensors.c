@@ -27,7 +27,10 @@ static void mend_seal(sb_text *file) {
     memcpy(file->bytes + SEAL_AT, sb_digest_hex(&digest).text, SEAL_DIGITS);
 }
 
-static void read_floats(const sb_stored_tensor *tensor) {
+static void read_floats(const sb_tensor_file *file, const sb_stored_tensor *tensor) {
+    // The content has room to spare behind it, where the sanitizer sees nothing wrong.
+    int64_t start = (const char *)tensor->bytes - file->content.bytes, width = sb_equal(tensor->dtype, "F32") ? 4 : 2;
+    REQUIRE(start >= 0 && start + sb_shape_count(&tensor->shape) * width <= file->content.length);
     float *values = sb_allocate(sb_shape_count(&tensor->shape), sizeof *values);
     REQUIRE(values);
     sb_read_stored_floats(tensor, values);
@@ -40,7 +43,7 @@ static void read_weights(void) {
         for (const sb_stored_tensor *tensor = file.tensors; tensor < file.tensors + file.count; tensor++) {
             REQUIRE(sb_tensor_file_find(&file, tensor->name) == tensor);
             if (sb_is_stored_float(tensor))
-                read_floats(tensor);
+                read_floats(&file, tensor);
         }
     }
     sb_tensor_file_close(&file);
