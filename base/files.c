@@ -92,6 +92,14 @@ const char *sb_personal_path(sb_arena *arena, const char *path) {
     return sb_arena_format(arena, "%s%s", done, path);
 }
 
+sb_path_text sb_follow_link(const char *path) {
+    sb_path_text target;
+    struct stat status;
+    if (lstat(path, &status) != 0 || !S_ISLNK(status.st_mode) || !realpath(path, target.text))
+        snprintf(target.text, sizeof target.text, "%s", path);
+    return target;
+}
+
 sb_path_text sb_program_folder(void) {
     sb_path_text path = {""};
     char *slash = readlink("/proc/self/exe", path.text, sizeof path.text - 1) > 0 ? strrchr(path.text, '/') : NULL;
@@ -197,27 +205,26 @@ sb_status sb_check_folder(sb_arena *arena, const char *folder) {
     return access(folder, W_OK | X_OK) == 0 ? SB_OK : SB_FAIL_ERRNO("cannot write in %s", folder);
 }
 
-static sb_status copy_stream(FILE *stream, const char *from, const char *to) {
-    sb_draft draft;
-    SB_TRY(sb_draft_open(&draft, to));
+sb_status sb_draft_copy(sb_draft *draft, const char *from, const char *to) {
+    FILE *stream = fopen(from, "rbe");
+    if (!stream)
+        return SB_FAIL_ERRNO("cannot open %s", from);
+    sb_status status = sb_draft_open(draft, to);
     char chunk[CHUNK_BYTES];
-    size_t length;
-    while ((length = fread(chunk, 1, sizeof chunk, stream)) > 0)
-        fwrite(chunk, 1, length, draft.stream);
-    if (!ferror(stream))
-        return sb_draft_publish(&draft);
-    sb_status status = SB_FAIL_ERRNO("cannot read %s", from);
-    sb_draft_discard(&draft);
+    for (size_t length; status == SB_OK && (length = fread(chunk, 1, sizeof chunk, stream)) > 0;)
+        fwrite(chunk, 1, length, draft->stream);
+    if (ferror(stream)) {
+        status = SB_FAIL_ERRNO("cannot read %s", from);
+        sb_draft_discard(draft);
+    }
+    fclose(stream);
     return status;
 }
 
 sb_status sb_copy_file(const char *from, const char *to) {
-    FILE *stream = fopen(from, "rbe");
-    if (!stream)
-        return SB_FAIL_ERRNO("cannot open %s", from);
-    sb_status status = copy_stream(stream, from, to);
-    fclose(stream);
-    return status;
+    sb_draft draft;
+    SB_TRY(sb_draft_copy(&draft, from, to));
+    return sb_draft_publish(&draft);
 }
 
 sb_status sb_make_scratch_folder(sb_arena *arena, const char **folder) {

@@ -25,7 +25,8 @@ const char *sb_personal_path(sb_arena *arena, const char *path);
 typedef struct {
     char text[PATH_MAX];
 } sb_path_text;
-sb_path_text sb_program_folder(void); // of the running program
+sb_path_text sb_follow_link(const char *path); // the path itself, unless it is a link that leads somewhere
+sb_path_text sb_program_folder(void);          // of the running program
 
 // Reads the file into `content`, which is empty. More than `limit` bytes is an error; see base/input.h.
 sb_status sb_read_file(const char *path, int64_t limit, sb_text *content) SB_MUST_USE;
@@ -38,6 +39,7 @@ typedef struct {
 } sb_draft;
 
 sb_status sb_draft_open(sb_draft *draft, const char *path) SB_MUST_USE;
+sb_status sb_draft_copy(sb_draft *draft, const char *from, const char *to) SB_MUST_USE; // opens and fills it
 sb_status sb_draft_publish(sb_draft *draft) SB_MUST_USE; // closes the draft, whatever it returns
 void sb_draft_discard(sb_draft *draft);
 // If the name is a draft's, the length of the name that it was to get; or else 0.

@@ -6,7 +6,8 @@ static const uint8_t magic[] = {0xD9, 0xD5, 0x05, 0xF9, 0x20, 0xA1, 0x63, 0xD7};
 
 sb_path_text sb_journal_path(const char *path) {
     sb_path_text journal;
-    if (snprintf(journal.text, sizeof journal.text, "%s-journal", path) >= (int)sizeof journal.text)
+    if (snprintf(journal.text, sizeof journal.text, "%s-journal", sb_follow_link(path).text) >=
+        (int)sizeof journal.text)
         *journal.text = '\0'; // cut short, it might name the database itself
     return journal;
 }
@@ -22,10 +23,18 @@ static bool read_magic(const char *path, bool at_end, uint8_t *bytes, size_t len
     return is_read && memcmp(bytes, magic, sizeof magic) == 0;
 }
 
-bool sb_journal_empties(const char *path) {
-    enum { PAGE_COUNT_AT = 16 };
-    uint8_t header[PAGE_COUNT_AT + 4];
-    return read_magic(path, false, header, sizeof header) && sb_load_le(header + PAGE_COUNT_AT, 4) == 0;
+bool sb_broke_off_first_commit(const char *path) {
+    enum { PAGE_COUNT_AT = 16, COMMIT_COUNT_AT = 24 };
+    uint8_t journal[PAGE_COUNT_AT + 4], header[COMMIT_COUNT_AT + 4] = {0};
+    if (!read_magic(path, false, journal, sizeof journal) || sb_load_le(journal + PAGE_COUNT_AT, 4) != 0)
+        return false;
+    // A file of several commits has been copied over the one that the journal belongs to.
+    FILE *database = fopen(path, "rbe");
+    if (!database)
+        return false;
+    bool is_read = fread(header, sizeof header, 1, database) == 1 || !ferror(database);
+    fclose(database);
+    return is_read && __builtin_bswap32((uint32_t)sb_load_le(header + COMMIT_COUNT_AT, 4)) <= 1;
 }
 
 sb_status sb_copy_with_journal(const char *from, const char *to) {

@@ -1,6 +1,9 @@
 #include "capture/publisher.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <sys/file.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/files.h"
@@ -33,7 +36,7 @@ static sb_status note_own(sb_publisher *self, const char *path) {
     return read_mark(path, &self->marks[self->mark_count++]);
 }
 
-static sb_status check_own(const sb_publisher *self) {
+sb_status sb_publisher_check_name(const sb_publisher *self) {
     uint64_t mark;
     SB_TRY(read_mark(self->path, &mark));
     for (int64_t i = self->mark_count - 1; i >= 0; i--)
@@ -43,7 +46,8 @@ static sb_status check_own(const sb_publisher *self) {
 }
 
 sb_status sb_publisher_start(sb_publisher *self, const char *path, bool takes_over) {
-    *self = (sb_publisher){.path = path};
+    *self = (sb_publisher){0};
+    self->path = sb_arena_copy(&self->arena, sb_follow_link(path).text);
     SB_TRY(sb_make_scratch_folder(&self->arena, &self->folder));
     self->local_path = sb_arena_format(&self->arena, "%s/run.db", self->folder);
     SB_TRY(sb_arena_status(&self->arena));
@@ -57,11 +61,21 @@ bool sb_publisher_is_due(const sb_publisher *self) {
     return sb_now() >= self->next_copy;
 }
 
-sb_status sb_publish(sb_publisher *self) {
+sb_status sb_publish(sb_publisher *self, int *claim) {
     double start = sb_now();
-    SB_TRY(check_own(self));
+    SB_TRY(sb_publisher_check_name(self));
     SB_TRY(note_own(self, self->local_path));
-    SB_TRY(sb_copy_file(self->local_path, self->path));
+    sb_draft draft;
+    SB_TRY(sb_draft_copy(&draft, self->local_path, self->path));
+    int held = open(draft.draft_path, O_RDWR | O_CLOEXEC); // before the rename, so that the name is never free
+    if (held >= 0)
+        flock(held, LOCK_EX | LOCK_NB);
+    sb_status status = sb_draft_publish(&draft);
+    int spent = status == SB_OK ? *claim : held;
+    *claim = status == SB_OK ? held : *claim;
+    if (spent >= 0)
+        close(spent);
+    SB_TRY(status);
     double pause = COPY_PAUSES * (sb_now() - start);
     self->next_copy = start + (pause > least_copy_seconds ? pause : least_copy_seconds);
     return SB_OK;

@@ -49,7 +49,8 @@ static sb_status check_header(const char *path, bool *takes_locks) {
 
 bool sb_run_is_blank(const char *path) {
     struct stat status;
-    return stat(path, &status) == 0 && S_ISREG(status.st_mode) && (status.st_size == 0 || sb_journal_empties(path));
+    return stat(path, &status) == 0 && S_ISREG(status.st_mode) &&
+           (status.st_size == 0 || sb_broke_off_first_commit(path));
 }
 
 static sb_status begin_reading(sb_database *database, const char *path, const char *name, int flags) {
@@ -63,7 +64,8 @@ static sb_status begin_reading(sb_database *database, const char *path, const ch
     return sb_check_tables(database);
 }
 
-// For a file that takes no lock, or whose run died in the middle of a commit: undoing that means writing.
+// For a file that takes no lock, whose path is too long for SQLite, or whose run died in the middle of a commit:
+// undoing that means writing.
 static sb_status read_in_copy(sb_snapshot *snapshot, sb_arena *arena, const char *path) {
     sb_database_close(&snapshot->database);
     SB_TRY(sb_make_scratch_folder(arena, &snapshot->scratch_folder));
@@ -121,17 +123,27 @@ static sb_status take_view(sb_snapshot *snapshot, sb_arena *arena, const char *p
     if (!takes_locks)
         return read_in_copy(snapshot, arena, path);
     sb_status status = begin_reading(&snapshot->database, path, path, SQLITE_OPEN_READONLY);
-    if (status != SB_OK && sqlite3_extended_errcode(snapshot->database.handle) == SQLITE_READONLY_ROLLBACK)
+    int code = status == SB_OK ? SQLITE_OK : sqlite3_extended_errcode(snapshot->database.handle);
+    if (code == SQLITE_READONLY_ROLLBACK || (code & 0xFF) == SQLITE_CANTOPEN)
         return read_in_copy(snapshot, arena, path);
     return status == SB_OK ? let_go_if_unfinished(snapshot, arena, path) : status;
 }
 
-sb_status sb_snapshot_open(sb_snapshot *snapshot, sb_arena *arena, const char *path) {
-    *snapshot = (sb_snapshot){0};
+static sb_status open_and_check(sb_snapshot *snapshot, sb_arena *arena, const char *path) {
     SB_TRY(take_view(snapshot, arena, path));
     // Not quick_check, which leaves the indexes out, as the checksum does.
     SB_TRY(sb_database_query(&snapshot->database, "PRAGMA integrity_check(1)", NULL, expect_ok, &snapshot->database));
     return sb_checksum_verify(&snapshot->database);
+}
+
+sb_status sb_snapshot_open(sb_snapshot *snapshot, sb_arena *arena, const char *path) {
+    *snapshot = (sb_snapshot){0};
+    sb_status status = open_and_check(snapshot, arena, path);
+    sb_path_text journal = sb_journal_path(path);
+    if (status == SB_INVALID && snapshot->database.handle && sb_path_exists(journal.text))
+        return SB_FAIL(status, "%s. If %s was left by another file of that name, remove it", sb_last_error(),
+                       journal.text);
+    return status;
 }
 
 void sb_snapshot_close(sb_snapshot *snapshot) {

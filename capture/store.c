@@ -49,7 +49,10 @@ static sb_status claim(sb_store *store, const char *path, int flags) {
         return SB_FAIL_ERRNO("cannot %s %s", flags & O_CREAT ? "create" : "write", path);
     if (!S_ISREG(status.st_mode))
         return SB_FAIL(SB_INVALID, "%s is not a regular file", path);
-    return lock(store->claim, LOCK_EX, path);
+    SB_TRY(lock(store->claim, LOCK_EX, path));
+    struct stat named; // A run that publishes copies lets go of each as the next takes its name.
+    bool is_superseded = stat(path, &named) == 0 && named.st_ino != status.st_ino;
+    return is_superseded ? SB_FAIL(SB_INVALID, "another run is writing %s", path) : SB_OK;
 }
 
 static bool goes_by_copy(const sb_store *store) {
@@ -68,7 +71,7 @@ static sb_status open_in_place(sb_store *store) {
 }
 
 static sb_status open_database(sb_store *store, bool by_copy, bool is_new) {
-    const char *folder = sb_parent_path(&store->arena, store->path);
+    const char *folder = sb_parent_path(&store->arena, sb_follow_link(store->path).text);
     SB_TRY(sb_arena_status(&store->arena));
     if (by_copy || sb_is_remote_folder(folder) || !sb_takes_locks(store->claim)) {
         SB_TRY(sb_publisher_start(&store->publisher, store->path, !is_new));
@@ -106,15 +109,8 @@ sb_status sb_store_create(sb_store *store, const char *path, bool replace, bool 
     return sb_checksum_follow(&store->database, &store->checksum);
 }
 
-// The rename gives the name to a new file, and the lock has to follow it.
 static sb_status publish(sb_store *store) {
-    SB_TRY(sb_publish(&store->publisher));
-    if (store->claim >= 0)
-        close(store->claim);
-    store->claim = open(store->path, O_RDWR | O_CLOEXEC);
-    if (store->claim >= 0)
-        flock(store->claim, LOCK_EX | LOCK_NB);
-    return SB_OK;
+    return sb_publish(&store->publisher, &store->claim);
 }
 
 sb_status sb_store_reopen(sb_store *store, const char *path, bool by_copy) {
@@ -174,7 +170,7 @@ sb_status sb_store_finish(sb_store *store) {
     struct stat file;
     if (!goes_by_copy(store))
         return fstat(store->claim, &file) == 0 && file.st_nlink == 0 ? sb_database_gone(&store->database) : SB_OK;
-    const char *folder = sb_parent_path(&store->arena, store->path);
+    const char *folder = sb_parent_path(&store->arena, store->publisher.path);
     if (!store->arena.failed)
         sb_wait_for_folder(folder);
     sb_status status = publish(store);

@@ -208,6 +208,14 @@ sb_status sb_writer_set_entry(sb_writer *writer, sb_list list, const sb_entry *e
     return noting_failure(writer, replace_entry(&writer->store.database, list, entry));
 }
 
+bool sb_writer_has_failed(const sb_writer *writer) {
+    return writer && writer->failure != SB_OK;
+}
+
+sb_status sb_writer_check_name(const sb_writer *writer) {
+    return writer->store.publisher.path ? sb_publisher_check_name(&writer->store.publisher) : SB_OK;
+}
+
 bool sb_writer_has_enough(const sb_writer *writer) {
     return writer && writer->onlooker && writer->onlooker->has_seen_enough;
 }

@@ -62,6 +62,9 @@ typedef enum {
 // Adds to a list of the header, replacing any entry with that key. An entry of the environment is the first stretch's.
 sb_status sb_writer_set_entry(sb_writer *writer, sb_list list, const sb_entry *entry) SB_MUST_USE;
 
+// Fails if another run has taken the name of the file, as it can where there are no locks.
+sb_status sb_writer_check_name(const sb_writer *writer) SB_MUST_USE;
+bool sb_writer_has_failed(const sb_writer *writer);
 bool sb_writer_has_enough(const sb_writer *writer); // its onlooker has
 
 // Commits now, as is wise before something slow.

@@ -131,6 +131,7 @@ const char *sb_find_weights(const sb_training *self, const char *sha256) {
 static sb_status claim_weights(sb_training *self, const char **path) {
     sb_digest digest;
     SB_TRY(sb_save_weights(&self->trainer, NULL, &digest));
+    SB_TRY(sb_writer_check_name(self->witness.writer)); // or these names are another run's too
     const char *own = self->past.is_found ? sb_find_weights(self, self->past.weights_sha256) : NULL;
     if (own) {
         remove_weights(&self->config->arena, own);
@@ -154,18 +155,16 @@ static sb_status save_detections(sb_training *self, const char *weights) {
     return SB_OK;
 }
 
-// Adds to the last error where they went instead.
-static sb_status rescue_weights(sb_training *self) {
+const char *sb_rescue_weights(sb_training *self) {
     sb_arena *arena = &self->config->arena;
-    const char *failure = sb_arena_copy(arena, sb_last_error()), *folder;
-    SB_TRY(sb_arena_status(arena));
-    if (sb_make_scratch_folder(arena, &folder) != SB_OK)
-        return SB_FAIL(SB_SYSTEM, "%s", failure);
+    const char *folder;
+    if (!self->options->stem || *self->result->weights_path || sb_make_scratch_folder(arena, &folder) != SB_OK)
+        return NULL;
     const char *path = sb_arena_format(arena, "%s/weights.safetensors", folder);
     if (!arena->failed && sb_save_weights(&self->trainer, path, &(sb_digest){0}) == SB_OK)
-        return SB_FAIL(SB_SYSTEM, "%s; the weights are kept in %s", failure, path);
+        return path;
     sb_remove_scratch_folder(folder);
-    return SB_FAIL(SB_SYSTEM, "%s", failure);
+    return NULL;
 }
 
 sb_status sb_save_final_weights(sb_training *self, bool is_complete, sb_digest_text *hex) {
@@ -178,9 +177,7 @@ sb_status sb_save_final_weights(sb_training *self, bool is_complete, sb_digest_t
         SB_TRY(claim_weights(self, &path));
     SB_TRY(sb_arena_status(&self->config->arena));
     sb_digest digest;
-    sb_status status = sb_save_weights(&self->trainer, path, &digest);
-    if (status != SB_OK)
-        return status == SB_SYSTEM && path ? rescue_weights(self) : status;
+    SB_TRY(sb_save_weights(&self->trainer, path, &digest));
     snprintf(self->result->weights_path, sizeof self->result->weights_path, "%s", path ? path : "");
     *hex = sb_digest_hex(&digest);
     return path && is_complete && self->result->evaluation.has[SB_MEAN_SCORE] ? save_detections(self, path) : SB_OK;

@@ -119,6 +119,7 @@ static sb_status run_to_end(sb_training *self) {
     sb_status status = take_steps(self, &ending.state);
     if (status == SB_OK && ending.state == SB_RUN_INTERRUPTED && has_lost_a_rank(self)) // hence the signal
         status = SB_FAIL(SB_SYSTEM, "%s", self->options->ranks->failure);
+    bool are_final = status == SB_OK || (result->steps == self->steps && sb_writer_has_failed(self->witness.writer));
     if (status == SB_OK)
         status = sb_save_final_weights(self, ending.state == SB_RUN_COMPLETE, &weights);
 
@@ -140,9 +141,11 @@ static sb_status run_to_end(sb_training *self) {
         result->state = ending.state;
     if (status == SB_OK)
         return closed;
+    const char *rescued = are_final ? sb_rescue_weights(self) : NULL;
     const char *kept = self->witness.writer ? sb_writer_kept_path(self->witness.writer) : NULL;
     // The first failure is the one to tell.
-    return SB_FAIL(status, "%s%s%s", failure, kept ? "; the run is kept in " : "", kept ? kept : "");
+    return SB_FAIL(status, "%s%s%s%s%s", failure, rescued ? "; the weights are kept in " : "", rescued ? rescued : "",
+                   kept ? "; the run is kept in " : "", kept ? kept : "");
 }
 
 static void notify_as_rank(void *context, const char *notice) {

@@ -73,6 +73,8 @@ sb_status sb_open_run_file(sb_training *self) SB_MUST_USE;
 // Of the state after result->steps, which the trainer must still hold; once for each. A failure is only a warning.
 void sb_take_checkpoint(sb_training *self, bool is_last);
 // With them go the detections of a run that is complete.
+// Where they could not be saved beside the run file. Returns their path under TMPDIR, or NULL.
+const char *sb_rescue_weights(sb_training *self);
 sb_status sb_save_final_weights(sb_training *self, bool is_complete, sb_digest_text *hex) SB_MUST_USE;
 // The file beside the run that holds the weights with this digest, or NULL.
 const char *sb_find_weights(const sb_training *self, const char *sha256);

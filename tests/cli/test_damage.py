@@ -1,5 +1,7 @@
 """Run files that were damaged, copied at a bad moment, or made by a stranger."""
 
+import fcntl
+import os
 import random
 import re
 import shutil
@@ -212,13 +214,15 @@ def test_no_mixture_of_two_commits_passes_for_whole():
 
 
 def test_copies_of_a_file_that_is_being_written_are_incomplete_or_refused():
-    flags = ["--set", "train.steps=60", "--set", "train.eval_every=1", "--threads", "1"]  # a commit for each step
+    flags = ["--set", "train.steps=100", "--set", "train.eval_every=1", "--threads", "1"]  # a commit for each step
+    lines, their_end = os.pipe()
+    fcntl.fcntl(lines, fcntl.F_SETPIPE_SZ, PAGE)  # so the run cannot end before we have read on
     copies = set()
-    with subprocess.Popen([SAMEBITS, "train", SMALL, "-o", "a.db", *flags], stderr=subprocess.DEVNULL) as process:
-        while process.poll() is None:
-            if Path("a.db").exists():
-                with open("a.db", "rb", buffering=0) as file:
-                    copies.add(b"".join(iter(lambda: file.read(PAGE), b"")))
+    with subprocess.Popen([SAMEBITS, "train", SMALL, "-o", "a.db", *flags], stderr=their_end), open(lines) as progress:
+        os.close(their_end)
+        while os.read(progress.fileno(), 8):
+            with open("a.db", "rb", buffering=0) as file:
+                copies.add(b"".join(iter(lambda: file.read(PAGE), b"")))
     copies = sorted(copies, key=len)
     outcomes = []
     for content in copies[:: len(copies) // 60 + 1]:

@@ -12,6 +12,7 @@ and numbers may be others. A comment before a block may say:
 
 import json
 import os
+import platform
 import re
 import shutil
 import subprocess
@@ -81,7 +82,7 @@ GIVEN = {
     "detection.md": write_cells,
     "gpu.md": lambda: train("a.db"),
     "import.md": write_logs,
-    "reports.md": lambda: (train("a.db"), train("b.db", "seed=6")),
+    "reports.md": lambda: (train("a.db"), train("b.db")),
     "run-file.md": write_run_of_photos,
 }
 
@@ -92,11 +93,8 @@ def without_numbers(text):
 
 def check(command, status, output):
     first = command.shown[0].split()[0] if command.shown else ""
-    is_verdict = re.search(r"samebits (diff|check|vary)\b", command.text)
-    expected = {"DIVERGED": [1], "INCOMPLETE": [2], "samebits:": [2], "": [0, 1] if is_verdict else [0]}.get(first, [0])
-    if "varies: " in command.remark and first == "DIVERGED" and output.count("IDENTICAL"):
-        pytest.skip(f"this machine does not part the runs of: {command.text}")
-    assert status in expected, f"{command.text}\n{output}"
+    expected = {"DIVERGED": 1, "INCOMPLETE": 2, "samebits:": 2}.get(first, 0)
+    assert status == expected, f"{command.text}\n{output}"
     for piece in [first] if "varies: " in command.remark else "\n".join(command.shown).split("..."):
         assert without_numbers(piece) in without_numbers(output), f"{command.text}\n{output}"
 
@@ -108,6 +106,7 @@ def skip_unless_possible(commands):
         "SAMEBITS_TEST_PYTHON is not set": "python " in script and not PYTHON,
         "it is slow; scripts/check-manual runs it": is_slow and not os.environ.get("LONG"),
         "dataset-fashion-mnist is missing": "fashion" in script and not FASHION.is_dir(),
+        "it plays an older x86 CPU": "SSE41" in script and platform.machine() != "x86_64",
         "Open MPI is missing": "mpirun" in script and not has_mpi,
         "sqlite3 is missing": "sqlite3" in script and not shutil.which("sqlite3"),
     }

@@ -1,11 +1,14 @@
 """Output folders that fill up, refuse locks, vanish and return, or are shared with another run."""
 
+import fcntl
 import os
 import re
 import shutil
 import signal
 import subprocess
-from contextlib import contextmanager
+import threading
+import time
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
@@ -13,6 +16,9 @@ from support import SAMEBITS, SMALL, as_flags, diff, python, samebits, show, tra
 from tampering import NO_LOCKS, NO_WAITING, ON_FUSE, strace
 
 ENDLESS = ["train.steps=1e9", "train.eval_every=5", "train.checkpoint_every=5", "--threads 1"]
+KILL_IN_COMMIT = [
+    "fdatasync:signal=KILL:when=4"
+]  # the first one, when its pages are written and its journal is still there
 on_any_mount = pytest.mark.parametrize("mount", [[], ON_FUSE, NO_LOCKS], ids=["local", "FUSE", "no locks"])
 
 
@@ -24,7 +30,9 @@ def _folders(_in_empty_folder, monkeypatch):
 
 
 def command(mount, *arguments):
-    return [*(strace(os.devnull, *mount) if mount else []), SAMEBITS, *map(str, arguments)]
+    # fcntl has other uses than locks, so it fails only for the run files.
+    files = [f"--trace-path={Path.cwd() / name}" for name in ("a.db", "b.db", "c.db", "out/a.db") if mount == NO_LOCKS]
+    return [*(strace(os.devnull, *mount) if mount else []), *files, SAMEBITS, *map(str, arguments)]
 
 
 def run(mount, *arguments, status=0):
@@ -37,10 +45,13 @@ def run(mount, *arguments, status=0):
 def training(mount, *changes):
     words = command(mount, "train", SMALL, "-o", "out/a.db", *as_flags([*ENDLESS, *changes]))
     with subprocess.Popen(words, stderr=subprocess.PIPE, stdout=subprocess.DEVNULL, text=True) as process:
+        watchdog = threading.Timer(300, process.kill)
+        watchdog.start()
         try:
             wait_for(process, "after 5 steps")
             yield process
         finally:
+            watchdog.cancel()
             process.kill()
 
 
@@ -104,7 +115,7 @@ def test_without_locks_runs_are_written_resumed_and_read():
 @pytest.mark.parametrize("mount", [ON_FUSE, NO_LOCKS], ids=["FUSE", "no locks"])
 def test_a_commit_that_a_kill_cut_in_half_is_undone_on_such_a_mount(mount):
     train("a.db", "--steps 5")
-    run(["unlink:signal=KILL:when=1"], "train", SMALL, "-o", "a.db", "--resume", status=-signal.SIGKILL)
+    run(KILL_IN_COMMIT, "train", SMALL, "-o", "a.db", "--resume", status=-signal.SIGKILL)
     assert Path("a.db-journal").stat().st_size > 0
     run(mount, "train", SMALL, "-o", "a.db", "--resume")
     assert not Path("a.db-journal").exists()
@@ -202,7 +213,8 @@ def test_a_second_run_is_kept_out_whatever_its_flags(mount, flag):
 
 
 def test_where_no_lock_keeps_it_out_neither_run_is_lost():
-    with training(NO_LOCKS) as process:
+    # It must not be stopped between its look at the name and its rename, so it publishes rarely.
+    with training(NO_LOCKS, "--force", "train.checkpoint_every=0") as process:
         process.send_signal(signal.SIGSTOP)
         second = run(NO_LOCKS, "train", SMALL, "-o", "out/a.db", "--force", "--set", "seed=6").stdout
         weights = Path("out/a.safetensors").read_bytes()
@@ -210,4 +222,56 @@ def test_where_no_lock_keeps_it_out_neither_run_is_lost():
         line = stop(process)
     assert show("out/a.db")["run_digest"] in second
     assert Path("out/a.safetensors").read_bytes() == weights
-    expect_undisturbed(re.search("another run has replaced out/a.db; the run is kept in (.*)", line)[1], "interrupted")
+    expect_undisturbed(re.search("another run has replaced out/a.db; .* the run is kept in (.*)", line)[1], "failed")
+
+
+def test_the_name_is_locked_at_every_moment_though_each_copy_is_another_file():
+    with training([*ON_FUSE, "rename:delay_exit=20000", "renameat:delay_exit=20000"]) as process:
+        seen = set()
+        while len(seen) < 5:
+            wait_for(process, "after")
+            for _ in range(200):
+                with open("out/a.db") as file:
+                    seen.add(os.fstat(file.fileno()).st_mtime_ns)
+                    with suppress(BlockingIOError):
+                        fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+                        assert os.fstat(file.fileno()).st_nlink == 0, "the file under the name was free"
+                time.sleep(0.0005)
+
+
+def test_final_weights_outlive_a_run_file_that_can_no_longer_be_written():
+    train("whole.db", "--steps 5")
+    subprocess.run([*strace("calls", "pwrite64"), SAMEBITS, "train", SMALL, "--steps", "5"], capture_output=True)
+    count = Path("calls").read_text().count("pwrite64(")
+    for first in range(count - 60, count, 10):
+        line = run([f"pwrite64:error=ENOSPC:when={first}+"], "train", SMALL, "--steps", 5, "--force", status=2).stderr
+        rescued = re.search("the weights are kept in (.*)", line)
+        assert Path(rescued[1] if rescued else "run.safetensors").read_bytes() == Path("whole.safetensors").read_bytes()
+
+
+@on_any_mount
+def test_a_link_to_a_run_file_leads_to_its_journal_too_and_stays_a_link(mount):
+    train("out/a.db", "--steps 5")
+    for name in ("a.db", "a.checkpoints"):
+        Path(name).symlink_to(f"out/{name}")
+    run(KILL_IN_COMMIT, "train", SMALL, "-o", "a.db", "--resume", status=-signal.SIGKILL)
+    assert Path("out/a.db-journal").exists()
+    assert show("a.db")["status"] == "complete"
+    run(mount, "train", SMALL, "-o", "a.db", "--resume")
+    assert (Path("a.db").is_symlink(), show("out/a.db")["steps"]) == (True, 12)
+
+
+def test_a_path_that_is_too_long_for_sqlite_is_written_and_read():
+    folder = Path(*["long" * 50] * 4)
+    folder.mkdir(parents=True)
+    train(folder / "a.db", "--steps 5")
+    train(folder / "a.db", "--resume")
+    assert show(folder / "a.db")["steps"] == 12
+
+
+def test_the_journal_of_an_earlier_file_of_that_name_costs_no_run():
+    run(KILL_IN_COMMIT, "train", SMALL, "-o", "a.db", status=-signal.SIGKILL)
+    train("whole.db", "--steps 5")
+    shutil.copy("whole.db", "a.db")
+    assert "If a.db-journal was left by another file of that name" in train("a.db", "--resume", status=2).stderr
+    assert Path("a.db").read_bytes() == Path("whole.db").read_bytes()

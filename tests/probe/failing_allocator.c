@@ -83,6 +83,17 @@ EXPORTED struct passwd *getpwuid(uid_t user) {
     return account;
 }
 
+// It loses a block when one of its own fails, so it fails only as a whole.
+EXPORTED int setenv(const char *name, const char *value, int replace) {
+    NEXT(setenv);
+    if (fails(false))
+        return -1;
+    is_spared = true;
+    int result = next(name, value, replace);
+    is_spared = false;
+    return result;
+}
+
 __attribute__((constructor)) static void start(void) {
     const char *wish = getenv("FAIL_ALLOCATION");
     if (wish) {
