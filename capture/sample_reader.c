@@ -12,7 +12,9 @@ typedef struct {
     int shard;     // or -1 for all
     uint64_t *hashes;
     int64_t count, capacity;
-    const char *names;
+    bool has_names;
+    char *names;
+    int64_t names_length, names_capacity;
 } gathering;
 
 static sb_status gather(void *context, sqlite3_stmt *row) {
@@ -28,18 +30,23 @@ static sb_status gather(void *context, sqlite3_stmt *row) {
         return SB_NO_MEMORY;
     for (int64_t at = 0; at < length; at += SB_HASH_BYTES)
         self->hashes[self->count++] = sb_unpack_hash(packed + at);
-    if (self->names)
-        self->names = *self->names ? sb_arena_format(self->arena, "%s%s", self->names, sb_column_text(row, 3))
-                                   : sb_arena_copy(self->arena, sb_column_text(row, 3));
-    return sb_arena_status(self->arena);
+    if (!self->has_names)
+        return SB_OK;
+    const char *names = sb_column_text(row, 3);
+    int64_t added = (int64_t)strlen(names);
+    if (!sb_arena_reserve(self->arena, &self->names, &self->names_capacity, self->names_length + added + 1, 1))
+        return SB_NO_MEMORY;
+    memcpy(self->names + self->names_length, names, (size_t)added + 1);
+    self->names_length += added;
+    return SB_OK;
 }
 
 sb_status sb_run_read_samples(sb_run *run, int64_t step, int shard, sb_arena *arena, sb_sample_list *samples) {
-    gathering all = {&run->snapshot->database, arena, .group = 1, .shard = shard, .names = ""};
+    gathering all = {&run->snapshot->database, arena, .group = 1, .shard = shard, .has_names = true};
     SB_TRY(sb_database_walk(
         all.database, "SELECT step, shard, hashes, names FROM samples WHERE step >= ? ORDER BY step, shard, rowid",
         step, gather, &all));
-    *samples = (sb_sample_list){all.names, all.hashes, all.count};
+    *samples = (sb_sample_list){all.names ? all.names : "", all.hashes, all.count};
     return SB_OK;
 }
 

@@ -5,6 +5,8 @@
 #include "capture/reader.h"
 #include "capture/snapshot.h"
 
+enum { FREE_BYTES = 64 << 20, BYTES_FOR_AN_OUTPUT = 4 << 10, TEXT_OVERHEAD = 48 };
+
 typedef struct {
     const char **texts;
     int64_t count;
@@ -20,16 +22,31 @@ typedef struct {
     text_list arguments, shapes, *list;
     const uint8_t *hashes, *sketches;
     int64_t seq, slot;
+    int64_t bytes; // unpacked so far
 } unpacking;
 
 static sb_status damaged(const unpacking *self) {
     return SB_FAIL_DAMAGED(self->database, "the ops of step %lld do not fit together", (long long)self->step);
 }
 
-static sb_status take_text(void *context, sqlite3_stmt *row) {
-    const unpacking *self = context;
-    self->list->texts[self->list->count] = sb_arena_copy(self->arena, sb_column_text(row, 0));
+static const char *keep(unpacking *self, sqlite3_stmt *row, int column) {
+    const char *text = sb_column_text(row, column);
+    self->bytes += (int64_t)strlen(text) + TEXT_OVERHEAD;
+    return sb_arena_copy(self->arena, text);
+}
+
+// Rows share their ops and texts, so a small file could otherwise unpack to any size. Each output has a hash of its own.
+static sb_status check_size(const unpacking *self) {
+    if (self->bytes > FREE_BYTES + BYTES_FOR_AN_OUTPUT * self->trace->output_count)
+        return SB_FAIL(SB_INVALID, "the ops of step %lld in %s unpack to more than the limit of %d MiB and %d KiB an output",
+                       (long long)self->step, self->database->name, FREE_BYTES >> 20, BYTES_FOR_AN_OUTPUT >> 10);
     return sb_arena_status(self->arena);
+}
+
+static sb_status take_text(void *context, sqlite3_stmt *row) {
+    unpacking *self = context;
+    self->list->texts[self->list->count] = keep(self, row, 0);
+    return check_size(self);
 }
 
 static sb_status take_list(void *context, sqlite3_stmt *row) {
@@ -63,12 +80,13 @@ static sb_status take_output(void *context, sqlite3_stmt *row) {
     unpacking *self = context;
     if (self->slot >= self->shapes.count)
         return damaged(self);
-    sb_output_record output = {.name = sb_arena_copy(self->arena, sb_column_text(row, 0)),
+    sb_output_record output = {.name = keep(self, row, 0),
                                .shape = self->shapes.texts[self->slot]};
     output.fingerprint.hash = sb_unpack_hash(self->hashes + self->slot * SB_HASH_BYTES);
     if (self->sketches)
         sb_unpack_sketch(self->sketches + self->slot * SB_SKETCH_BYTES, &output.fingerprint);
     self->slot++;
+    SB_TRY(check_size(self));
     return sb_trace_add_output(self->arena, self->trace, output);
 }
 
@@ -79,11 +97,12 @@ static sb_status take_op(void *context, sqlite3_stmt *row) {
         return damaged(self);
     sb_op_record op = self->stretch;
     op.phase = phase;
-    op.op = sb_arena_copy(self->arena, sb_column_text(row, 1));
-    op.place = sb_arena_copy(self->arena, sb_column_text(row, 2));
-    op.source = sb_arena_copy(self->arena, sb_column_text(row, 5));
-    op.inputs = sb_arena_copy(self->arena, sb_column_text(row, 3));
+    op.op = keep(self, row, 1);
+    op.place = keep(self, row, 2);
+    op.source = keep(self, row, 5);
+    op.inputs = keep(self, row, 3);
     op.arguments = self->arguments.texts[self->seq];
+    SB_TRY(check_size(self));
     SB_TRY(sb_trace_add_op(self->arena, self->trace, op));
     return sb_database_query(self->database, "SELECT name FROM outputs WHERE program = ? AND seq = ? ORDER BY output",
                              SB_VALUES(SB_INTEGER(sqlite3_column_int64(row, 4)), SB_INTEGER(self->seq++)), take_output,

@@ -69,11 +69,14 @@ static void cite_environment(const sb_pair *pair, const sb_parting *at, bool thr
 }
 
 static const char *kernel_of(const sb_pair *pair, int side, const sb_flow_op *node) {
-    const char *problem = node->op;
+    sb_text problem = {0};
+    sb_text_format(&problem, "%s", node->op);
     for (int64_t i = 0; i < node->input_count && !node->inputs[i]->is_generator; i++)
-        problem = SB_SAY(pair, "%s %s", problem, node->inputs[i]->shape);
+        sb_text_format(&problem, " %s", node->inputs[i]->shape);
     const sb_kernel_record *kernel =
-        sb_run_find_kernel(pair->run[side], problem, node->record->phase, node->record->place);
+        sb_run_find_kernel(pair->run[side], sb_text_string(&problem), node->record->phase, node->record->place);
+    pair->arena->failed |= problem.failed;
+    sb_text_release(&problem);
     return kernel ? kernel->kernel : NULL;
 }
 

@@ -52,6 +52,12 @@ static int64_t differing_input(const sb_flow_op *a, const sb_flow_op *b) {
     return counts[0] == counts[1] ? -1 : sb_min(counts[0], counts[1]);
 }
 
+// As an update that is too small for its weight: its output is in the other run too, so it is never live.
+static bool changes_nothing(const sb_flow_op *node) {
+    return node->feeds & SB_FEEDS_DIGEST && tensor_count(node) > 1 && node->output_count == 1 &&
+           node->outputs->hash == node->inputs[0]->hash;
+}
+
 // How surely `other`, of the other run, is the same op as `node`; 0 for not at all.
 static int likeness(const sb_flow_op *node, const sb_flow_op *other) {
     if (!sb_equal(node->op, other->op))
@@ -63,7 +69,7 @@ static int likeness(const sb_flow_op *node, const sb_flow_op *other) {
         return place && *node->place && (other->live || other->feeds) ? 8 + hints : other->live ? hints : 0;
     if (differing_input(node, other) < 0)
         return other->live || place ? 8 + hints : 0;
-    return other->live && (place || source) ? hints : 0;
+    return (other->live && (place || source)) || (place && source && changes_nothing(other)) ? hints : 0;
 }
 
 static const sb_flow_op *find_counterpart(const sb_flow_op *node, const sb_flow *others) {
@@ -269,23 +275,40 @@ sb_status sb_follow_export(const sb_pair *pair, sb_parting *at, bool *followed) 
 }
 
 static bool makes_foreign_tensor(const sb_flow_op *node) {
-    return node->output_count > 0 && node->outputs->foreign && strchr(node->outputs->shape, '[') &&
-           !only_passes_on(node) && !node->is_sent;
+    bool makes = false;
+    for (const sb_flow_value *output = node->outputs; output < node->outputs + node->output_count; output++)
+        makes |= output->foreign && strchr(output->shape, '[');
+    return makes && !only_passes_on(node) && !node->is_sent;
+}
+
+// What a sound copy writes is never foreign, since both runs have its input.
+static bool is_sound_copy_for(const sb_flow_op *copy, const sb_flow_op *node) {
+    return copy->input_count == 1 && copy->output_count == 1 && copy->inputs[0]->hash == copy->outputs->hash &&
+           sb_equal(copy->record->arguments, node->record->arguments) &&
+           sb_equal(copy->record->source, node->record->source) && sb_equal(copy->outputs->shape, node->outputs->shape);
+}
+
+static const sb_flow_op *first_dead_end(const sb_flow *mine, const sb_flow *theirs) {
+    int64_t tries = 0;
+    for (const sb_flow_op *node = mine->nodes; node < mine->nodes + mine->node_count; node++) {
+        if (!node->live)
+            continue;
+        const sb_flow_op *other = find_counterpart(node, theirs);
+        if (other && differing_input(node, other) < 0 && (other->live || is_sound_copy_for(other, node)))
+            return node;
+        if (++tries == MOST_TRIES)
+            break;
+    }
+    return NULL;
 }
 
 sb_status sb_find_dead_end(const sb_pair *pair, int64_t step, sb_arena *arena, const sb_flow_op **node) {
     sb_flow flow[2];
     SB_TRY(read_flows(pair, (int64_t[]){step, step}, 0, arena, flow));
-    for (int64_t i = 0; i < flow[1].node_count; i++)
-        flow[1].nodes[i].live = makes_foreign_tensor(&flow[1].nodes[i]);
-    *node = NULL;
-    for (int64_t i = 0, tries = 0; i < flow[0].node_count && !*node && tries < MOST_TRIES; i++) {
-        const sb_flow_op *mine = &flow[0].nodes[i];
-        if (!makes_foreign_tensor(mine))
-            continue;
-        const sb_flow_op *other = find_counterpart(mine, &flow[1]);
-        *node = other && other->live && differing_input(mine, other) < 0 ? mine : NULL;
-        tries++;
-    }
+    for (int side = 0; side < 2; side++)
+        for (int64_t i = 0; i < flow[side].node_count; i++)
+            flow[side].nodes[i].live = makes_foreign_tensor(&flow[side].nodes[i]);
+    *node = first_dead_end(&flow[0], &flow[1]);
+    *node = *node ? *node : first_dead_end(&flow[1], &flow[0]);
     return SB_OK;
 }

@@ -42,5 +42,5 @@ static void backward(sb_layer *layer) {
         sb_layer_gradient(layer, IMAGE, multiply(layer, dy));
 }
 
-const sb_op sb_gate_op = {"gate",         .short_key = "image", .second_key = "image",
+const sb_op sb_gate_op = {"gate",         .short_key = "from", .second_key = "from",
                           .build = build, .forward = forward,   .backward = backward};

@@ -17,12 +17,5 @@ def strace(log, *calls):
     if not shutil.which("strace"):
         pytest.skip("strace is not installed")
     names = ",".join("?" + call.split(":")[0] for call in calls)  # Arm lacks some
-    return [
-        "strace",
-        "-D",
-        "--quiet=path-resolution",
-        "-o",
-        log,
-        f"--trace={names}",
-        *(f"--inject=?{call}" for call in calls if ":" in call),
-    ]
+    injections = [f"--inject=?{call}" for call in calls if ":" in call]
+    return ["strace", "-D", "--quiet=path-resolution", "-o", log, f"--trace={names}", *injections]

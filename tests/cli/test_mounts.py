@@ -16,9 +16,8 @@ from support import SAMEBITS, SMALL, as_flags, diff, python, samebits, show, tra
 from tampering import NO_LOCKS, NO_WAITING, ON_FUSE, strace
 
 ENDLESS = ["train.steps=1e9", "train.eval_every=5", "train.checkpoint_every=5", "--threads 1"]
-KILL_IN_COMMIT = [
-    "fdatasync:signal=KILL:when=4"
-]  # the first one, when its pages are written and its journal is still there
+# In the first one, when its pages are written and its journal is still there.
+KILL_IN_COMMIT = ["fdatasync:signal=KILL:when=4"]
 on_any_mount = pytest.mark.parametrize("mount", [[], ON_FUSE, NO_LOCKS], ids=["local", "FUSE", "no locks"])
 
 

@@ -43,6 +43,7 @@ class Memory:
         self._next_sweep = _SWEEP_EVERY
         self._loose: dict[int, Value] = {}  # this stretch's values that no storage identifies, by hash
         self.place = ""  # of the op that is reading
+        self.stand_ins = 0  # how often `read` has given `saved`
         self.loading = 0  # inside load_state_dict
         self.blind = not keys.AVAILABLE  # some ops run unseen
         self.latest: list[Value] = []  # what those may have read
@@ -70,6 +71,7 @@ class Memory:
         if block is None:
             is_torchs = getattr(storage, "resizable", bool)()
             if saved is not None and (is_torchs or not hasattr(storage, "resizable")):
+                self.stand_ins += 1
                 return saved
             block = self._add(storage)
             block.exposed = not is_torchs

@@ -28,12 +28,12 @@ _current_node = getattr(torch._C, "_current_autograd_node", lambda: None)
 
 
 class Site:
-    """Where an op runs. A forward op leaves one on its autograd nodes, with its name and output, for their ops."""
+    """Where an op runs. A forward op leaves one on its autograd nodes, with its name and values, for their ops."""
 
-    __slots__ = ("op", "output", "place", "source")
+    __slots__ = ("inputs", "op", "output", "place", "source")
 
-    def __init__(self, op: str, place: str, source: str, output: Value | None = None) -> None:
-        self.op, self.place, self.source, self.output = op, place, source, output
+    def __init__(self, op: str, place: str, source: str, output: Value | None = None, inputs: Sequence[Value] = ()) -> None:
+        self.op, self.place, self.source, self.output, self.inputs = op, place, source, output, inputs
 
 
 def tag_nodes(tensor: Any, site: Site) -> None:
@@ -161,7 +161,7 @@ class Ops:
         ]
 
     def _read_entry(self, plan: Plan, site: Site, signature: Signature, values: Sequence[Any]) -> _Entry:
-        inputs, words, written = [], "", []
+        inputs, words, written, stand_ins = [], "", [], self._memory.stand_ins
         for index, name, role in signature.used:
             value = values[index]
             if type(value) in NUMBERS:
@@ -178,6 +178,8 @@ class Ops:
                     written += tensors
             elif value is not None:
                 words += f"{name}={_spell(value)} "
+        if self._memory.stand_ins != stand_ins:
+            inputs += site.inputs  # what the forward op kept may differ where its output does not, as under a mean
         entry = _Entry(inputs, words + signature.defaults, written)
         if self._has_dumps and self._watcher.dumps.is_due():
             entry.operands = _operands(signature, values)
@@ -256,7 +258,7 @@ class Ops:
         if not is_stepping and (phase != BACKWARD or not site.op):
             for tensor in tensors:
                 if tensor.requires_grad:
-                    tag_nodes(tensor, Site(plan.name, place, site.source, outputs[0]))
+                    tag_nodes(tensor, Site(plan.name, place, site.source, outputs[0], inputs))
         if self._has_dumps:
             self._watcher.dumps.note(plan.name, place, phase, tensors, entry.operands)
 
