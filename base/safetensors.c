@@ -1,5 +1,6 @@
 #include "base/safetensors.h"
 
+#include "base/drafts.h"
 #include "base/files.h"
 #include "base/input.h"
 #include "base/integers.h"
@@ -82,9 +83,8 @@ static sb_status write_file(const char *path, const sb_text *header, const sb_na
         sb_sha256_add(&sha, header->bytes, (size_t)header->length);
     }
     write_elements(draft.stream, tensors, count, &sha);
-    sb_status status = sb_sha256_finish(&sha, digest);
-    if (status == SB_OK && sealed)
-        status = write_seal(&draft, digest);
+    *digest = sb_sha256_finish(&sha);
+    sb_status status = sealed ? write_seal(&draft, digest) : SB_OK;
     if (status == SB_OK)
         return sb_draft_publish(&draft);
     sb_draft_discard(&draft);
@@ -106,7 +106,8 @@ sb_status sb_safetensors_write(const char *path, const sb_named_tensor *tensors,
         return save(path, tensors, count, NULL, values);
     sb_sha256 sha = sb_sha256_start();
     write_elements(NULL, tensors, count, &sha);
-    return sb_sha256_finish(&sha, values);
+    *values = sb_sha256_finish(&sha);
+    return SB_OK;
 }
 
 sb_status sb_safetensors_seal(const char *path, const sb_named_tensor *tensors, int count, const sb_entries *metadata) {
@@ -126,7 +127,7 @@ sb_status sb_safetensors_digest(const char *path, sb_digest *values) {
         sb_sha256_add(&sha, chunk, length);
     bool is_read = has_header && !ferror(stream);
     fclose(stream);
-    SB_TRY(sb_sha256_finish(&sha, values));
+    *values = sb_sha256_finish(&sha);
     return is_read ? SB_OK : SB_FAIL(SB_INVALID, "cannot read the tensors in %s", path);
 }
 
@@ -142,8 +143,7 @@ static sb_status check_seal(sb_text *content) {
     char stated[SEAL_DIGITS];
     memcpy(stated, content->bytes + SEAL_AT, SEAL_DIGITS);
     memset(content->bytes + SEAL_AT, '0', SEAL_DIGITS);
-    sb_digest digest;
-    SB_TRY(sb_sha256_of(content->bytes, (size_t)content->length, &digest));
+    sb_digest digest = sb_sha256_of(content->bytes, (size_t)content->length);
     if (memcmp(stated, sb_digest_hex(&digest).text, SEAL_DIGITS) != 0)
         return SB_FAIL(SB_INVALID, "its bytes do not match its digest");
     return SB_OK;

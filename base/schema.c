@@ -2,6 +2,7 @@
 
 #include <strings.h>
 
+#include "base/anonymous.h"
 #include "base/files.h"
 #include "base/integers.h"
 #include "base/numbers.h"

@@ -24,15 +24,16 @@ void sb_sha256_add_text(sb_sha256 *sha, const char *text) {
     sb_sha256_add(sha, text, strlen(text) + 1);
 }
 
-sb_status sb_sha256_finish(sb_sha256 *sha, sb_digest *digest) {
-    SHA256_Final(digest->bytes, sha);
-    return SB_OK;
+sb_digest sb_sha256_finish(sb_sha256 *sha) {
+    sb_digest digest;
+    SHA256_Final(digest.bytes, sha);
+    return digest;
 }
 
-sb_status sb_sha256_of(const void *bytes, size_t length, sb_digest *digest) {
+sb_digest sb_sha256_of(const void *bytes, size_t length) {
     sb_sha256 sha = sb_sha256_start();
     sb_sha256_add(&sha, bytes, length);
-    return sb_sha256_finish(&sha, digest);
+    return sb_sha256_finish(&sha);
 }
 
 sb_digest_text sb_digest_hex(const sb_digest *digest) {

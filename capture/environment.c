@@ -10,6 +10,7 @@
 #include <yaml.h>
 #include <zlib.h>
 
+#include "base/anonymous.h"
 #include "base/files.h"
 #include "base/integers.h"
 #include "base/isa.h"

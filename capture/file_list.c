@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <zlib.h>
 
+#include "base/anonymous.h"
 #include "base/files.h"
 #include "base/integers.h"
 #include "capture/format.h"

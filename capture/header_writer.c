@@ -26,7 +26,7 @@ static time_text time_now(void) {
     return out;
 }
 
-static sb_status digest_experiment(const sb_entries *config, sb_digest *digest) {
+static sb_digest digest_experiment(const sb_entries *config) {
     sb_sha256 sha = sb_sha256_start();
     for (int64_t i = 0; i < config->count; i++) {
         if (sb_equal(config->items[i].role, SB_ROLE_PLACEMENT))
@@ -34,12 +34,11 @@ static sb_status digest_experiment(const sb_entries *config, sb_digest *digest) 
         sb_sha256_add_text(&sha, config->items[i].key);
         sb_sha256_add_text(&sha, config->items[i].value);
     }
-    return sb_sha256_finish(&sha, digest);
+    return sb_sha256_finish(&sha);
 }
 
 static sb_status write_facts(sb_database *database, const sb_run_header *header) {
-    sb_digest experiment;
-    SB_TRY(digest_experiment(&header->config, &experiment));
+    sb_digest experiment = digest_experiment(&header->config);
     if (header->config.count > 0)
         SB_TRY(set_fact(database, "config_sha256", sb_digest_hex(&experiment).text));
     SB_TRY(set_fact(database, "source", header->source));

@@ -1,5 +1,6 @@
 #include "capture/journal.h"
 
+#include "base/drafts.h"
 #include "base/numbers.h"
 
 static const uint8_t magic[] = {0xD9, 0xD5, 0x05, 0xF9, 0x20, 0xA1, 0x63, 0xD7};

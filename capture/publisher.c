@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/drafts.h"
 #include "base/files.h"
 #include "base/hash_index.h"
 #include "capture/journal.h"

@@ -25,14 +25,14 @@ uint64_t sb_canonical_bits(double value) {
     return isnan(value) ? 0x7FF8000000000000U : sb_double_bits(value);
 }
 
-sb_status sb_chain_extend(sb_digest *chain, const sb_step_record *step) {
+void sb_chain_extend(sb_digest *chain, const sb_step_record *step) {
     const uint64_t fields[] = {(uint64_t)step->step,        step->hash[SB_PART_INPUTS],  sb_canonical_bits(step->loss),
                                step->hash[SB_PART_WEIGHTS], step->hash[SB_PART_BUFFERS], step->hash[SB_PART_OUTPUTS]};
     uint8_t link[sizeof chain->bytes + sizeof fields];
     memcpy(link, chain->bytes, sizeof chain->bytes);
     for (size_t i = 0; i < SB_COUNT(fields); i++)
         sb_store_le(link + sizeof chain->bytes + 8 * i, fields[i], 8);
-    return sb_sha256_of(link, sizeof link - (step->hash[SB_PART_OUTPUTS] ? 0 : 8), chain);
+    *chain = sb_sha256_of(link, sizeof link - (step->hash[SB_PART_OUTPUTS] ? 0 : 8));
 }
 
 int sb_metric_order(const sb_metric_record *a, const sb_metric_record *b) {

@@ -83,7 +83,7 @@ typedef struct {
 } sb_step_record;
 
 // Replaces *chain, which is zero before the first step, by the chain that includes this step.
-sb_status sb_chain_extend(sb_digest *chain, const sb_step_record *step) SB_MUST_USE;
+void sb_chain_extend(sb_digest *chain, const sb_step_record *step);
 // The bits of a loss or metric, with every NaN the same.
 uint64_t sb_canonical_bits(double value);
 

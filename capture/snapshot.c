@@ -2,6 +2,7 @@
 
 #include <sys/stat.h>
 
+#include "base/mounts.h"
 #include "capture/checksum.h"
 #include "capture/journal.h"
 #include "capture/reader.h"

@@ -37,7 +37,7 @@ static sb_status follow_chain(void *context, sqlite3_stmt *row) {
     SB_TRY(decode_step(run, row, &step));
     if (step.step != run->steps)
         return SB_FAIL_DAMAGED(&run->snapshot->database, "step %lld is missing", (long long)run->steps);
-    SB_TRY(sb_chain_extend(&run->digest, &step));
+    sb_chain_extend(&run->digest, &step);
     if (memcmp(&run->digest, &step.chain, SB_LINK_BYTES) != 0)
         return SB_FAIL_DAMAGED(&run->snapshot->database, "step %lld does not match its digest", (long long)step.step);
     if (!sb_arena_reserve(&run->arena, &run->weights, &self->capacity, run->steps + 1, sizeof *run->weights))
@@ -61,7 +61,8 @@ static sb_status extend_chain(void *context, sqlite3_stmt *row) {
     const chaining *self = context;
     sb_step_record step;
     SB_TRY(decode_step(self->run, row, &step));
-    return sb_chain_extend(self->chain, &step);
+    sb_chain_extend(self->chain, &step);
+    return SB_OK;
 }
 
 sb_status sb_run_read_chain(sb_run *run, int64_t steps, sb_digest *chain) {

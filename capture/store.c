@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/mounts.h"
 #include "capture/checksum.h"
 #include "capture/format.h"
 #include "capture/journal.h"

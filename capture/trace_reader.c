@@ -5,7 +5,7 @@
 #include "capture/reader.h"
 #include "capture/snapshot.h"
 
-enum { FREE_BYTES = 64 << 20, BYTES_FOR_AN_OUTPUT = 4 << 10, TEXT_OVERHEAD = 48 };
+enum { FREE_BYTES = 64 << 20, BYTES_FOR_AN_OUTPUT = 4 << 10, TEXT_OVERHEAD = 96 };
 
 typedef struct {
     const char **texts;
@@ -35,10 +35,12 @@ static const char *keep(unpacking *self, sqlite3_stmt *row, int column) {
     return sb_arena_copy(self->arena, text);
 }
 
-// Rows share their ops and texts, so a small file could otherwise unpack to any size. Each output has a hash of its own.
+// Rows share their ops and texts, so a small file could otherwise unpack to any size. Each output has a hash of its
+// own.
 static sb_status check_size(const unpacking *self) {
     if (self->bytes > FREE_BYTES + BYTES_FOR_AN_OUTPUT * self->trace->output_count)
-        return SB_FAIL(SB_INVALID, "the ops of step %lld in %s unpack to more than the limit of %d MiB and %d KiB an output",
+        return SB_FAIL(SB_INVALID,
+                       "the ops of step %lld in %s unpack to more than the limit of %d MiB and %d KiB an output",
                        (long long)self->step, self->database->name, FREE_BYTES >> 20, BYTES_FOR_AN_OUTPUT >> 10);
     return sb_arena_status(self->arena);
 }
@@ -80,8 +82,7 @@ static sb_status take_output(void *context, sqlite3_stmt *row) {
     unpacking *self = context;
     if (self->slot >= self->shapes.count)
         return damaged(self);
-    sb_output_record output = {.name = keep(self, row, 0),
-                               .shape = self->shapes.texts[self->slot]};
+    sb_output_record output = {.name = keep(self, row, 0), .shape = self->shapes.texts[self->slot]};
     output.fingerprint.hash = sb_unpack_hash(self->hashes + self->slot * SB_HASH_BYTES);
     if (self->sketches)
         sb_unpack_sketch(self->sketches + self->slot * SB_SKETCH_BYTES, &output.fingerprint);

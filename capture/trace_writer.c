@@ -32,9 +32,8 @@ static void add_word(sb_text *words, const char *word) {
 
 // The id of the words gathered so far, and whether `lookup` finds it in the file.
 static sb_status identify(sb_trace_writer *writer, const char *lookup, int64_t *id, bool *stored) {
-    sb_digest digest;
     SB_TRY(sb_text_status(&writer->words));
-    SB_TRY(sb_sha256_of(writer->words.bytes, (size_t)writer->words.length, &digest));
+    sb_digest digest = sb_sha256_of(writer->words.bytes, (size_t)writer->words.length);
     *id = (int64_t)sb_load_le(digest.bytes, 8);
     int64_t found = 0;
     SB_TRY(sb_database_integer(writer->database, lookup, SB_VALUES(SB_INTEGER(*id)), &found));

@@ -1,6 +1,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/drafts.h"
 #include "base/files.h"
 #include "base/integers.h"
 #include "base/safetensors.h"

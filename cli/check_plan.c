@@ -1,5 +1,6 @@
 #include "cli/check_plan.h"
 
+#include "base/drafts.h"
 #include "base/files.h"
 #include "base/integers.h"
 #include "cli/reporting.h"

@@ -1,6 +1,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "base/drafts.h"
 #include "base/files.h"
 #include "capture/band.h"
 #include "cli/rerun.h"

@@ -1,5 +1,6 @@
 #include "cli/recording.h"
 
+#include "base/drafts.h"
 #include "base/files.h"
 #include "base/numbers.h"
 

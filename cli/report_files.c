@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
+#include "base/drafts.h"
 #include "base/files.h"
 
 // With links followed, for a file that need not exist yet.

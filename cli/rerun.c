@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/drafts.h"
 #include "base/files.h"
 #include "cli/recorder.h"
 #include "compare/resumed.h"

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
+#include "base/drafts.h"
 #include "base/files.h"
 #include "base/numbers.h"
 #include "cli/changes.h"

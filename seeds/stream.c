@@ -5,15 +5,13 @@
 #include "base/numbers.h"
 #include "base/sha256.h"
 
-sb_status sb_stream_open(uint64_t seed, const char *name, sb_stream *stream) {
-    sb_digest digest;
-    SB_TRY(sb_sha256_of(name, strlen(name), &digest));
+sb_stream sb_stream_open(uint64_t seed, const char *name) {
+    sb_digest digest = sb_sha256_of(name, strlen(name));
     sb_philox_block counter;
     for (size_t i = 0; i < 4; i++)
         counter.word[i] = (uint32_t)sb_load_le(digest.bytes + 4 * i, 4);
     sb_philox_block block = sb_philox(seed, counter);
-    stream->key = (uint64_t)block.word[1] << 32 | block.word[0];
-    return SB_OK;
+    return (sb_stream){(uint64_t)block.word[1] << 32 | block.word[0]};
 }
 
 uint32_t sb_stream_below(sb_stream stream, uint64_t time, uint64_t index, uint32_t bound) {

@@ -9,7 +9,7 @@ typedef struct {
     uint64_t key;
 } sb_stream;
 
-sb_status sb_stream_open(uint64_t seed, const char *name, sb_stream *stream) SB_MUST_USE;
+sb_stream sb_stream_open(uint64_t seed, const char *name);
 
 // Words 4 * block to 4 * block + 3 of the stream at `time`, which is a step or an epoch.
 SB_INLINE sb_philox_block sb_stream_block(sb_stream stream, uint64_t time, uint64_t block) {

@@ -9,9 +9,9 @@
 // A long value keeps a digest of its whole, so that two which differ late still differ.
 static const char *make_fit(sb_sources *sources, const char *text) {
     text = sb_make_anonymous(&sources->arena, &sources->users, text);
-    sb_digest digest;
-    if (strlen(text) <= SB_LONGEST_VALUE || sb_sha256_of(text, strlen(text), &digest) != SB_OK)
+    if (strlen(text) <= SB_LONGEST_VALUE)
         return text;
+    sb_digest digest = sb_sha256_of(text, strlen(text));
     return sb_arena_format(&sources->arena, "%.*s... (%.12s)", SB_LONGEST_VALUE, text, sb_digest_hex(&digest).text);
 }
 

@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 
+#include "base/anonymous.h"
 #include "base/files.h"
 #include "capture/import/scan.h"
 

@@ -5,6 +5,7 @@
 #include <math.h>
 #include <unistd.h>
 
+#include "base/anonymous.h"
 #include "base/files.h"
 #include "base/integers.h"
 #include "base/json.h"
@@ -234,7 +235,7 @@ sb_status sb_write_step(sb_writer *writer, const json_t *records, int64_t step, 
     }
     for (sb_part part = 0; part < SB_PART_COUNT; part++)
         merged.hash[part] = merge_hashes(records, part);
-    SB_TRY(sb_chain_extend(chain, &merged));
+    sb_chain_extend(chain, &merged);
     merged.chain = *chain;
     SB_TRY(sb_writer_add_step(writer, &merged, &(sb_trace){0}));
 

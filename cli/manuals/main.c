@@ -1,6 +1,7 @@
 // Usage: write_manual FORMAT TEMPLATE OUTPUT
 #include <stdlib.h>
 
+#include "base/drafts.h"
 #include "base/files.h"
 #include "capture/environment.h"
 #include "cli/examples.h"

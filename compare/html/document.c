@@ -16,20 +16,18 @@ static const unsigned char script[] = {
 
 enum { FLOAT32_DIGITS = 9 };
 
-static sb_status allow_by_hash(const char *directive, const unsigned char *bytes, size_t length, sb_text *out) {
-    sb_digest digest;
-    SB_TRY(sb_sha256_of(bytes, length, &digest));
+static void allow_by_hash(const char *directive, const unsigned char *bytes, size_t length, sb_text *out) {
+    sb_digest digest = sb_sha256_of(bytes, length);
     unsigned char base64[2 * sizeof digest.bytes];
     EVP_EncodeBlock(base64, digest.bytes, sizeof digest.bytes);
     sb_markup(out, "; %s 'sha256-%s'", directive, (const char *)base64);
-    return SB_OK;
 }
 
 sb_status sb_open_document(const char *title, sb_text *out) {
     sb_markup(out, "<!DOCTYPE html>\n<html lang=\"en\">\n<head>\n<meta charset=\"utf-8\">\n"
                    "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'");
-    SB_TRY(allow_by_hash("style-src", style, sizeof style, out));
-    SB_TRY(allow_by_hash("script-src", script, sizeof script, out));
+    allow_by_hash("style-src", style, sizeof style, out);
+    allow_by_hash("script-src", script, sizeof script, out);
     sb_markup(out,
               "; base-uri 'none'; form-action 'none'\">\n"
               "<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n"

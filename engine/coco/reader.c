@@ -228,7 +228,7 @@ static sb_status read_file(reader *self, sb_text *content, const sb_coco *traini
     SB_TRY(sb_input_read_start(&self->input, START_BYTES, content));
     SB_TRY(sb_json_check_start(self->path, content, lists->key));
     SB_TRY(sb_input_read_rest(&self->input, MOST_FILE_BYTES, content));
-    SB_TRY(sb_sha256_of(sb_text_string(content), (size_t)content->length, digest));
+    *digest = sb_sha256_of(sb_text_string(content), (size_t)content->length);
     SB_TRY(sb_json_visit_lists(self->path, content, lists, SB_COUNT(lists), self));
     SB_TRY(sb_arena_status(self->arena));
     SB_TRY(sb_arena_status(&self->scratch));

@@ -1,6 +1,6 @@
 #include <math.h>
 
-#include "base/files.h"
+#include "base/drafts.h"
 #include "base/json.h"
 #include "engine/coco/detections.h"
 

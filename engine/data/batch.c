@@ -20,9 +20,9 @@ sb_status sb_sampler_start(sb_sampler *sampler, const sb_data_config *config, co
         return SB_FAIL_AT_DATA(config, "drop_last",
                                "leaves no batch: there are %lld samples, and train.batch_size is %lld",
                                (long long)count, (long long)batch_size);
-    SB_TRY(sb_stream_open(seed, shuffle_stream, &sampler->shuffle));
+    sampler->shuffle = sb_stream_open(seed, shuffle_stream);
     for (int kind = 0; kind < SB_AUGMENT_COUNT; kind++)
-        SB_TRY(sb_stream_open(seed, augment_streams[kind], &sampler->augment[kind]));
+        sampler->augment[kind] = sb_stream_open(seed, augment_streams[kind]);
     for (int channel = 0; channel < SB_MAX_REALS; channel++)
         for (int byte = 0; byte < 256; byte++)
             sampler->normalized[channel][byte] =
@@ -70,7 +70,7 @@ sb_extent sb_largest_canvas(const sb_sampler *sampler, sb_data_split split) {
     return canvas;
 }
 
-sb_status sb_test_digest(const sb_sampler *sampler, sb_data_split split, sb_digest *digest) {
+sb_digest sb_test_digest(const sb_sampler *sampler, sb_data_split split) {
     const sb_data_config *config = sampler->config;
     const sb_shape *sample = &sampler->dataset->sample;
     const sb_samples *samples = &sampler->dataset->split[split];
@@ -85,7 +85,7 @@ sb_status sb_test_digest(const sb_sampler *sampler, sb_data_split split, sb_dige
         sb_sha256_add_integer(&sha, (uint64_t)sizes[i]);
     sb_sha256_add(&sha, sampler->normalized,
                   (size_t)sb_min(sample->size[2], SB_MAX_REALS) * sizeof sampler->normalized[0]);
-    return sb_sha256_finish(&sha, digest);
+    return sb_sha256_finish(&sha);
 }
 
 sb_status sb_batch_allocate(const sb_sampler *sampler, sb_batch *batch) {

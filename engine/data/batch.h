@@ -21,7 +21,7 @@ void sb_sampler_list_streams(const sb_sampler *sampler, uint64_t seed, sb_arena 
 // No batch of the split has more rows, or more columns.
 sb_extent sb_largest_canvas(const sb_sampler *sampler, sb_data_split split);
 // A digest of everything that decides the batches of the test or the validation split.
-sb_status sb_test_digest(const sb_sampler *sampler, sb_data_split split, sb_digest *digest) SB_MUST_USE;
+sb_digest sb_test_digest(const sb_sampler *sampler, sb_data_split split);
 
 typedef struct {
     sb_data_split split;

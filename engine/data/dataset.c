@@ -1,3 +1,4 @@
+#include "base/anonymous.h"
 #include "base/files.h"
 #include "base/integers.h"
 #include "base/numbers.h"
@@ -5,8 +6,7 @@
 #include "engine/data/view.h"
 
 sb_status sb_dataset_keep_digest(sb_dataset *dataset, sb_sha256 *sha, const char **hex) {
-    sb_digest digest;
-    SB_TRY(sb_sha256_finish(sha, &digest));
+    sb_digest digest = sb_sha256_finish(sha);
     *hex = sb_arena_copy(&dataset->arena, sb_digest_hex(&digest).text);
     return sb_arena_status(&dataset->arena);
 }
@@ -148,11 +148,11 @@ sb_status sb_dataset_load(const sb_data_config *config, uint64_t seed, sb_data_l
     return sb_arena_status(&dataset->arena);
 }
 
-sb_status sb_dataset_digest(const sb_dataset *dataset, sb_digest *digest) {
+sb_digest sb_dataset_digest(const sb_dataset *dataset) {
     sb_sha256 sha = sb_sha256_start();
     for (int i = 0; i < dataset->record_count; i++)
         sb_sha256_add_text(&sha, dataset->records[i].sha256);
-    return sb_sha256_finish(&sha, digest);
+    return sb_sha256_finish(&sha);
 }
 
 void sb_dataset_release(sb_dataset *dataset) {

@@ -46,7 +46,7 @@ typedef struct {
 sb_status sb_dataset_load(const sb_data_config *config, uint64_t seed, sb_data_listener listener, sb_dataset *dataset)
     SB_MUST_USE;
 // Of the content of all that was loaded.
-sb_status sb_dataset_digest(const sb_dataset *dataset, sb_digest *digest) SB_MUST_USE;
+sb_digest sb_dataset_digest(const sb_dataset *dataset);
 void sb_dataset_release(sb_dataset *dataset);
 
 // A failure as it may go on record: without the name of a sample's file, if data.record_names forbids that.

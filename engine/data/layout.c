@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 #include <utf8proc.h>
 
+#include "base/anonymous.h"
 #include "base/files.h"
 #include "base/integers.h"
 #include "engine/data/formats.h"

@@ -34,7 +34,8 @@ static sb_status read_file(const char *path, sb_text *content, sb_digest *digest
         status = read_input(&input, content);
     sb_input_close(&input);
     SB_TRY(status);
-    return sb_sha256_of(sb_text_string(content), (size_t)content->length, digest);
+    *digest = sb_sha256_of(sb_text_string(content), (size_t)content->length);
+    return SB_OK;
 }
 
 static sb_status decode_file(const sb_source *source, int32_t sample, sb_image *image) {
@@ -159,10 +160,10 @@ sb_status sb_try_decoding(sb_dataset *dataset, sb_data_split split) {
     return samples->source->files ? run_sweep(dataset, (sweep){"trying to decode", try_decoding, *samples}) : SB_OK;
 }
 
-static sb_status digest_labels(const sb_source *source, int32_t sample, sb_digest *digest) {
+static sb_digest digest_labels(const sb_source *source, int32_t sample) {
     sb_sha256 sha = sb_sha256_start();
     sb_hash_labels(&sha, source, sample);
-    return sb_sha256_finish(&sha, digest);
+    return sb_sha256_finish(&sha);
 }
 
 // Names are left out of the digests: a copy with other names in the same order is the same data.
@@ -172,8 +173,7 @@ sb_status sb_describe_files(sb_dataset *dataset, sb_source *source) {
         return SB_NO_MEMORY;
     uint64_t sum = (uint64_t)source->truth.class_count;
     for (int32_t i = 0; i < source->count; i++) {
-        sb_digest labels;
-        SB_TRY(digest_labels(source, i, &labels));
+        sb_digest labels = digest_labels(source, i);
         list[i] = (sb_sample_file){source->config->record_names ? source->files[i].name : "",
                                    sb_sample_file_content(&source->files[i].digest), sb_load_le(labels.bytes, 8)};
         sum += sb_hash_append(sb_hash_mix(list[i].content), list[i].labels);

@@ -218,7 +218,7 @@ sb_status sb_load_shapes(const sb_data_config *config, sb_dataset *dataset) {
         sb_source *source = &dataset->stored[split];
         source->count = split == SB_TRAIN_SPLIT ? config->samples : config->test_samples;
         source->read = read_image;
-        SB_TRY(sb_stream_open(0, split == SB_TRAIN_SPLIT ? "shapes/train" : "shapes/test", &source->stream));
+        source->stream = sb_stream_open(0, split == SB_TRAIN_SPLIT ? "shapes/train" : "shapes/test");
         SB_TRY(detects ? make_detection_source(dataset, source) : make_classification_source(dataset, source));
         SB_TRY(describe(dataset, source));
     }

@@ -35,8 +35,7 @@ static sb_status choose(const sb_data_config *config, uint64_t seed, cut how, sb
     int32_t *order = sb_arena_allocate(&dataset->arena, count, sizeof *order);
     if (!order)
         return SB_NO_MEMORY;
-    sb_stream stream;
-    SB_TRY(sb_stream_open(seed, name, &stream));
+    sb_stream stream = sb_stream_open(seed, name);
     sb_entries_add(&dataset->arena, &dataset->streams, (sb_entry){name, ""});
     sb_stream_permutation(stream, 0, order, (int32_t)count);
     bool by_class = config->task == SB_CLASSIFICATION && (how.share == 0 || config->format == SB_FORMAT_FOLDER);

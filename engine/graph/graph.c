@@ -97,7 +97,7 @@ static sb_status build_node(sb_arena *arena, sb_graph *graph, sb_node *node) {
         node->has_gradient |= graph->nodes[node->input[i]].has_gradient;
     SB_TRY(shape_node(graph->nodes, node));
     if (node->op->draws)
-        SB_TRY(sb_stream_open(graph->seed, node->name, &node->stream));
+        node->stream = sb_stream_open(graph->seed, node->name);
     if (borrow_parameters(graph, node))
         return SB_OK;
     for (int i = 0; i < node->parameter_count; i++)
@@ -183,14 +183,13 @@ static void write_start(sb_program *program, const sb_parameter *parameter, sb_s
     sb_name_output(program, value, parameter->name, parameter->is_frozen ? SB_PART_BUFFERS : SB_PART_NONE);
 }
 
-sb_status sb_write_setup(const sb_graph *graph, sb_program *program) {
+void sb_write_setup(const sb_graph *graph, sb_program *program) {
     for (int64_t i = 0; i < graph->parameter_count; i++) {
         sb_stream stream = {0};
         if (is_drawn(graph->parameters[i]))
-            SB_TRY(sb_stream_open(graph->seed, graph->parameters[i]->name, &stream));
+            stream = sb_stream_open(graph->seed, graph->parameters[i]->name);
         write_start(program, graph->parameters[i], stream);
     }
-    return SB_OK;
 }
 
 void sb_graph_list_streams(const sb_graph *graph, sb_arena *arena, sb_entries *seeds) {

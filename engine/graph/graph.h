@@ -91,6 +91,6 @@ sb_value sb_parameter_value(const sb_parameter *parameter);
 sb_value sb_parameter_gradient(const sb_parameter *parameter);
 
 // Writes the program that gives each parameter its first value.
-sb_status sb_write_setup(const sb_graph *graph, sb_program *program) SB_MUST_USE;
+void sb_write_setup(const sb_graph *graph, sb_program *program);
 // Adds the streams that the graph draws from.
 void sb_graph_list_streams(const sb_graph *graph, sb_arena *arena, sb_entries *seeds);

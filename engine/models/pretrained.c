@@ -147,7 +147,7 @@ sb_status sb_pretrained_open(sb_arena *arena, const sb_model *model, sb_graph *g
         sb_yaml_set_error(origin, "model.weights", "%s", sb_arena_copy(arena, sb_last_error()));
         return status;
     }
-    SB_TRY(sb_sha256_of(file->content.bytes, (size_t)file->content.length, &pretrained->digest));
+    pretrained->digest = sb_sha256_of(file->content.bytes, (size_t)file->content.length);
     pretrained->sources = sb_arena_allocate(&file->arena, graph->parameter_count, sizeof(sb_stored_tensor *));
     matcher self = {arena, graph, pretrained, choose_prefix(graph, file),
                     sb_arena_allocate(&file->arena, file->count, sizeof(bool))};

@@ -22,9 +22,8 @@ typedef struct {
 
 static const sb_backend host = {0};
 
-sb_status sb_digest_experiment(const sb_config *config, const sb_dataset *dataset, sb_mode mode, sb_digest *digest) {
-    sb_digest data;
-    SB_TRY(sb_dataset_digest(dataset, &data));
+sb_digest sb_digest_experiment(const sb_config *config, const sb_dataset *dataset, sb_mode mode) {
+    sb_digest data = sb_dataset_digest(dataset);
     sb_sha256 sha = sb_sha256_start();
     sb_sha256_add(&sha, &data, sizeof data);
     sb_sha256_add_text(&sha, sb_mode_names[mode]);
@@ -36,7 +35,7 @@ sb_status sb_digest_experiment(const sb_config *config, const sb_dataset *datase
             sb_sha256_add_text(&sha, entry->value);
         }
     }
-    return sb_sha256_finish(&sha, digest);
+    return sb_sha256_finish(&sha);
 }
 
 static void add_piece(inventory *self, const char *name, const sb_backend *backend, float *region,

@@ -11,8 +11,7 @@ typedef struct {
     sb_digest chain;
 } sb_checkpoint_label;
 
-sb_status sb_digest_experiment(const sb_config *config, const sb_dataset *dataset, sb_mode mode, sb_digest *digest)
-    SB_MUST_USE;
+sb_digest sb_digest_experiment(const sb_config *config, const sb_dataset *dataset, sb_mode mode);
 
 sb_status sb_checkpoint_save(const char *path, const sb_checkpoint_label *label, const sb_trainer *trainer,
                              const sb_best *best) SB_MUST_USE;

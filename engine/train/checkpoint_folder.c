@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/drafts.h"
 #include "base/files.h"
 #include "capture/reader.h"
 
@@ -28,8 +29,7 @@ static sb_status make_path(sb_checkpoint_folder *folder, int64_t steps, const sb
     sb_sha256 sha = sb_sha256_start();
     sb_sha256_add(&sha, &folder->experiment, sizeof folder->experiment);
     sb_sha256_add(&sha, chain, sizeof(uint64_t));
-    sb_digest tag;
-    SB_TRY(sb_sha256_finish(&sha, &tag));
+    sb_digest tag = sb_sha256_finish(&sha);
     *path = sb_arena_format(&folder->arena, "%s/%06lld-%.*s" SUFFIX, folder->path, (long long)steps, TAG_DIGITS,
                             sb_digest_hex(&tag).text);
     return sb_arena_status(&folder->arena);

@@ -1,8 +1,10 @@
 // The files that a training leaves: its run file, its checkpoints and its final weights.
 #include <stdio.h>
 
+#include "base/drafts.h"
 #include "base/files.h"
 #include "base/integers.h"
+#include "base/mounts.h"
 #include "base/safetensors.h"
 #include "capture/environment.h"
 #include "engine/kernels/contract.h"

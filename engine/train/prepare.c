@@ -1,4 +1,5 @@
 // All that a training works out and checks before it touches a file.
+#include "base/bits.h"
 #include "base/files.h"
 #include "base/integers.h"
 #include "base/text.h"
@@ -106,19 +107,21 @@ static sb_status open_weights(sb_training *self) {
 }
 
 // Other rules for picking detections evaluate another thing.
-static sb_status add_decoding(const sb_decode_settings *decoding, sb_digest *subject) {
+static void add_decoding(const sb_decode_settings *decoding, sb_digest *subject) {
     sb_sha256 sha = sb_sha256_start();
     sb_sha256_add(&sha, subject, sizeof *subject);
-    sb_sha256_add(&sha, decoding, sizeof *decoding);
-    return sb_sha256_finish(&sha, subject);
+    sb_sha256_add_integer(&sha, sb_double_bits(decoding->score_threshold));
+    sb_sha256_add_integer(&sha, sb_double_bits(decoding->nms_overlap));
+    sb_sha256_add_integer(&sha, (uint64_t)decoding->candidates);
+    sb_sha256_add_integer(&sha, (uint64_t)decoding->detections);
+    *subject = sb_sha256_finish(&sha);
 }
 
 static sb_status name_subjects(sb_training *self) {
     for (sb_data_split split = SB_TEST_SPLIT; split <= SB_VALIDATION_SPLIT; split++) {
-        sb_digest subject;
-        SB_TRY(sb_test_digest(&self->sampler, split, &subject));
+        sb_digest subject = sb_test_digest(&self->sampler, split);
         if (self->config->graph.detector)
-            SB_TRY(add_decoding(&self->config->graph.detector->decoding, &subject));
+            add_decoding(&self->config->graph.detector->decoding, &subject);
         self->subjects[split] =
             sb_arena_format(&self->config->arena, "%.*s", SUBJECT_DIGITS, sb_digest_hex(&subject).text);
     }
@@ -130,8 +133,7 @@ static sb_status name_checkpoints(sb_training *self) {
     const char *run_path = options->repeated ? options->repeated->path : options->run_path;
     if (!run_path)
         return SB_OK;
-    sb_digest experiment;
-    SB_TRY(sb_digest_experiment(self->config, &self->dataset, options->mode, &experiment));
+    sb_digest experiment = sb_digest_experiment(self->config, &self->dataset, options->mode);
     SB_TRY(sb_checkpoint_folder_start(&self->checkpoints, run_path, experiment));
     if (options->checkpoints && sb_path_exists(self->checkpoints.path) && !sb_is_folder(self->checkpoints.path))
         return SB_FAIL(SB_INVALID, "%s is in the way of the folder for checkpoints", self->checkpoints.path);

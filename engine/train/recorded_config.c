@@ -1,5 +1,6 @@
 #include "engine/train/recorded_config.h"
 
+#include "base/anonymous.h"
 #include "base/files.h"
 #include "base/integers.h"
 #include "base/numbers.h"

@@ -1,6 +1,7 @@
 // The loop of a training, from its first step or checkpoint to its end.
 #include <stdio.h>
 
+#include "base/anonymous.h"
 #include "base/files.h"
 #include "base/fpu.h"
 #include "engine/train/training.h"

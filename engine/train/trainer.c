@@ -61,7 +61,7 @@ sb_status sb_trainer_start(sb_trainer *trainer, const sb_config *config, const s
     trainer->passes = sb_arena_allocate(&trainer->arena, pass_count, sizeof *trainer->passes);
     SB_TRY(sb_arena_status(&trainer->arena));
     trainer->pass_count = pass_count;
-    SB_TRY(sb_write_setup(&config->graph, &trainer->setup));
+    sb_write_setup(&config->graph, &trainer->setup);
     write_gradient_sum(trainer);
     sb_write_update(&config->optimizer, config->clip_norm, &config->graph, &trainer->update);
     describe_settings(trainer);

@@ -203,7 +203,7 @@ sb_status sb_witness_end_step(sb_witness *witness) {
         record->hash[SB_PART_SAMPLES] = sb_hash_append(record->hash[SB_PART_SAMPLES], (uint64_t)record->samples[i]);
     if (witness->keep == SB_KEEP_STEP)
         record->samples = NULL;
-    SB_TRY(sb_chain_extend(&record->chain, record));
+    sb_chain_extend(&record->chain, record);
     if (witness->inspector)
         SB_TRY(witness->inspector->after_step(witness->inspector->context, witness));
     return witness->writer ? sb_writer_add_step(witness->writer, record, &witness->trace) : SB_OK;

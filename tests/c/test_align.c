@@ -54,7 +54,7 @@ static void write_step(sb_writer *writer, const struct planned *plan, int64_t st
         sb_arena_format(&arena, "momentum=%d " SB_IDLE_MARK "clip_norm=%d", is[SETTING], is[IDLE_SETTING]);
     for (int part = 0; part <= SB_PART_OPTIMIZER; part++)
         record.hash[part] = (uint64_t)(100 * step + 10 * part + 1 + is[part]);
-    OK(sb_chain_extend(chain, &record));
+    sb_chain_extend(chain, &record);
     record.chain = *chain;
     sb_trace trace = {0};
     if (!is[UNTRACED])

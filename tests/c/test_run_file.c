@@ -30,7 +30,7 @@ static void add_step(sb_writer *writer, int64_t step, double loss, sb_digest *ch
     }
     sb_step_record record = {
         step, 0, loss, 0.1, "type=sgd", 2, (const int32_t[]){7, INT32_MAX}, {1, 2, 3, 4, 5, 1ULL << 63}};
-    OK(sb_chain_extend(chain, &record));
+    sb_chain_extend(chain, &record);
     record.chain = *chain;
     OK(sb_writer_add_step(writer, &record, &trace));
     sb_arena_release(&arena);

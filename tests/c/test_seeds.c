@@ -22,8 +22,7 @@ TEST(philox_gives_the_published_answers) {
 }
 
 static sb_stream stream_of(uint64_t seed, const char *name) {
-    sb_stream stream;
-    OK(sb_stream_open(seed, name, &stream));
+    sb_stream stream = sb_stream_open(seed, name);
     return stream;
 }
 

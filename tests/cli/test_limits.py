@@ -11,6 +11,7 @@ from pathlib import Path
 
 import logs
 import pytest
+from checksum import edited
 from logs import curve, imported, write
 from photo_sets import on_folder, photos, write_files
 from support import SAMEBITS, SMALL, as_flags, random_dataset, train, write_idx
@@ -300,3 +301,14 @@ EMPTY = {"a": {"dtype": "F32", "shape": [1 << 62, 4, 0], "data_offsets": [0, 0]}
 def test_weights(make, message):
     make()
     assert message in cheaply("train", SMALL, "--set", "model.weights=w")
+
+
+@pytest.mark.parametrize(("ops", "text"), [(1000, "x"), (1, "x" * 100_000)], ids=["many ops", "long text"])
+def test_a_step_whose_rows_repeat_one_large_program(ops, text):
+    train("a.db", "--steps 1")
+    train("b.db", "--steps 1", "seed=6")
+    with edited("b.db") as file:
+        file.execute("INSERT INTO lists VALUES (1, ?), (2, x'')", [struct.pack("<I", 1) * ops])
+        file.executemany("INSERT INTO ops VALUES (1, ?, 'forward', ?, '', '', '')", [(i, text) for i in range(ops)])
+        file.executemany("INSERT INTO traces VALUES (0, 3, 9, ?, 1, 1, 2, x'', NULL)", [[i] for i in range(2000)])
+    assert "unpack to more than the limit" in cheaply("diff", "a.db", "b.db")

@@ -144,7 +144,7 @@ static sb_status mend_link(void *context, sqlite3_stmt *row) {
     const uint8_t *hashes = sqlite3_column_blob(row, 2);
     for (int64_t part = 0; part < sb_min(SB_PART_COUNT, sqlite3_column_bytes(row, 2) / SB_HASH_BYTES); part++)
         step.hash[part] = sb_unpack_hash(hashes + part * SB_HASH_BYTES);
-    SB_TRY(sb_chain_extend(&self->chain, &step));
+    sb_chain_extend(&self->chain, &step);
     return sb_database_run(self->database, "UPDATE step_records SET chain = ? WHERE step = ?",
                            SB_VALUES(SB_BLOB(&self->chain, SB_LINK_BYTES), SB_INTEGER(step.step)));
 }

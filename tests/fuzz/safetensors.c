@@ -21,9 +21,8 @@ static void mend_length(sb_text *file) {
 static void mend_seal(sb_text *file) {
     if (file->length < SEAL_AT + SEAL_DIGITS || !sb_starts_with(file->bytes + LENGTH_BYTES, BEFORE_SEAL))
         return;
-    sb_digest digest;
     memset(file->bytes + SEAL_AT, '0', SEAL_DIGITS);
-    MUST(sb_sha256_of(file->bytes, (size_t)file->length, &digest));
+    sb_digest digest = sb_sha256_of(file->bytes, (size_t)file->length);
     memcpy(file->bytes + SEAL_AT, sb_digest_hex(&digest).text, SEAL_DIGITS);
 }
 
