@@ -5,7 +5,7 @@ and numbers may be others. A comment before a block may say:
 
     not run: REASON   only its flags are checked
     varies: REASON    of its output, only the first word must hold
-    slow              its page runs only with LONG=1, as in scripts/check-manual
+    slow              its page runs only with SAMEBITS_LONG_TESTS=1, as in scripts/check-manual
 
 `python` is SAMEBITS_TEST_PYTHON. Trainings other than `shapes` are cut to two steps.
 """
@@ -104,7 +104,7 @@ def skip_unless_possible(commands):
     is_slow = any("slow" in command.remark for command in commands)
     lacks = {
         "SAMEBITS_TEST_PYTHON is not set": "python " in script and not PYTHON,
-        "it is slow; scripts/check-manual runs it": is_slow and not os.environ.get("LONG"),
+        "it is slow; scripts/check-manual runs it": is_slow and not os.environ.get("SAMEBITS_LONG_TESTS"),
         "dataset-fashion-mnist is missing": "fashion" in script and not FASHION.is_dir(),
         "it plays an older x86 CPU": "SSE41" in script and platform.machine() != "x86_64",
         "Open MPI is missing": "mpirun" in script and not has_mpi,
