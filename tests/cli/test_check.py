@@ -179,7 +179,7 @@ def test_the_manuals_bisection_finds_the_commit_and_skips_a_broken_one():
     for number, config in enumerate([good, good, "seed: [", good, bad, bad]):
         Path("project/train.yaml").write_text(f"{config}# {number}\n")
         shell(f"git add .; git commit -qm change{number}")
-    script = (ROOT / "docs/check.md").read_text().split("```sh")[1].split("```")[0]
+    script = (ROOT / "docs/check.md").read_text().split("## git bisect")[1].split("```")[1].removeprefix("sh")
     shell(script.replace("BAD GOOD", "HEAD HEAD~5"))
     assert shell("git log -1 --format=%s bisect/bad") == "change4\n"
 
