@@ -14,11 +14,11 @@ typedef struct {
 } sb_publisher;
 
 // With `takes_over`, the local file begins as a copy of the one at `path`.
-sb_status sb_publisher_start(sb_publisher *publisher, const char *path, bool takes_over) SB_MUST_USE;
+sb_status sb_publisher_start(sb_publisher *self, const char *path, bool takes_over) SB_MUST_USE;
 // Whether so much time has passed that another copy does not hold the run up.
-bool sb_publisher_is_due(const sb_publisher *publisher);
+bool sb_publisher_is_due(const sb_publisher *self);
 // Fails if the name is now that of another run's file, which no lock keeps out on some mounts. So does publishing.
-sb_status sb_publisher_check_name(const sb_publisher *publisher) SB_MUST_USE;
+sb_status sb_publisher_check_name(const sb_publisher *self) SB_MUST_USE;
 // `claim` is a descriptor that holds the lock against other runs, or -1; it is replaced by one of the new file.
-sb_status sb_publish(sb_publisher *publisher, int *claim) SB_MUST_USE;
-void sb_publisher_release(sb_publisher *publisher);
+sb_status sb_publish(sb_publisher *self, int *claim) SB_MUST_USE;
+void sb_publisher_release(sb_publisher *self);

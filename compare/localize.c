@@ -117,7 +117,7 @@ static sb_root root_at(const sb_trace trace[2], const char **const places[2], in
 // Each run proposes a root. An op that both have, with other inputs, is only the consequence of an op that one lacks.
 static int merit(const sb_root *root) {
     bool paired = root->op[0] && root->op[1];
-    if (root->same_inputs && sb_equal(root->op[0]->arguments, root->op[1]->arguments))
+    if (paired && root->same_inputs && sb_equal(root->op[0]->arguments, root->op[1]->arguments))
         return 3;
     if (paired && root->op[0]->phase == SB_PHASE_OPTIMIZER) // of more use than the clipping before it: it has a size
         return 2;

@@ -43,4 +43,4 @@ static void backward(sb_layer *layer) {
 }
 
 const sb_op sb_gate_op = {"gate",         .short_key = "from", .second_key = "from",
-                          .build = build, .forward = forward,   .backward = backward};
+                          .build = build, .forward = forward,  .backward = backward};

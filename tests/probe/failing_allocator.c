@@ -48,37 +48,37 @@ EXPORTED void *malloc(size_t size) {
     return fails(false) ? NULL : counted(next(size));
 }
 
-EXPORTED void *calloc(size_t count, size_t size) {
+EXPORTED void *calloc(size_t nmemb, size_t size) {
     NEXT(calloc);
-    return fails(false) ? NULL : counted(next(count, size));
+    return fails(false) ? NULL : counted(next(nmemb, size));
 }
 
-EXPORTED void *realloc(void *block, size_t size) {
+EXPORTED void *realloc(void *ptr, size_t size) {
     NEXT(realloc);
     if (size > 0 && fails(false))
         return NULL;
-    live += !block - (block && size == 0);
-    return next(block, size);
+    live += !ptr - (ptr && size == 0);
+    return next(ptr, size);
 }
 
-EXPORTED int posix_memalign(void **block, size_t alignment, size_t size) {
+EXPORTED int posix_memalign(void **memptr, size_t alignment, size_t size) {
     NEXT(posix_memalign);
-    int code = fails(true) ? ENOMEM : next(block, alignment, size);
+    int code = fails(true) ? ENOMEM : next(memptr, alignment, size);
     live += code == 0;
     return code;
 }
 
-EXPORTED void free(void *block) {
+EXPORTED void free(void *ptr) {
     NEXT(free);
-    live -= block != NULL;
-    next(block);
+    live -= ptr != NULL;
+    next(ptr);
 }
 
 // The C library's look-up of users aborts when it has no memory.
-EXPORTED struct passwd *getpwuid(uid_t user) {
+EXPORTED struct passwd *getpwuid(uid_t uid) {
     NEXT(getpwuid);
     is_spared = true;
-    struct passwd *account = next(user);
+    struct passwd *account = next(uid);
     is_spared = false;
     return account;
 }

@@ -32,7 +32,9 @@ class Site:
 
     __slots__ = ("inputs", "op", "output", "place", "source")
 
-    def __init__(self, op: str, place: str, source: str, output: Value | None = None, inputs: Sequence[Value] = ()) -> None:
+    def __init__(
+        self, op: str, place: str, source: str, output: Value | None = None, inputs: Sequence[Value] = ()
+    ) -> None:
         self.op, self.place, self.source, self.output, self.inputs = op, place, source, output, inputs
 
 
