@@ -94,6 +94,7 @@ def test_an_evaluation_that_leaves_the_band_fails_a_check_behind_rounding(tmp_pa
     assert noise["name"].startswith("train.py:")
 
 
+@long
 @op_level
 def test_vary_finds_that_a_cnn_depends_on_the_threads(tmp_path):
     report, changes = vary(tmp_path, CNN, 1)
