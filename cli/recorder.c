@@ -33,6 +33,7 @@ static sb_status find_boot(sb_arena *arena, const char **boot) {
             return strchr(*boot, ':') ? SB_FAIL(SB_INVALID, "PYTHONPATH cannot hold %s, which has a colon", *boot)
                                       : SB_OK;
     }
+    SB_TRY(sb_arena_status(arena));
     return SB_FAIL(SB_UNSUPPORTED, "the Python part of samebits is missing; run the command from its checkout, or "
                                    "install it with pip");
 }

@@ -1,5 +1,6 @@
 """Changes what system calls do for one process, by strace."""
 
+import os
 import shutil
 
 import pytest
@@ -18,4 +19,5 @@ def strace(log, *calls):
         pytest.skip("strace is not installed")
     names = ",".join("?" + call.split(":")[0] for call in calls)  # Arm lacks some
     injections = [f"--inject=?{call}" for call in calls if ":" in call]
-    return ["strace", "-D", "--quiet=path-resolution", "-o", log, f"--trace={names}", *injections]
+    no_leak_check = f"ASAN_OPTIONS={os.environ.get('ASAN_OPTIONS', '')}:detect_leaks=0"  # it cannot run under a tracer
+    return ["strace", "-D", "--quiet=path-resolution", "-E", no_leak_check, "-o", log, f"--trace={names}", *injections]

@@ -45,6 +45,7 @@ static void *counted(void *block) {
 
 EXPORTED void *malloc(size_t size) {
     NEXT(malloc);
+    free(NULL); // looks it up now: once a look-up has failed, the next one calls free on the message
     return fails(false) ? NULL : counted(next(size));
 }
 
