@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import glob
 import os
+import pathlib
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from ._patches import Function, Unbound
+from ._patches import Function, Patches, Unbound
 
 if TYPE_CHECKING:
     from ._recording import Recording
@@ -40,6 +42,16 @@ def _scan_backwards(original: Function, *args: Any, **kwargs: Any) -> _Entries:
     return _Entries(reversed(list(original(*args, **kwargs))))
 
 
+def _reverse_listings(patches: Patches) -> None:
+    """glob, pathlib and os.walk all come to two functions, of which some Pythons keep copies in a class."""
+    owners = [os, getattr(pathlib, "_NormalAccessor", None), getattr(glob, "_StringGlobber", None)]
+    for name, around in (("listdir", _list_backwards), ("scandir", _scan_backwards)):
+        original = getattr(os, name)
+        for owner in owners:
+            if getattr(owner, name, None) is original:
+                patches.replace(owner, name, Unbound(original, around))
+
+
 def _build_loader(original: Function, loader: Any, *args: Any, **kwargs: Any) -> None:
     original(loader, *args, **kwargs)
     # Trainers build a second loader from the first one's settings, which must not undo the change.
@@ -61,9 +73,8 @@ def make(recording: Recording) -> None:
         switch.setter(change == "autotuning")
         patches.replace(switch, "setter", lambda _: None)
 
-    if change == "listings":  # glob, pathlib and os.walk all come to these
-        patches.replace(os, "listdir", Unbound(os.listdir, _list_backwards))
-        patches.replace(os, "scandir", Unbound(os.scandir, _scan_backwards))
+    if change == "listings":
+        _reverse_listings(patches)
     elif change == "workers":
         recording.after_import(
             "torch", lambda torch: patches.wrap(torch.utils.data.DataLoader, "__init__", _build_loader)

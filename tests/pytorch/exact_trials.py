@@ -137,7 +137,8 @@ def pytorchs_error_near(op, variant, sample, index):
 
 def fault_in(op, variant, sample, ours, plain, truth):
     if isinstance(plain, Exception) or isinstance(ours, Exception):
-        if type(plain) is type(ours) or (op.name in LENIENT and isinstance(plain, Exception)):
+        is_lenient = op.name in LENIENT or (op.name == "mean" and "out" in sample[2])  # torch 2.0 minds its dtype
+        if type(plain) is type(ours) or (is_lenient and isinstance(plain, Exception)):
             return None
         return f"PyTorch gives {str(plain)[:150]!r}, and exact mode {str(ours)[:300]!r}"
     facts = [[(each.shape, each.dtype) for each in side] for side in (ours, plain)]
@@ -167,9 +168,16 @@ def name_of(op):
     return f"{op.name}.{op.variant_test_name}".rstrip(".")
 
 
+def references(op, sample, variant):
+    """In float32 and float64. Where the order of `unique` is free, exact mode must sort."""
+    if op.name == "unique":
+        sample = [*sample[:2], {**sample[2], "sorted": True}]
+    return attempt(op, sample, variant), attempt(op, widened(sample), variant)
+
+
 def compare_with_float64(ops, everything, path):
     trials = [
-        (op, variant, number, sample, attempt(op, sample, variant), attempt(op, widened(sample), variant))
+        (op, variant, number, sample, *references(op, sample, variant))
         for op in ops
         for number, sample in enumerate(samples_of(op, everything))
         for variant in variants_of(op)

@@ -182,6 +182,7 @@ def torchrun(folder, way):
         spare.bind(("127.0.0.1", 0))
         port = spare.getsockname()[1]
     launcher = ["torch.distributed.run", "--nproc_per_node=2", "--master_addr=127.0.0.1", f"--master_port={port}"]
+    launcher.append("--max_restarts=0")  # torch 1.9 restarts by default, and then hangs
     return [sys.executable, "-m", *launcher, write_script(folder, RANKS)[1], way]
 
 

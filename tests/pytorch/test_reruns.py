@@ -3,7 +3,6 @@
 import glob
 import json
 import os
-import pathlib
 import struct
 import subprocess
 import sys
@@ -187,6 +186,7 @@ def test_a_training_behind_a_shell_ends_with_its_interrupted_check(tmp_path):
 
 
 @long
+@op_level
 def test_a_small_reference_stays_under_200_kb(tmp_path):
     script = """
     torch.manual_seed(0)
@@ -241,8 +241,8 @@ def test_listings_are_reversed(change, tmp_path):
     def listings():
         with os.scandir(tmp_path) as entries:
             scanned = [entry.name for entry in entries]
-        by_pathlib = list(pathlib.Path(tmp_path).iterdir()) if sys.version_info >= (3, 11) else []
-        return [os.listdir(tmp_path), scanned, glob.glob(f"{tmp_path}/*"), next(os.walk(tmp_path))[2], by_pathlib]
+        by_pathlib = [list(tmp_path.iterdir()), list(tmp_path.glob("*")), list(tmp_path.rglob("*"))]
+        return [os.listdir(tmp_path), scanned, glob.glob(f"{tmp_path}/*"), next(os.walk(tmp_path))[2], *by_pathlib]
 
     for name in "abcde":
         (tmp_path / name).touch()

@@ -40,7 +40,8 @@ class Nudge:
                 continue
             is_plain = type(weight) in (torch.Tensor, torch.nn.Parameter) and weight.layout == torch.strided
             is_real = weight.is_complex() or (weight.is_floating_point() and weight.element_size() in _INTEGERS)
-            if is_plain and is_real and not weight.is_meta and not weight.is_inference():
+            is_constant = getattr(weight, "is_inference", bool)()  # torch 1.9 lacks it
+            if is_plain and is_real and not weight.is_meta and not is_constant:
                 with _dense.unobserved():
                     _move(weight, self._way)
                 self._moved[id(weight)] = weakref.ref(weight), weight._version
