@@ -33,6 +33,7 @@ NOT_BY_VALUE = re.compile(
 ANY_OF_EQUALS = {"topk", "kthvalue", "median", "nanmedian", "mode"}
 # PyTorch refuses some of their samples for a layout, or an `out`, that the exact kernels do not mind.
 LENIENT = {"aminmax", "ldexp", "native_group_norm", "normal"}
+MEAN_MINDS_OUT = torch.__version__.startswith("2.0.")
 
 
 def widened(item):
@@ -137,7 +138,7 @@ def pytorchs_error_near(op, variant, sample, index):
 
 def fault_in(op, variant, sample, ours, plain, truth):
     if isinstance(plain, Exception) or isinstance(ours, Exception):
-        is_lenient = op.name in LENIENT or (op.name == "mean" and "out" in sample[2])  # torch 2.0 minds its dtype
+        is_lenient = op.name in LENIENT or (MEAN_MINDS_OUT and op.name == "mean" and "out" in sample[2])
         if type(plain) is type(ours) or (is_lenient and isinstance(plain, Exception)):
             return None
         return f"PyTorch gives {str(plain)[:150]!r}, and exact mode {str(ours)[:300]!r}"

@@ -186,7 +186,6 @@ def test_a_training_behind_a_shell_ends_with_its_interrupted_check(tmp_path):
 
 
 @long
-@op_level
 def test_a_small_reference_stays_under_200_kb(tmp_path):
     script = """
     torch.manual_seed(0)
@@ -200,7 +199,8 @@ def test_a_small_reference_stays_under_200_kb(tmp_path):
         optimizer.step()
     """
     run(tmp_path, "check", "ref.db", "--update", "--detail", "steps", "--", *write_script(tmp_path, script), status=0)
-    assert RunFile(tmp_path / "ref.db").query("SELECT count(*) FROM metrics") == [(3 * 63,)]
+    parts = 0 if torch.__version__.startswith("1.") else 3  # variables are known by the ops that made them
+    assert RunFile(tmp_path / "ref.db").query("SELECT count(*) FROM metrics") == [(parts * 63,)]
     assert (tmp_path / "ref.db").stat().st_size < 200_000
 
 
